@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.21)
+
+file(STRINGS include/triga/common.h version_line REGEX "define TRGA_VERSION ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(triga VERSION ${version} LANGUAGES C)
+
+option(TRIGA_CORE_ONLY "Leave out the command, file readers, downloads and their libraries" OFF)
+option(TRIGA_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
+option(TRIGA_WERROR "Treat compiler warnings as errors" OFF)
+set(TRIGA_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+include(cmake/Compiler.cmake)
+include(cmake/Library.cmake)
+
+if(NOT TRIGA_CORE_ONLY AND EXISTS ${PROJECT_SOURCE_DIR}/cli/CMakeLists.txt)
+  add_subdirectory(cli)
+endif()
+
+if(TRIGA_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

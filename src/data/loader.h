@@ -1,0 +1,44 @@
+/* The loader: makes batches on a background thread, a bounded number ahead of their use. */
+#ifndef TRIGA_DATA_LOADER_H
+#define TRIGA_DATA_LOADER_H
+
+#include "triga/data.h"
+
+typedef struct loader loader;
+
+typedef struct loader_column {
+    int field;        /* of the dataset */
+    trga_dtype dtype; /* to convert it to */
+} loader_column;
+
+/* Batch b of a run is batch b % batches_per_epoch of epoch b / batches_per_epoch. An epoch has each
+ * sample once, in an order that depends only on the seed and the epoch; its last batch may be
+ * short. */
+typedef struct loader_options {
+    const loader_column *columns;
+    int column_count;
+    int64_t batch_size;
+    int64_t batch_count;
+    bool shuffle;
+    uint64_t seed;
+    double timeout; /* seconds to wait for one batch */
+} loader_options;
+
+/* A global batch, in its order. Ranks take their own rows of it. */
+typedef struct host_batch {
+    int64_t rows;
+    int64_t epoch;              /* from 0 */
+    const int64_t *samples;     /* the index in the dataset of each row */
+    const void *const *columns; /* row-major */
+} host_batch;
+
+/* The host memory that such a loader holds. */
+uint64_t loader_bytes(const trga_dataset *data, const loader_options *options);
+
+trga_status loader_create(loader **created, trga_dataset *data, const loader_options *options);
+void loader_free(loader *l);
+
+/* The next batch, valid until the next call. Allocates nothing. */
+trga_status loader_next(const host_batch **batch, loader *l);
+
+#endif

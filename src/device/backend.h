@@ -1,0 +1,108 @@
+/* The back end interface: memory, streams, events and kernels of one kind of device. */
+#ifndef TRIGA_DEVICE_BACKEND_H
+#define TRIGA_DEVICE_BACKEND_H
+
+#include "graph/op.h"
+#include "triga/collective.h"
+
+typedef struct backend backend;
+
+/* There is one of these per device name, for the life of the process, so == compares them. */
+typedef struct device {
+    const backend *backend;
+    int index;
+    char name[24];
+} device;
+
+/* An address on a device. It is never defined: only the back end may look behind one. */
+typedef struct device_memory device_memory;
+
+static inline device_memory *device_offset(const device_memory *memory, uint64_t bytes) {
+    return (device_memory *)((const char *)memory + bytes);
+}
+
+/* A queue of work that runs in order, maybe after the call that queued it has returned. One thread
+ * uses it at a time. A back end's own struct begins with this one. */
+typedef struct stream {
+    const device *device;
+} stream;
+
+/* A point in a stream that other streams can wait for. Likewise. */
+typedef struct event {
+    const device *device;
+} event;
+
+/* A node that a back end has prepared to run. */
+typedef struct kernel {
+    const node *node;
+    const void *plan;       /* the back end's own */
+    size_t workspace_bytes; /* scratch that it needs during a launch */
+} kernel;
+
+/* In the order of the node's values. Each address is aligned to its element type at least, and the
+ * workspace to MEMORY_ALIGNMENT. An output shares memory with an input only if they have the same
+ * home or the op is `in_place`, and then they coincide exactly. */
+typedef struct kernel_operands {
+    device_memory *const *inputs;
+    device_memory *const *outputs;
+    device_memory *workspace;
+} kernel_operands;
+
+/* Each element of every `to` becomes the reduction of that element of every `from`, taken in their
+ * order. A `to` may also be a `from`. They lie on any devices of the back end. */
+typedef struct combination {
+    device_memory *const *to;
+    const device_memory *const *from;
+    int to_count;
+    int from_count;
+    int64_t first; /* the elements to combine */
+    int64_t count;
+    trga_dtype dtype;
+    trga_reduction reduction;
+} combination;
+
+struct backend {
+    const char *name;
+    bool shares_host; /* its devices divide the host's cores and memory among them */
+
+    trga_status (*describe)(trga_device_info *info, const device *d);
+
+    /* Aligned to MEMORY_ALIGNMENT, and not zeroed. */
+    trga_status (*allocate)(device_memory **memory, const device *d, uint64_t bytes);
+    void (*release)(const device *d, device_memory *memory);
+
+    /* `threads` counts the calling thread. `crowded` says that the process runs more threads than
+     * it has cores, so that they should not spin. */
+    trga_status (*stream_create)(stream **created, const device *d, int threads, bool crowded);
+    void (*stream_destroy)(stream *s);
+    trga_status (*synchronize)(stream *s); /* the host waits for all that is queued */
+
+    trga_status (*event_create)(event **created, const device *d);
+    void (*event_destroy)(event *e);
+    trga_status (*event_record)(stream *s, event *e);
+    trga_status (*event_await)(stream *s, event *e); /* the stream waits, not the host */
+
+    /* An upload has read its source when it returns; a download is done after `synchronize`. A
+     * copy may cross between devices of the back end. */
+    trga_status (*upload)(stream *s, device_memory *to, const void *from, uint64_t bytes);
+    trga_status (*download)(stream *s, void *to, const device_memory *from, uint64_t bytes);
+    trga_status (*copy)(stream *s, device_memory *to, const device_memory *from, uint64_t bytes);
+    trga_status (*zero)(stream *s, device_memory *to, uint64_t bytes);
+    trga_status (*combine)(stream *s, const combination *what);
+
+    /* Whether it has a kernel for the node with all its fused steps. NULL if it never fuses. */
+    bool (*can_fuse)(const stream *s, const node *candidate);
+
+    /* Chooses how `s` will run `k->node`, by shape and hardware and never by timing, and keeps the
+     * plan in `plans`. At least one output has elements; an input may have none. */
+    trga_status (*prepare)(kernel *k, const stream *s, arena *plans);
+
+    /* Allocates nothing, and gives the same bits every time. */
+    trga_status (*launch)(stream *s, const kernel *k, const kernel_operands *operands);
+};
+
+static inline const backend *stream_backend(const stream *s) {
+    return s->device->backend;
+}
+
+#endif

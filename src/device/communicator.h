@@ -1,0 +1,62 @@
+/* The communicator interface: one rank's end of a transport between ranks. */
+#ifndef TRIGA_DEVICE_COMMUNICATOR_H
+#define TRIGA_DEVICE_COMMUNICATOR_H
+
+#include "device/backend.h"
+
+typedef enum collective_kind {
+    COLLECTIVE_BARRIER,
+    COLLECTIVE_BROADCAST,
+    COLLECTIVE_ALL_REDUCE,
+    COLLECTIVE_SCATTER,
+    COLLECTIVE_GATHER,
+    COLLECTIVE_ALL_GATHER,
+    COLLECTIVE_REDUCE_SCATTER,
+    COLLECTIVE_SEND,
+    COLLECTIVE_RECEIVE
+} collective_kind;
+
+/* The whole tensor is `rows` by `row_elements`, and a rank's part is range_part of the rows.
+ * `from` may equal `to` in a broadcast or an all-reduce. */
+typedef struct collective {
+    collective_kind kind;
+    const device_memory *from;
+    device_memory *to;
+    trga_dtype dtype;
+    int64_t rows;
+    int64_t row_elements;
+    trga_reduction reduction;
+    int peer; /* the root, or the other end of a send or receive */
+} collective;
+
+typedef struct communicator communicator;
+
+/* Numbers the collectives that a rank has started, from 1. */
+typedef uint64_t ticket;
+
+typedef struct transport {
+    const char *name;
+
+    /* Starts a collective behind the work queued on `s`, without waiting for other ranks. Any
+     * number may be under way. Its memory is left alone until it has been finished. */
+    trga_status (*start)(ticket *started, communicator *c, stream *s, const collective *what);
+
+    /* Puts later work on `s` behind this rank's collectives up to `last`. Fails at the deadline, or
+     * as soon as another rank has failed; no rank touches this rank's memory after a failure. */
+    trga_status (*finish)(communicator *c, stream *s, ticket last);
+} transport;
+
+/* A transport's own struct begins with this one. */
+struct communicator {
+    const transport *transport;
+    int rank;
+    int size;
+};
+
+static inline trga_status communicator_run(communicator *c, stream *s, const collective *what) {
+    ticket started = 0;
+    TRY(c->transport->start(&started, c, s, what));
+    return c->transport->finish(c, s, started);
+}
+
+#endif

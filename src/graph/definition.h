@@ -1,0 +1,60 @@
+/* A model as the builder wrote it down: its forward graph, and which values are what.
+ *
+ * Values are named by id, so that the same definition describes every clone of the graph. */
+#ifndef TRIGA_GRAPH_DEFINITION_H
+#define TRIGA_GRAPH_DEFINITION_H
+
+#include "graph/graph.h"
+#include "triga/model.h"
+
+typedef struct trga_graph definition;
+
+enum { NO_VALUE = -1 };
+
+/* An input, target or output. */
+typedef struct port {
+    trga_tensor_info info;
+    int value;
+    bool is_target;
+    int64_t class_count; /* if its elements are labels, which must lie below this; else 0 */
+} port;
+
+typedef enum variable_role { ROLE_OTHER, ROLE_LAYER_WEIGHT, ROLE_LAYER_BIAS } variable_role;
+
+/* A parameter or a constant. Its value has a home in SLOT_PARAMETERS. */
+typedef struct variable {
+    trga_tensor_info info;
+    int value;
+    variable_role role;
+    trga_init init;
+    double scale;
+    const float *data; /* of a constant, row-major */
+} variable;
+
+struct trga_graph {
+    graph *graph; /* whose arena holds the arrays below */
+    port *inputs;
+    port *outputs;
+    variable *parameters;
+    variable *constants;
+    trga_layer_info *layers;
+    int input_count;
+    int output_count;
+    int parameter_count;
+    int constant_count;
+    int layer_count;
+    uint64_t variable_bytes; /* the size of SLOT_PARAMETERS */
+    int loss;
+    int logits;      /* of the first cross-entropy whose labels are a target, */
+    int label_input; /* and the index of that target */
+    uint32_t random_op_count;
+};
+
+trga_status definition_create(definition **created);
+trga_status definition_clone(definition **clone, const definition *original);
+void definition_free(definition *d);
+
+/* The index of the parameter with this name, or -1. */
+int definition_find_parameter(const definition *d, const char *name);
+
+#endif

@@ -1,0 +1,93 @@
+/* The op descriptor: all that the passes know of an op. */
+#ifndef TRIGA_GRAPH_OP_H
+#define TRIGA_GRAPH_OP_H
+
+#include "graph/graph.h"
+
+/* What a kernel on the host is given. Shapes and layouts are in the node's values. */
+typedef struct kernel_call {
+    const node *node;
+    void *const *inputs;
+    void *const *outputs;
+} kernel_call;
+
+/* The layout that an op needs of all its inputs and outputs of rank 4. */
+typedef enum layout_need {
+    NEEDS_ROW_MAJOR,
+    NEEDS_CHANNELS_LAST,
+    NEEDS_ONE_LAYOUT, /* either, but the same for all */
+    NEEDS_NOTHING
+} layout_need;
+
+/* A dimension that the op must see whole. */
+enum { LABEL_WHOLE = -1 };
+
+typedef enum exchange {
+    EXCHANGE_NONE,
+    EXCHANGE_ALL_REDUCE,
+    EXCHANGE_ALL_GATHER,
+    EXCHANGE_REDUCE_SCATTER
+} exchange;
+
+struct op {
+    const char *name;
+    size_t attributes_size;
+
+    /* Shape rule: checks the node's own inputs and gives the dtype and shape of output `index`. */
+    trga_status (*infer)(tensor_type *type, const node *n, int index);
+
+    /* Gradient rule: builds the gradient of input `index` from `dy`, that of output 0. It is asked
+     * only about inputs that depend on a parameter. Without a rule, no gradient passes. */
+    value *(*gradient)(const node *n, value *dy, int index);
+
+    /* Placement rule: names a dimension of an operand, counting inputs and then outputs, as einsum
+     * does. The op can run on a run of rows of all the dimensions that share a label; an output
+     * without that label is then a partial sum. Without a rule, all are LABEL_WHOLE. */
+    int (*label)(const node *n, int operand, int axis);
+    unsigned linear_in; /* bits of the inputs in which it is linear while the others stay fixed */
+    bool additive;      /* linear in all its inputs together, as a sum is */
+
+    /* For an op whose purpose is to change placement: that of its outputs. It has no labels. */
+    placement (*places)(const node *n);
+    exchange exchange; /* the communicator runs it, not a kernel */
+
+    layout_need layout;
+    bool training_only; /* outside training it is its first input */
+    bool in_place;      /* output i may overwrite input i, or any input if `scalar` is set */
+
+    /* Whether output 0 has the very bytes of input 0, and so needs no kernel. */
+    bool (*is_view)(const node *n);
+
+    /* The meaning of an elementwise op; `b` is 0 for a unary one. Only these can be fused steps. */
+    float (*scalar)(float a, float b, const void *attributes);
+
+    /* The meaning of the op, in plain C. It is not called if all the outputs are empty. */
+    void (*reference)(const kernel_call *call);
+};
+
+static inline const tensor_type *input_type(const node *n, int index) {
+    return &n->inputs[index]->type;
+}
+
+static inline const tensor_type *output_type(const node *n, int index) {
+    return &n->outputs[index]->type;
+}
+
+static inline const trga_shape *input_shape(const node *n, int index) {
+    return &n->inputs[index]->type.shape;
+}
+
+static inline const trga_shape *output_shape(const node *n, int index) {
+    return &n->outputs[index]->type.shape;
+}
+
+/* Operands are numbered as for `label`. */
+static inline int operand_count(const node *n) {
+    return n->input_count + n->output_count;
+}
+
+static inline value *node_operand(const node *n, int operand) {
+    return operand < n->input_count ? n->inputs[operand] : n->outputs[operand - n->input_count];
+}
+
+#endif

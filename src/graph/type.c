@@ -1,0 +1,53 @@
+#include "graph/type.h"
+
+#include "base/dtype.h"
+
+layout parameter_layout(const trga_shape *shape) {
+    return shape->rank == 4 ? LAYOUT_CHANNELS_LAST : LAYOUT_ROW_MAJOR;
+}
+
+uint64_t type_bytes(const tensor_type *type) {
+    return (uint64_t)shape_elements(&type->shape) * dtype_size(type->dtype);
+}
+
+strides type_strides(const tensor_type *type) {
+    const trga_shape *shape = &type->shape;
+    if (type->layout == LAYOUT_CHANNELS_LAST) {
+        int64_t channels = shape->dims[1];
+        return (strides){{shape_product(shape, 1, 4), 1, shape->dims[3] * channels, channels}};
+    }
+    strides result = {{0}};
+    for (int axis = 0; axis < shape->rank; axis++) {
+        result.of[axis] = shape_product(shape, axis + 1, shape->rank);
+    }
+    return result;
+}
+
+strides type_broadcast_strides(const tensor_type *type, const trga_shape *shape) {
+    strides own = type_strides(type);
+    strides result = {{0}};
+    for (int axis = 0; axis < type->shape.rank; axis++) {
+        if (type->shape.dims[axis] != 1) {
+            result.of[axis + shape->rank - type->shape.rank] = own.of[axis];
+        }
+    }
+    return result;
+}
+
+bool strides_equal(const trga_shape *shape, const strides *a, const strides *b) {
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (shape->dims[axis] > 1 && a->of[axis] != b->of[axis]) {
+            return false;
+        }
+    }
+    return true;
+}
+
+int64_t strides_offset(const trga_shape *shape, const strides *walk, int64_t index) {
+    int64_t offset = 0;
+    for (int axis = shape->rank - 1; axis >= 0; axis--) {
+        offset += index % shape->dims[axis] * walk->of[axis];
+        index /= shape->dims[axis];
+    }
+    return offset;
+}

@@ -1,0 +1,26 @@
+/* Elementwise ops on F32. The inputs of a binary one broadcast. */
+#ifndef TRIGA_OPS_ELEMENTWISE_H
+#define TRIGA_OPS_ELEMENTWISE_H
+
+#include "graph/op.h"
+
+/* The attributes of op_affine (x * a + b), op_pow (x to the a) and op_clamp (from a to b). */
+typedef struct scalar_pair {
+    float a;
+    float b;
+} scalar_pair;
+
+extern const op op_affine, op_pow, op_clamp;
+extern const op op_abs, op_square, op_sqrt, op_exp, op_log, op_sin, op_cos;
+extern const op op_tanh, op_sigmoid, op_relu, op_sign;
+extern const op op_inverse; /* 1 / x, but 0 for 0 */
+
+extern const op op_add, op_sub, op_mul, op_div, op_maximum, op_minimum;
+extern const op op_equal, op_greater; /* 1 or 0 */
+extern const op op_relu_backward;     /* (dy, y): 0 where y <= 0, else dy */
+
+value *emit_unary(const op *operation, value *x);
+value *emit_binary(const op *operation, value *a, value *b);
+value *emit_affine(value *x, double scale, double shift);
+
+#endif

@@ -1,0 +1,43 @@
+/* The update of a step, as ops. All its decisions are made on the device, from the device's own
+ * count of steps, so that the host need not wait for them. */
+#ifndef TRIGA_OPS_OPTIMIZER_H
+#define TRIGA_OPS_OPTIMIZER_H
+
+#include "graph/op.h"
+#include "triga/train.h"
+
+/* (x, ...) -> the F64 scalar sum of the squares of all their elements. */
+extern const op op_sum_of_squares;
+
+/* A U8 tensor of this size, which begins as zeros. */
+typedef struct update_state {
+    int64_t updates;       /* applied so far */
+    int64_t skipped;       /* batches with nothing to learn from */
+    int64_t diverged_step; /* the first whose loss or gradient was not finite, or 0 */
+    double loss;           /* the rest is about the latest step */
+    double grad_norm;
+    double lr;
+    float gradient_scale; /* from clipping */
+    float step_size;      /* lr, for Adam over the first moment's bias correction */
+    float moment_scale;   /* for Adam, 1 / sqrt of the second moment's bias correction */
+    int32_t skip;         /* if set, the ops below leave everything as it is */
+} update_state;
+
+enum { MAX_MILESTONES = 64 };
+
+/* The attributes of the three ops below. */
+typedef struct update_rule {
+    trga_recipe recipe; /* whose own `milestones` is NULL */
+    int64_t milestones[MAX_MILESTONES];
+} update_rule;
+
+/* (state, sum of squares, loss, lr, counts...) -> state. Skips if there are counts and all are 0.
+ */
+extern const op op_plan_update;
+
+/* Each output has the home, and so the memory, of the input that it succeeds. The tensors of a node
+ * all have one layout. SGD has a velocity only with momentum. */
+extern const op op_sgd;  /* (state, gradient, parameter[, velocity]) -> (parameter[, velocity]) */
+extern const op op_adam; /* (state, gradient, parameter, mean, square) -> the last three */
+
+#endif

@@ -1,0 +1,17 @@
+/* Softmax and cross-entropy, along the last axis of row-major F32 logits. */
+#ifndef TRIGA_OPS_SOFTMAX_H
+#define TRIGA_OPS_SOFTMAX_H
+
+#include "graph/op.h"
+
+extern const op op_softmax, op_log_softmax;
+
+/* The attribute of both is the float label smoothing. Labels are I64. A row whose label is
+ * TRGA_IGNORE_LABEL has no loss and no gradient; any other label out of range makes both NaN. */
+extern const op op_cross_entropy;          /* (logits, labels) -> each row's loss */
+extern const op op_cross_entropy_backward; /* (dloss, logits, labels) -> dlogits */
+
+/* (labels) -> 1 for each label that counts, else 0, in F32. */
+extern const op op_label_weight;
+
+#endif

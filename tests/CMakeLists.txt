@@ -1,0 +1,19 @@
+# Every tests/FOLDER/test_NAME.c is a cmocka program, and the CTest test FOLDER/NAME.
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${support_sources} $<TARGET_OBJECTS:triga_objects>)
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC triga_objects PkgConfig::cmocka)
+
+file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.c)
+foreach(source ${tests})
+  string(REGEX REPLACE "/test_(.*)\\.c$" "/\\1" name ${source})
+  string(REPLACE "/" "_" target test_${name})
+  add_executable(${target} ${source})
+  target_link_libraries(${target} PRIVATE test_support)
+  add_test(NAME ${name} COMMAND ${target})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+endforeach()
