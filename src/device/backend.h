@@ -63,7 +63,8 @@ typedef struct combination {
 
 struct backend {
     const char *name;
-    bool shares_host; /* its devices divide the host's cores and memory among them */
+    bool shares_host;     /* its devices divide the host's cores and memory among them */
+    bool single_threaded; /* its streams use only the calling thread */
 
     trga_status (*describe)(trga_device_info *info, const device *d);
 
