@@ -36,6 +36,8 @@ typedef struct host_batch {
 uint64_t loader_bytes(const trga_dataset *data, const loader_options *options);
 
 trga_status loader_create(loader **created, trga_dataset *data, const loader_options *options);
+
+/* Waits for the sample that is being read, but not past the timeout. */
 void loader_free(loader *l);
 
 /* The next batch, valid until the next call. Allocates nothing. */

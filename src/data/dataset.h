@@ -1,0 +1,69 @@
+/* The inside of a dataset.
+ *
+ * A dataset is a source of samples, or a view of other datasets. A source holds a field as an array
+ * if the field's `data` is set, and makes the others on request. So labels can be checked and
+ * stratified without decoding a single image. Once built, a dataset never changes. */
+#ifndef TRIGA_DATA_DATASET_H
+#define TRIGA_DATA_DATASET_H
+
+#include <stdatomic.h>
+
+#include "base/memory.h"
+#include "triga/data.h"
+
+/* Writes each field that the source does not hold to `fields[i]`. Several loaders may call it at
+ * once. A failure's message need not name the source or the sample. */
+typedef trga_status (*source_read_fn)(const trga_dataset *source, void *const *fields,
+                                      int64_t index, int64_t epoch);
+
+struct trga_dataset {
+    atomic_int references;
+    arena memory; /* holds all that the dataset owns, a source's state included */
+
+    const char *name;
+    int64_t size;
+    trga_field *fields;
+    int field_count;
+    int64_t class_count;            /* 0 if unknown */
+    const char *const *class_names; /* NULL, or one per class */
+    const char *preprocessing;
+
+    /* A source. */
+    source_read_fn read; /* NULL if it holds every field */
+    const void *state;
+
+    /* A view: its sample i is sample `indices[i]`, or else i, of its parts laid end to end. */
+    trga_dataset *parts[2];
+    const int64_t *indices;
+};
+
+/* Checks and copies the fields; the caller then makes it a source or a view. */
+trga_status dataset_create(trga_dataset **created, const char *name, const trga_field *fields,
+                           int field_count, int64_t size);
+
+/* Takes a reference, which trga_dataset_free gives back. */
+trga_dataset *dataset_retain(trga_dataset *data);
+
+/* The source behind a sample. Changes `index` to the sample's number there. */
+const trga_dataset *dataset_locate(const trga_dataset *data, int64_t *index);
+
+/* Whether every source behind `data` holds this field. */
+bool dataset_holds(const trga_dataset *data, int field);
+
+/* Of one sample. */
+size_t field_bytes(const trga_field *field);
+
+/* Where a source holds a sample's field. */
+const void *field_sample(const trga_field *field, int64_t index);
+
+/* Refuses a label that is neither a class nor TRGA_IGNORE_LABEL, naming its source and sample.
+ * Labels that are made on request, as a callback's are, pass unseen. */
+trga_status dataset_check_labels(const trga_dataset *data, int field, int64_t class_count);
+
+/* For messages. */
+const char *dataset_name(const trga_dataset *data);
+
+/* A JSON object that says how raw samples become inputs (see docs/formats.md), or NULL. */
+const char *dataset_preprocessing(const trga_dataset *data);
+
+#endif
