@@ -13,4 +13,11 @@ typedef struct device_list {
 trga_status device_find(const device **found, const char *name);
 trga_status device_list_parse(device_list *list, const char *names);
 
+/* A stream for transfers outside any team, which is the caller's alone until it is returned. Each
+ * device keeps one spare, so this allocates only at first and when threads overlap. */
+trga_status device_borrow_stream(stream **borrowed, const device *d);
+
+/* Waits for the stream's work, and returns the first failure of `status` and that. Accepts NULL. */
+trga_status device_return_stream(stream *borrowed, trga_status status);
+
 #endif

@@ -17,4 +17,7 @@ struct trga_tensor {
 trga_status tensor_allocate(trga_tensor **tensor, const device *d, trga_dtype dtype,
                             const trga_shape *shape);
 
+/* Such as "F32 [64, 10]". */
+short_text tensor_text(const trga_tensor *tensor);
+
 #endif
