@@ -1,6 +1,6 @@
 /* Cores, memory and time, from Linux's own calls where they exist and from POSIX elsewhere. */
-#define _GNU_SOURCE      /* NOLINT: the C library's own switches, for affinity and madvise */
-#define _DARWIN_C_SOURCE /* NOLINT */
+#define _GNU_SOURCE /* for affinity and madvise */
+#define _DARWIN_C_SOURCE
 
 #include "base/system.h"
 
