@@ -105,9 +105,8 @@ enum { BLOCK_BYTES = 4096 };
                                                                                                    \
     static trga_status name(const combination *what) {                                             \
         _Alignas(MEMORY_ALIGNMENT) type result[BLOCK_BYTES / sizeof(type)];                        \
-        int64_t end = what->first + what->count;                                                   \
-        for (int64_t at = what->first; at < end; at += COUNT_OF(result)) {                         \
-            int64_t count = min_i64(COUNT_OF(result), end - at);                                   \
+        for (int64_t at = 0; at < what->count; at += COUNT_OF(result)) {                           \
+            int64_t count = min_i64(COUNT_OF(result), what->count - at);                           \
             size_t bytes = (size_t)count * sizeof(type);                                           \
             memcpy(result, (const type *)what->from[0] + at, bytes);                               \
             for (int i = 1; i < what->from_count; i++) {                                           \

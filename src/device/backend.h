@@ -27,7 +27,8 @@ typedef struct stream {
     const device *device;
 } stream;
 
-/* A point in a stream that other streams can wait for. Likewise. */
+/* A point in a stream that other streams can wait for. Likewise. A wait is for the latest record
+ * made before it, and for nothing if there is none. */
 typedef struct event {
     const device *device;
 } event;
@@ -55,8 +56,7 @@ typedef struct combination {
     const device_memory *const *from;
     int to_count;
     int from_count;
-    int64_t first; /* the elements to combine */
-    int64_t count;
+    int64_t count; /* of elements */
     trga_dtype dtype;
     trga_reduction reduction;
 } combination;

@@ -27,6 +27,9 @@ typedef struct collective {
     int64_t row_elements;
     trga_reduction reduction;
     int peer; /* the root, or the other end of a send or receive */
+
+    /* `rows` are this rank's own. In a scatter or gather, only the root need know the whole's. */
+    bool rows_of_part;
 } collective;
 
 typedef struct communicator communicator;
@@ -34,6 +37,7 @@ typedef struct communicator communicator;
 /* Numbers the collectives that a rank has started, from 1. */
 typedef uint64_t ticket;
 
+/* A rank passes the same stream to all its calls. */
 typedef struct transport {
     const char *name;
 

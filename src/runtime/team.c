@@ -1,0 +1,251 @@
+/* Starts a thread per device, and runs a function on all of them at once. */
+#include "runtime/team.h"
+
+#include <math.h>
+
+#include "base/log.h"
+#include "base/numbers.h"
+#include "base/system.h"
+#include "base/thread.h"
+#include "base/versioned.h"
+#include "comm/threads.h"
+#include "runtime/devices.h"
+
+enum { MAX_THREADS = 4096, DEFAULT_TIMEOUT_SECONDS = 600 };
+
+typedef struct member {
+    trga_comm comm;
+    team *team;
+    pthread_t thread; /* rank 0 has none */
+} member;
+
+struct team {
+    trga_device_options options;
+    thread_group *group;
+    int size;
+    int thread_count;
+
+    monitor monitor; /* over the next four */
+    uint64_t round;
+    trga_rank_fn run; /* NULL tells the threads to end */
+    void *user;
+    int running; /* threads that have not finished the round */
+
+    member members[];
+};
+
+/* ---- Options -------------------------------------------------------------------------------- */
+
+static trga_status check_options(const trga_device_options *options, int size) {
+    if (options->threads < 0 || options->threads > MAX_THREADS / size) {
+        return FAIL(TRGA_ERROR_INVALID,
+                    "threads is %d; give 1 to %d per device, for at most %d in all",
+                    options->threads, MAX_THREADS / size, MAX_THREADS);
+    }
+    if (options->micro_batches < 0) {
+        return FAIL(TRGA_ERROR_INVALID, "micro_batches is %d; give 1 or more",
+                    options->micro_batches);
+    }
+    if (isnan(options->timeout) || options->timeout < 0) {
+        return FAIL(TRGA_ERROR_INVALID, "timeout is %g; give a positive number of seconds",
+                    options->timeout);
+    }
+    return TRGA_OK;
+}
+
+static int choose_threads(int asked, const device_list *list, int cores) {
+    const backend *kind = list->items[0]->backend;
+    if (kind->single_threaded && asked > 1) {
+        log_line(TRGA_LOG_WARNING, "a %s device uses one thread, not the %d asked for", kind->name,
+                 asked);
+    }
+    if (kind->single_threaded) {
+        return 1;
+    }
+    return asked > 0 ? asked : (int)max_i64(cores / list->count, 1);
+}
+
+static trga_status limit_memory(uint64_t *limit, const device_list *list) {
+    const backend *kind = list->items[0]->backend;
+    int sharers = kind->shares_host ? list->count : 1;
+    for (int i = 0; i < list->count; i += sharers) {
+        trga_device_info info = TRGA_INIT(trga_device_info);
+        TRY(kind->describe(&info, list->items[i]));
+        uint64_t share = info.free_memory / (uint64_t)sharers;
+        *limit = share < *limit ? share : *limit;
+    }
+    return TRGA_OK;
+}
+
+static trga_status resolve_options(trga_device_options *options, const trga_device_options *given,
+                                   const device_list *list, int cores) {
+    TRY(OPTIONS_READ(options, given));
+    TRY(check_options(options, list->count));
+    options->threads = choose_threads(options->threads, list, cores);
+    options->micro_batches = options->micro_batches > 0 ? options->micro_batches : 1;
+    options->timeout = options->timeout > 0 ? options->timeout : DEFAULT_TIMEOUT_SECONDS;
+    options->memory_limit = options->memory_limit > 0 ? options->memory_limit : UINT64_MAX;
+    return limit_memory(&options->memory_limit, list);
+}
+
+/* ---- Rounds --------------------------------------------------------------------------------- */
+
+static void run_rank(trga_comm *comm, trga_rank_fn run, void *user) {
+    thread_group_leave(comm->communicator, comm->stream, run(comm, user));
+}
+
+static void *serve(void *argument) {
+    member *self = argument;
+    team *t = self->team;
+    monitor_lock(&t->monitor);
+    for (uint64_t served = 0;; served++) {
+        while (t->round == served) {
+            monitor_wait(&t->monitor);
+        }
+        if (t->run == NULL) {
+            break;
+        }
+        monitor_unlock(&t->monitor);
+        run_rank(&self->comm, t->run, t->user);
+        monitor_lock(&t->monitor);
+        if (--t->running == 0) {
+            monitor_notify(&t->monitor);
+        }
+    }
+    monitor_unlock(&t->monitor);
+    return NULL;
+}
+
+static void begin_round(team *t, trga_rank_fn run, void *user) {
+    monitor_lock(&t->monitor);
+    t->round++;
+    t->run = run;
+    t->user = user;
+    t->running = t->thread_count;
+    monitor_notify(&t->monitor);
+    monitor_unlock(&t->monitor);
+}
+
+static void run_round(team *t, trga_rank_fn run, void *user) {
+    begin_round(t, run, user);
+    run_rank(team_rank(t, 0), run, user);
+    monitor_lock(&t->monitor);
+    while (t->running > 0) {
+        monitor_wait(&t->monitor);
+    }
+    monitor_unlock(&t->monitor);
+}
+
+trga_status team_run(team *t, trga_rank_fn run, void *user) {
+    run_round(t, run, user);
+    return thread_group_reset(t->group, false);
+}
+
+/* ---- The team ------------------------------------------------------------------------------- */
+
+static trga_status add_members(team *t, const device_list *list, bool crowded) {
+    TRY(thread_group_create(&t->group, list->items, t->size, t->options.timeout, crowded));
+    for (int rank = 0; rank < t->size; rank++) {
+        const device *d = list->items[rank];
+        member *m = &t->members[rank];
+        m->team = t;
+        m->comm.communicator = thread_group_communicator(t->group, rank);
+        TRY(d->backend->stream_create(&m->comm.stream, d, t->options.threads, crowded));
+        if (rank > 0) {
+            TRY(thread_start(&m->thread, serve, m));
+            t->thread_count++;
+        }
+    }
+    return TRGA_OK;
+}
+
+trga_status team_create(team **created, const char *devices, const trga_device_options *options) {
+    *created = NULL;
+    device_list list;
+    trga_device_options resolved;
+    int cores = system_core_count();
+    TRY(device_list_parse(&list, devices));
+    TRY(resolve_options(&resolved, options, &list, cores));
+    bool crowded = resolved.threads * list.count > cores;
+
+    team *t = memory_allocate(1, sizeof *t + (size_t)list.count * sizeof(member));
+    if (t == NULL || monitor_init(&t->monitor, !crowded) != TRGA_OK) {
+        memory_free(t);
+        return TRGA_ERROR_MEMORY;
+    }
+    t->options = resolved;
+    t->size = list.count;
+    trga_status status = add_members(t, &list, crowded);
+    if (status != TRGA_OK) {
+        team_free(t);
+        return status;
+    }
+    *created = t;
+    return TRGA_OK;
+}
+
+void team_free(team *t) {
+    if (t == NULL) {
+        return;
+    }
+    begin_round(t, NULL, NULL);
+    for (int rank = 1; rank <= t->thread_count; rank++) {
+        pthread_join(t->members[rank].thread, NULL);
+    }
+    for (int rank = 0; rank < t->size; rank++) {
+        stream *s = t->members[rank].comm.stream;
+        if (s != NULL) {
+            stream_backend(s)->stream_destroy(s);
+        }
+    }
+    thread_group_free(t->group);
+    monitor_destroy(&t->monitor);
+    memory_free(t);
+}
+
+int team_size(const team *t) {
+    return t->size;
+}
+
+trga_comm *team_rank(team *t, int rank) {
+    return &t->members[rank].comm;
+}
+
+const trga_device_options *team_options(const team *t) {
+    return &t->options;
+}
+
+/* ---- The public API ------------------------------------------------------------------------- */
+
+const char *trga_transport(int index) {
+    return index == 0 ? transport_threads.name : NULL;
+}
+
+typedef struct callback {
+    trga_rank_fn run;
+    void *user;
+} callback;
+
+/* The caller's function may fail for a reason of its own, and so without a message. */
+static trga_status run_callback(trga_comm *comm, void *user) {
+    const callback *call = user;
+    error_set("its function returned an error");
+    return call->run(comm, call->user);
+}
+
+trga_status trga_spawn(const char *devices, const trga_device_options *options, trga_rank_fn run,
+                       void *user) {
+    REQUIRE(run);
+    trga_device_options given;
+    TRY(OPTIONS_READ(&given, options));
+    if (given.micro_batches > 1 || given.memory_limit > 0) {
+        return FAIL(TRGA_ERROR_INVALID,
+                    "trga_spawn: micro_batches and memory_limit apply to models; leave them 0");
+    }
+    team *t = NULL;
+    TRY(team_create(&t, devices, options));
+    run_round(t, run_callback, &(callback){run, user});
+    trga_status status = thread_group_reset(t->group, true);
+    team_free(t);
+    return status;
+}
