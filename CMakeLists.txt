@@ -16,7 +16,7 @@ endif()
 include(cmake/Compiler.cmake)
 include(cmake/Library.cmake)
 
-if(NOT TRIGA_CORE_ONLY AND EXISTS ${PROJECT_SOURCE_DIR}/cli/CMakeLists.txt)
+if(NOT TRIGA_CORE_ONLY)
   add_subdirectory(cli)
 endif()
 

@@ -1,0 +1,237 @@
+/* `triga bench`: times whole steps of the workloads that bench/workloads.py gives PyTorch. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "setup.h"
+
+enum { WARM_UP_STEPS = 3, FEWEST_STEPS = 3, MOST_INPUTS = 4 };
+
+typedef struct workload {
+    const char *name;
+    const char *model;
+    trga_shape input_shape;
+    int64_t outputs;
+    bool regression;
+    int64_t batch_size;
+    double lr; /* of plain SGD */
+} workload;
+
+static const workload workloads[] = {
+    {"linear", "linear", {1, {1024}}, 512, true, 64, 0.01},
+    {"lenet", "lenet", {3, {1, 28, 28}}, 10, false, 256, 0.01},
+};
+
+typedef struct benchmark {
+    trga_model *model;
+    trga_trainer *trainer; /* NULL for inference */
+    trga_tensor *batch[MOST_INPUTS];
+    int batch_count;
+    double *times; /* seconds of each step */
+    size_t steps, capacity;
+} benchmark;
+
+static const workload *find_workload(const char *name) {
+    guess best = {.word = name};
+    const char *names = "";
+    for (int i = 0; i < COUNT_OF(workloads); i++) {
+        if (strcmp(workloads[i].name, name) == 0) {
+            return &workloads[i];
+        }
+        guess_consider(&best, workloads[i].name);
+        names = text_list(names, workloads[i].name);
+    }
+    print_error("unknown workload '%s'; %s", name,
+                best.nearest != NULL ? text_of("did you mean %s?", best.nearest)
+                                     : text_of("there are %s", names));
+    return NULL;
+}
+
+/* Labels are uniform, and everything else is normal, by the Box-Muller transform. */
+static void fill_randomly(void *data, trga_dtype dtype, int64_t count, int64_t classes) {
+    static unsigned short state[3];
+    for (int64_t i = 0; i < count; i++) {
+        if (dtype == TRGA_I64) {
+            ((int64_t *)data)[i] = (int64_t)(erand48(state) * (double)classes);
+        } else {
+            double radius = sqrt(-2 * log(1 - erand48(state)));
+            ((float *)data)[i] = (float)(radius * cos(2 * M_PI * erand48(state)));
+        }
+    }
+}
+
+static bool add_input(benchmark *bench, const trga_tensor_info *input, int64_t batch_size) {
+    trga_shape shape = input->shape;
+    shape.dims[0] = batch_size;
+    trga_tensor **tensor = &bench->batch[bench->batch_count++];
+    if (!succeeded(trga_tensor_create(tensor, trga_model_device(bench->model, 0), input->dtype,
+                                      shape, NULL))) {
+        return false;
+    }
+    size_t bytes = trga_tensor_bytes(*tensor);
+    void *data = allocated(malloc(bytes));
+    fill_randomly(data, input->dtype, count_elements(shape), trga_model_class_count(bench->model));
+    trga_status status = trga_tensor_write(*tensor, data, bytes);
+    free(data);
+    return succeeded(status);
+}
+
+static bool prepare(benchmark *bench, const workload *work, settings *flags) {
+    trga_model_options options = TRGA_INIT(trga_model_options);
+    options.input_shape = work->input_shape;
+    options.outputs = work->outputs;
+    options.regression = work->regression;
+    int device_count = 0;
+    if (!resolve_batch(&device_count, flags, work->batch_size) ||
+        !succeeded(trga_model_open(&bench->model, work->model, &options)) ||
+        !place_model(bench->model, flags)) {
+        return false;
+    }
+    trga_recipe recipe = TRGA_RECIPE_SGD;
+    recipe.batch_size = flags->batch_size.integer;
+    recipe.lr = work->lr;
+    if (flags->inference.integer) {
+        return add_input(bench, trga_model_input(bench->model, 0), recipe.batch_size);
+    }
+    bool ready = succeeded(trga_trainer_create(&bench->trainer, bench->model, &recipe));
+    for (int i = 0; ready && i < MOST_INPUTS && trga_model_input(bench->model, i) != NULL; i++) {
+        ready = add_input(bench, trga_model_input(bench->model, i), recipe.batch_size);
+    }
+    return ready;
+}
+
+/* Asking for the result makes the time that of the whole step, on any device. */
+static trga_status step(benchmark *bench) {
+    if (bench->trainer != NULL) {
+        trga_step_result result = TRGA_INIT(trga_step_result);
+        return trga_trainer_step(&result, bench->trainer, bench->batch, bench->batch_count);
+    }
+    trga_tensor *output = NULL;
+    trga_status status =
+        trga_model_predict(&output, 1, bench->model, bench->batch, bench->batch_count, NULL);
+    trga_tensor_free(output);
+    return status;
+}
+
+static int compare_times(const void *a, const void *b) {
+    double first = *(const double *)a;
+    double second = *(const double *)b;
+    return (first > second) - (first < second);
+}
+
+/* Leaves the times sorted. */
+static trga_status measure(benchmark *bench, double seconds) {
+    trga_status status = TRGA_OK;
+    for (int i = 0; i < WARM_UP_STEPS && status == TRGA_OK; i++) {
+        status = step(bench);
+    }
+    double end = seconds_now() + seconds;
+    while (status == TRGA_OK && (bench->steps < FEWEST_STEPS || seconds_now() < end)) {
+        if (bench->steps == bench->capacity) {
+            bench->capacity = 2 * bench->capacity + 1024;
+            bench->times = allocated(realloc(bench->times, bench->capacity * sizeof(double)));
+        }
+        double start = seconds_now();
+        status = step(bench);
+        bench->times[bench->steps++] = seconds_now() - start;
+    }
+    if (status == TRGA_OK) {
+        qsort(bench->times, bench->steps, sizeof(double), compare_times);
+    }
+    return status;
+}
+
+/* getrusage also counts the process that started this one, so it is the second choice. */
+static double peak_resident_mib(void) {
+    static const char key[] = "VmHWM:";
+    double kib = 0;
+    FILE *file = fopen("/proc/self/status", "r");
+    if (file != NULL) {
+        char line[256];
+        while (fgets(line, sizeof line, file) != NULL) {
+            kib = strncmp(line, key, strlen(key)) == 0 ? strtod(line + strlen(key), NULL) : kib;
+        }
+        (void)fclose(file);
+    }
+    struct rusage usage;
+    if (kib == 0 && getrusage(RUSAGE_SELF, &usage) == 0) {
+        kib = (double)usage.ru_maxrss;
+#ifdef __APPLE__
+        kib /= 1024;
+#endif
+    }
+    return kib / 1024;
+}
+
+static void report(const benchmark *bench, const workload *work, const settings *flags) {
+    const double *times = bench->times;
+    double median = (times[(bench->steps - 1) / 2] + times[bench->steps / 2]) / 2;
+    double rate = (double)flags->batch_size.integer / median;
+    trga_memory_plan plan = TRGA_INIT(trga_memory_plan);
+    (void)trga_model_memory(&plan, bench->model);
+    double planned_mib = (double)plan.total / 0x1p20;
+    const char *mode = bench->trainer != NULL ? "training" : "inference";
+
+    output_release();
+    if (flags->json.integer) {
+        print_json(json_pack(
+            "{ss ss ss so sI sI so so so so}", "workload", work->name, "triga", trga_version(),
+            "mode", mode, "devices", json_text(flags->devices.text), "batch_size",
+            (json_int_t)flags->batch_size.integer, "steps", (json_int_t)bench->steps, "step_ms",
+            json_figure(1e3 * median), "samples_per_s", json_figure(rate), "peak_rss_mib",
+            json_figure(peak_resident_mib()), "planned_mib", json_figure(planned_mib)));
+        return;
+    }
+    print_result("workload  %s, %s, batch %s", work->name, mode, flags->batch_size.text);
+    print_result("devices   %s", describe_devices(bench->model, flags));
+    print_result("step      %.3f ms (median of %s; 80%% between %.3f and %.3f)", 1e3 * median,
+                 text_count((int64_t)bench->steps), 1e3 * times[bench->steps / 10],
+                 1e3 * times[bench->steps * 9 / 10]);
+    print_result("speed     %s samples/s", text_count(llround(rate)));
+    print_result("memory    %.1f MiB at the peak; %.1f MiB planned", peak_resident_mib(),
+                 planned_mib);
+}
+
+static int run_benchmark(settings *flags) {
+    setting_default(&flags->seconds, "5");
+    const workload *work = find_workload(flags->operand);
+    benchmark bench = {0};
+    int exit_status = EXIT_USAGE;
+    if (work != NULL && prepare(&bench, work, flags)) {
+        print_status(text_of("Timing %s for %g s", work->name, flags->seconds.number));
+        trga_status status = measure(&bench, flags->seconds.number);
+        if (status == TRGA_OK) {
+            report(&bench, work, flags);
+        }
+        exit_status = succeeded(status) ? EXIT_DONE : exit_status_of(status);
+    }
+    free(bench.times);
+    for (int i = 0; i < bench.batch_count; i++) {
+        trga_tensor_free(bench.batch[i]);
+    }
+    trga_trainer_free(bench.trainer);
+    trga_model_free(bench.model);
+    return exit_status;
+}
+
+static const flag timing_table[] = {
+    FLAG("seconds", seconds, POSITIVE, "S", "time at least this long, and 3 steps; default 5"),
+    FLAG("inference", inference, SWITCH, "", "time the forward pass alone"),
+};
+
+static const flag_group timing_flags = FLAG_GROUP("Timing", timing_table);
+
+const command bench_command = {
+    .name = "bench",
+    .operand = "WORKLOAD",
+    .usage = "WORKLOAD [FLAGS]",
+    .summary = "Time whole training steps on random data",
+    .details = "WORKLOAD is linear (1024 to 512 values, MSE, batch 64) or lenet (28x28 images, "
+               "batch 256), each with plain SGD.",
+    .example = "triga bench lenet --devices cpu:0-1 --seconds 10",
+    .groups = (const flag_group *const[]){&timing_flags, &batch_flags, &device_flags, &format_flags,
+                                          NULL},
+    .run = run_benchmark,
+};

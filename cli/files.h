@@ -1,0 +1,25 @@
+/* Paths, and files of JSON. Returned text lasts until the process ends. */
+#ifndef TRIGA_CLI_FILES_H
+#define TRIGA_CLI_FILES_H
+
+#include "output.h"
+
+bool path_exists(const char *path);
+bool path_is_folder(const char *path);
+
+/* Whether two names are equal, or lead to one file. */
+bool paths_match(const char *a, const char *b);
+
+/* The same file from any working directory. A name that is no file's is returned as it is. */
+const char *path_absolute(const char *path);
+
+/* The path as one word of a shell command. */
+const char *path_quoted(const char *path);
+
+/* The JSON object in a file, which the caller releases, or NULL after printing why not. */
+json_t *file_read_object(const char *path);
+
+/* On one line. */
+const char *text_json(const json_t *value);
+
+#endif

@@ -1,0 +1,112 @@
+/* Flags as tables, from which parsing, --help, --config and a run's config.json all derive. */
+#ifndef TRIGA_CLI_FLAGS_H
+#define TRIGA_CLI_FLAGS_H
+
+#include "output.h"
+
+typedef enum flag_kind {
+    FLAG_SWITCH,      /* `integer` is 0 or 1; takes no value, or =true or =false */
+    FLAG_TEXT,        /* not empty */
+    FLAG_CHOICE,      /* `integer` is its place among the words of a `value_name` like "a|b" */
+    FLAG_COUNT,       /* `integer`, from 1 to INT32_MAX */
+    FLAG_WHOLE,       /* `integer`, from 0 */
+    FLAG_SIZE,        /* `integer`, in bytes, written with a unit */
+    FLAG_POSITIVE,    /* `number` */
+    FLAG_NONNEGATIVE, /* `number` */
+    FLAG_FRACTION,    /* `number`, at least 0 and below 1 */
+    FLAG_COUNTS,      /* `integer` increasing counts in `items` */
+    FLAG_OBJECT       /* a JSON object or a file that holds one; `text` is the object */
+} flag_kind;
+
+/* Where a value came from, weakest first. */
+typedef enum origin { ORIGIN_NONE, ORIGIN_DEFAULT, ORIGIN_CONFIG, ORIGIN_COMMAND_LINE } origin;
+
+/* A flag's value. All but `flag` is zero while it has none. */
+typedef struct setting {
+    const struct flag *flag;
+    origin origin;
+    const char *text;
+    int64_t integer;
+    double number;
+    const int64_t *items;
+} setting;
+
+/* A field for each flag of any command. */
+typedef struct settings {
+    const char *operand;
+    setting model, weights, init, model_config, seed;
+    setting data, val_data, val_split, classes, no_shuffle, split;
+    setting epochs, steps, seconds, inference;
+    setting batch_size, batch_size_per_device, micro_batches;
+    setting optimizer, lr, scale_lr, momentum, nesterov, weight_decay;
+    setting schedule, lr_milestones, lr_gamma, warmup, clip_norm, label_smoothing;
+    setting devices, threads, memory_limit, timeout;
+    setting out, log_every, overwrite, json, config;
+} settings;
+
+typedef struct flag {
+    const char *name;
+    size_t offset; /* of its setting */
+    flag_kind kind;
+    const char *value_name;
+    const char *help;
+} flag;
+
+#define FLAG(name, field, kind, value_name, help)                                                  \
+    { name, offsetof(settings, field), FLAG_##kind, value_name, help }
+
+typedef struct flag_group {
+    const char *title;
+    const flag *flags;
+    int count;
+} flag_group;
+
+#define FLAG_GROUP(title, flags)                                                                   \
+    { title, flags, COUNT_OF(flags) }
+
+typedef struct command {
+    const char *name;
+    const char *operand; /* the name of the one that it requires, or NULL */
+    const char *usage;
+    const char *summary;
+    const char *details;
+    const char *example;
+    const flag_group *const *groups; /* ends with NULL */
+    int (*run)(settings *flags);     /* returns the exit status */
+} command;
+
+extern const command train_command, eval_command, bench_command, devices_command, inspect_command;
+
+/* Functions here that return false have printed the error. */
+
+/* Reads the arguments that follow the command's name, then the file that --config names. */
+bool flags_parse(settings *flags, const command *chosen, int count, char *const *arguments);
+
+void flags_print_help(const command *chosen);
+
+/* Every setting that has a value, as --config reads it. The caller releases the object. */
+json_t *flags_to_json(const settings *flags, const command *chosen);
+
+/* Whether the user gave the flag, on the command line or in a file. */
+static inline bool given(const setting *value) {
+    return value->origin >= ORIGIN_CONFIG;
+}
+
+/* Gives the setting a value, unless it has one from a stronger origin. An error begins with
+ * `subject`, which is how the user named the flag. */
+bool setting_parse(setting *value, const char *text, origin from, const char *subject);
+
+/* Gives the setting this value if it has none. */
+void setting_default(setting *value, const char *text);
+
+void setting_clear(setting *value);
+
+/* For flags that contradict each other: the command line wins over --config, and two from the
+ * same place are refused. */
+bool settings_exclude(setting *a, setting *b);
+
+/* For a flag that would do nothing, given the value of `cause`: it is dropped if `cause` has a
+ * stronger origin, and refused otherwise, with `reason` after its name. */
+bool setting_unused(setting *value, const setting *cause, const char *reason);
+
+#endif

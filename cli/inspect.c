@@ -1,0 +1,177 @@
+/* `triga inspect`: shows the layers, tensors and metadata of a model or a file of weights. */
+#include <string.h>
+
+#include "files.h"
+#include "setup.h"
+
+enum { WIDEST_NAME = 60, LONGEST_VALUE = 200 };
+
+/* A built-in model has no file, and a file that another program wrote has no model. */
+typedef struct inspected {
+    trga_model *model;
+    trga_weights *file;
+} inspected;
+
+static const trga_layer_info *layer_at(const inspected *it, int index) {
+    return it->model == NULL ? NULL : trga_model_layer(it->model, index);
+}
+
+static const trga_tensor_info *tensor_at(const inspected *it, int index) {
+    return it->file != NULL ? trga_weights_tensor(it->file, index)
+                            : trga_model_parameter(it->model, index);
+}
+
+static const char *key_at(const inspected *it, int index) {
+    return it->file == NULL ? NULL : trga_weights_metadata_key(it->file, index);
+}
+
+static int64_t count_values(const inspected *it) {
+    int64_t count = 0;
+    for (int i = 0; tensor_at(it, i) != NULL; i++) {
+        count += count_elements(tensor_at(it, i)->shape);
+    }
+    return count;
+}
+
+static bool written_by_triga(const inspected *it) {
+    for (int i = 0; key_at(it, i) != NULL; i++) {
+        if (strncmp(key_at(it, i), "triga.", strlen("triga.")) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool open_inspected(inspected *it, const settings *flags) {
+    const char *name = flags->operand;
+    trga_model_options options = TRGA_INIT(trga_model_options);
+    options.config = flags->model_config.text;
+    if (is_builtin_model(name) || !path_exists(name)) {
+        return succeeded(trga_model_open(&it->model, name, &options));
+    }
+    if (given(&flags->model_config)) {
+        return REFUSE("--model-config does nothing for a saved model; drop it");
+    }
+    if (!succeeded(trga_weights_open(&it->file, name))) {
+        return false;
+    }
+    if (written_by_triga(it) && trga_model_open(&it->model, name, &options) != TRGA_OK) {
+        print_notice("No layers to show: %s", trga_error_message());
+    }
+    return true;
+}
+
+/* The batch dimension is null. */
+static json_t *shape_to_json(trga_shape shape) {
+    json_t *dims = json_array();
+    for (int axis = 0; axis < shape.rank; axis++) {
+        int64_t dim = shape.dims[axis];
+        json_array_append_new(dims, dim < 0 ? json_null() : json_integer(dim));
+    }
+    return dims;
+}
+
+static void report_json(const inspected *it) {
+    json_t *layers = json_array();
+    const trga_layer_info *layer = NULL;
+    for (int i = 0; (layer = layer_at(it, i)) != NULL; i++) {
+        json_array_append_new(layers, json_pack("{so ss so sI}", "name", json_text(layer->name),
+                                                "kind", layer->kind, "output_shape",
+                                                shape_to_json(layer->output_shape), "parameters",
+                                                (json_int_t)layer->parameters));
+    }
+    json_t *tensors = json_array();
+    const trga_tensor_info *tensor = NULL;
+    for (int i = 0; (tensor = tensor_at(it, i)) != NULL; i++) {
+        json_array_append_new(tensors, json_pack("{so ss so}", "name", json_text(tensor->name),
+                                                 "dtype", trga_dtype_name(tensor->dtype), "shape",
+                                                 shape_to_json(tensor->shape)));
+    }
+    json_t *metadata = json_object();
+    const char *key = NULL;
+    for (int i = 0; (key = key_at(it, i)) != NULL; i++) {
+        json_object_set_new(metadata, key, json_text(trga_weights_metadata(it->file, key)));
+    }
+    print_json(json_pack("{sI so so so}", "parameters", (json_int_t)count_values(it), "layers",
+                         layers, "tensors", tensors, "metadata", metadata));
+}
+
+static int widened(int width, const char *name) {
+    int length = (int)strnlen(name, WIDEST_NAME);
+    return length > width ? length : width;
+}
+
+static void print_layers(const inspected *it) {
+    int width = (int)strlen("layer");
+    for (int i = 0; layer_at(it, i) != NULL; i++) {
+        width = widened(width, layer_at(it, i)->name);
+    }
+    print_result("%-*s  %-14s %-22s %13s", width, "layer", "kind", "output", "parameters");
+    const trga_layer_info *layer = NULL;
+    for (int i = 0; (layer = layer_at(it, i)) != NULL; i++) {
+        print_result("%-*s  %-14s %-22s %13s", width, layer->name, layer->kind,
+                     text_shape(layer->output_shape), text_count(layer->parameters));
+    }
+    print_result("%s", "");
+}
+
+static void print_tensors(const inspected *it) {
+    int width = (int)strlen("tensor");
+    for (int i = 0; tensor_at(it, i) != NULL; i++) {
+        width = widened(width, tensor_at(it, i)->name);
+    }
+    print_result("%-*s  %-5s %s", width, "tensor", "type", "shape");
+    const trga_tensor_info *tensor = NULL;
+    for (int i = 0; (tensor = tensor_at(it, i)) != NULL; i++) {
+        print_result("%-*s  %-5s %s", width, tensor->name, trga_dtype_name(tensor->dtype),
+                     text_shape(tensor->shape));
+    }
+    print_result("%s", "");
+}
+
+static void print_metadata(const inspected *it) {
+    const char *key = NULL;
+    for (int i = 0; (key = key_at(it, i)) != NULL; i++) {
+        const char *value = trga_weights_metadata(it->file, key);
+        print_result("%s: %.*s%s", key, LONGEST_VALUE, value,
+                     strlen(value) > LONGEST_VALUE ? "... (--json has all of it)" : "");
+    }
+    print_result("%s", "");
+}
+
+static void report(const inspected *it) {
+    if (layer_at(it, 0) != NULL) {
+        print_layers(it);
+    }
+    print_tensors(it);
+    if (key_at(it, 0) != NULL) {
+        print_metadata(it);
+    }
+    print_result("%s", text_plural(count_values(it), "parameter"));
+}
+
+static int inspect(settings *flags) {
+    inspected it = {0};
+    bool opened = open_inspected(&it, flags);
+    if (opened) {
+        output_release();
+        (flags->json.integer ? report_json : report)(&it);
+    }
+    trga_model_free(it.model);
+    trga_weights_free(it.file);
+    return opened ? EXIT_DONE : EXIT_USAGE;
+}
+
+static const flag model_table[] = {MODEL_CONFIG_FLAG};
+static const flag_group model_flags = FLAG_GROUP("Model", model_table);
+
+const command inspect_command = {
+    .name = "inspect",
+    .operand = "MODEL",
+    .usage = "MODEL [FLAGS]",
+    .summary = "Show a model's layers, tensors and metadata",
+    .details = "MODEL is a built-in name, a run, or any .safetensors file.",
+    .example = "triga inspect lenet",
+    .groups = (const flag_group *const[]){&model_flags, &format_flags, NULL},
+    .run = inspect,
+};

@@ -1,0 +1,89 @@
+/* The `triga` command: finds the subcommand, and answers --help and --version. */
+#include <string.h>
+
+#include "flags.h"
+
+static const command *const commands[] = {&train_command, &eval_command, &bench_command,
+                                          &devices_command, &inspect_command};
+
+static void print_overview(void) {
+    print_result("Usage: triga COMMAND [FLAGS]");
+    print_result("%s", "");
+    print_result("Trains neural networks on every device you have.");
+    print_result("%s", "");
+    print_result("Commands:");
+    for (int i = 0; i < COUNT_OF(commands); i++) {
+        print_result("  %-9s%s", commands[i]->name, commands[i]->summary);
+    }
+    print_result("%s", "");
+    print_result("`triga COMMAND --help` lists its flags. `triga --version` prints the version.");
+    print_result("%s", "");
+    print_result("Example:");
+    print_result("  %s", train_command.example);
+}
+
+static bool has_flag(int count, char *const *arguments, const char *name) {
+    for (int i = 0; i < count && strcmp(arguments[i], "--") != 0; i++) {
+        if (strcmp(arguments[i], name) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static const command *find_command(const char *name) {
+    guess best = {.word = name};
+    const char *names = "";
+    for (int i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(commands[i]->name, name) == 0) {
+            return commands[i];
+        }
+        guess_consider(&best, commands[i]->name);
+        names = text_list(names, commands[i]->name);
+    }
+    guess_consider(&best, "--help");
+    guess_consider(&best, "--version");
+    if (best.nearest != NULL) {
+        print_error("unknown command '%s'; did you mean %s?", name, best.nearest);
+    } else {
+        print_error("unknown command '%s'; begin with one of %s", name, names);
+    }
+    return NULL;
+}
+
+static int dispatch(int count, char *const *arguments) {
+    if (count <= 0) {
+        print_error("no command given; try `%s`, or `triga --help`", train_command.example);
+        return EXIT_USAGE;
+    }
+    if (has_flag(count, arguments, "--version")) {
+        print_result("triga %s", trga_version());
+        return EXIT_DONE;
+    }
+    bool help = has_flag(count, arguments, "--help") || has_flag(count, arguments, "-h");
+    if (strcmp(arguments[0], "help") == 0) {
+        help = true;
+        arguments++;
+        count--;
+    }
+    if (help && (count == 0 || arguments[0][0] == '-')) {
+        print_overview();
+        return EXIT_DONE;
+    }
+
+    const command *chosen = find_command(arguments[0]);
+    if (chosen == NULL) {
+        return EXIT_USAGE;
+    }
+    if (help) {
+        flags_print_help(chosen);
+        return EXIT_DONE;
+    }
+    settings flags;
+    return flags_parse(&flags, chosen, count - 1, arguments + 1) ? chosen->run(&flags) : EXIT_USAGE;
+}
+
+int main(int count, char **arguments) {
+    output_open();
+    return output_close(dispatch(count - 1, arguments + 1));
+}

@@ -1,0 +1,55 @@
+/* Standard output and standard error. Every line is cleaned of control characters on its way out,
+ * and is given without its newline. */
+#ifndef TRIGA_CLI_OUTPUT_H
+#define TRIGA_CLI_OUTPUT_H
+
+#include <jansson.h>
+
+#include "text.h"
+
+enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_SIGNALLED = 128 };
+
+/* Routes the library's log here, and keeps a closed pipe from ending the process. */
+void output_open(void);
+
+/* Returns the exit status: `status`, or a failure if the results could not be written. */
+int output_close(int status);
+
+/* ---- Standard output ------------------------------------------------------------------------ */
+
+void print_result(const char *format, ...) PRINTF_LIKE(1);
+
+/* Prints the object on one line, and releases it. */
+void print_json(json_t *object);
+
+/* A JSON number, or null for what is not finite. */
+json_t *json_figure(double value);
+
+/* A JSON string from any bytes. */
+json_t *json_text(const char *text);
+
+/* ---- Standard error ------------------------------------------------------------------------- */
+
+/* Notices and warnings are held back until output_release, so that a command that is refused prints
+ * its one line and nothing else. */
+void print_notice(const char *format, ...) PRINTF_LIKE(1);
+void print_warning(const char *format, ...) PRINTF_LIKE(1);
+void output_release(void);
+
+void print_error(const char *format, ...) PRINTF_LIKE(1);
+
+/* `return REFUSE("...");` in a function that returns whether it succeeded. */
+#define REFUSE(...) (print_error(__VA_ARGS__), false)
+
+/* Whether a call of the library succeeded. If not, prints its message. */
+static inline bool succeeded(trga_status status) {
+    return status == TRGA_OK || REFUSE("%s", trga_error_message());
+}
+
+/* The columns that a status line may fill, or 0 if standard error is not a terminal. */
+int status_width(void);
+
+/* Shows a line on the terminal until the next output replaces it. */
+void print_status(const char *line);
+
+#endif

@@ -1,0 +1,179 @@
+/* The flags of a recipe, and what they default to. */
+#include "recipe.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "setup.h"
+
+static const flag length_table[] = {
+    FLAG("epochs", epochs, COUNT, "N", "passes over the data"),
+    FLAG("steps", steps, COUNT, "N", "steps in all, in place of --epochs"),
+};
+
+/* The choices of --optimizer and --schedule are in the order of the library's enums. */
+static const flag optimizer_table[] = {
+    FLAG("optimizer", optimizer, CHOICE, "sgd|adam|adamw",
+         "start from PyTorch's defaults for it, with a constant rate, in place of the model's own "
+         "recipe"),
+    FLAG("lr", lr, POSITIVE, "RATE", "the learning rate"),
+    FLAG("scale-lr", scale_lr, CHOICE, "linear|sqrt",
+         "multiply the rate by the number of devices, or by its root"),
+    FLAG("momentum", momentum, FRACTION, "M", "for sgd"),
+    FLAG("nesterov", nesterov, SWITCH, "", "for sgd with momentum"),
+    FLAG("weight-decay", weight_decay, NONNEGATIVE, "W", "decoupled for adamw, L2 for the others"),
+    FLAG("schedule", schedule, CHOICE, "constant|cosine|linear|step",
+         "how the rate moves after the warm-up"),
+    FLAG("lr-milestones", lr_milestones, COUNTS, "EPOCHS",
+         "epochs after which a step schedule drops, such as 30,60"),
+    FLAG("lr-gamma", lr_gamma, POSITIVE, "G", "the factor of each drop; default 0.1"),
+    FLAG("warmup", warmup, WHOLE, "STEPS", "raise the rate linearly over the first steps"),
+    FLAG("clip-norm", clip_norm, NONNEGATIVE, "NORM",
+         "scale the gradient down to at most this norm; 0 is off"),
+    FLAG("label-smoothing", label_smoothing, FRACTION, "S", "of the cross-entropy"),
+};
+
+const flag_group length_flags = FLAG_GROUP("Length", length_table);
+const flag_group optimizer_flags = FLAG_GROUP("Optimizer", optimizer_table);
+
+enum { SCALE_LINEAR, SCALE_SQRT };
+
+typedef struct usual_recipe {
+    const char *model;
+    int64_t batch_size;
+    const char *epochs, *optimizer, *lr, *schedule;
+} usual_recipe;
+
+/* The last serves every other model, and suits one that has been trained already. */
+static const usual_recipe usual_recipes[] = {
+    {"lenet", 64, "4", "adamw", "0.004", "cosine"},
+    {"mlp", 128, "10", "adamw", "0.002", "cosine"},
+    {"linear", 128, "10", "adamw", "0.003", "cosine"},
+    {NULL, 64, "3", "adamw", "0.001", "cosine"},
+};
+
+static const usual_recipe *usual_recipe_for(const char *model) {
+    const usual_recipe *usual = usual_recipes;
+    while (usual->model != NULL && strcmp(usual->model, model) != 0) {
+        usual++;
+    }
+    return usual;
+}
+
+static trga_recipe optimizer_defaults(const settings *flags) {
+    static const trga_recipe defaults[] = {TRGA_RECIPE_SGD, TRGA_RECIPE_ADAM, TRGA_RECIPE_ADAMW};
+    return defaults[flags->optimizer.integer];
+}
+
+static bool resolve_optimizer(settings *flags) {
+    trga_recipe defaults = optimizer_defaults(flags);
+    setting_default(&flags->lr, text_of("%g", defaults.lr));
+    setting_default(&flags->weight_decay, text_of("%g", defaults.weight_decay));
+    if (defaults.optimizer != TRGA_SGD) {
+        const char *reason =
+            text_of("does nothing for %s; add --optimizer sgd, or drop it", flags->optimizer.text);
+        return setting_unused(&flags->momentum, &flags->optimizer, reason) &&
+               setting_unused(&flags->nesterov, &flags->optimizer, reason);
+    }
+    setting_default(&flags->momentum, "0");
+    return flags->momentum.number > 0 ||
+           setting_unused(&flags->nesterov, &flags->momentum,
+                          "does nothing without momentum; add --momentum 0.9, or drop it");
+}
+
+static bool resolve_schedule(settings *flags, const char *usual) {
+    if (flags->lr_milestones.origin > flags->schedule.origin) {
+        setting_clear(&flags->schedule);
+        usual = "step";
+    }
+    setting_default(&flags->schedule, usual);
+    if (flags->schedule.integer == TRGA_SCHEDULE_STEP) {
+        setting_default(&flags->lr_gamma, "0.1");
+        return given(&flags->lr_milestones) ||
+               REFUSE("--schedule step needs the epochs to drop after, as in --lr-milestones 3,6");
+    }
+    const char *reason = text_of("does nothing in a %s schedule; use --schedule step with "
+                                 "--lr-milestones, or drop it",
+                                 flags->schedule.text);
+    return setting_unused(&flags->lr_milestones, &flags->schedule, reason) &&
+           setting_unused(&flags->lr_gamma, &flags->schedule, reason);
+}
+
+bool recipe_resolve(settings *flags) {
+    const usual_recipe *usual = usual_recipe_for(flags->model.text);
+    int device_count = 0;
+    if (!resolve_batch(&device_count, flags, usual->batch_size) ||
+        !settings_exclude(&flags->epochs, &flags->steps)) {
+        return false;
+    }
+    if (!given(&flags->steps)) {
+        setting_default(&flags->epochs, usual->epochs);
+    }
+    bool named = given(&flags->optimizer);
+    if (!named) {
+        setting_default(&flags->optimizer, usual->optimizer);
+        setting_default(&flags->lr, usual->lr);
+    }
+    if (!resolve_optimizer(flags) ||
+        !resolve_schedule(flags, named ? "constant" : usual->schedule)) {
+        return false;
+    }
+    if (given(&flags->scale_lr)) {
+        flags->lr.number *=
+            flags->scale_lr.integer == SCALE_SQRT ? sqrt(device_count) : device_count;
+        setting_clear(&flags->scale_lr);
+    }
+    return true;
+}
+
+static bool set_milestones(trga_recipe *recipe, const setting *epochs, int64_t steps_per_epoch) {
+    int64_t *milestones = allocate_lasting((size_t)epochs->integer, sizeof *milestones);
+    for (int64_t i = 0; i < epochs->integer; i++) {
+        milestones[i] = epochs->items[i] * steps_per_epoch;
+        if (milestones[i] >= recipe->steps) {
+            return REFUSE("--lr-milestones: the run is over by the end of epoch %s; drop that "
+                          "milestone, or train for longer",
+                          text_count(epochs->items[i]));
+        }
+    }
+    recipe->milestones = milestones;
+    recipe->milestone_count = (int)epochs->integer;
+    return true;
+}
+
+bool recipe_make(trga_recipe *recipe, const settings *flags, int64_t samples) {
+    *recipe = optimizer_defaults(flags);
+    recipe->batch_size = flags->batch_size.integer;
+    int64_t steps_per_epoch = (samples + recipe->batch_size - 1) / recipe->batch_size;
+    recipe->steps =
+        given(&flags->steps) ? flags->steps.integer : flags->epochs.integer * steps_per_epoch;
+    recipe->lr = flags->lr.number;
+    recipe->momentum = flags->momentum.number;
+    recipe->nesterov = flags->nesterov.integer;
+    recipe->weight_decay = flags->weight_decay.number;
+    recipe->clip_norm = flags->clip_norm.number;
+    recipe->schedule = (trga_schedule)flags->schedule.integer;
+    recipe->gamma = flags->lr_gamma.number;
+    recipe->warmup_steps = flags->warmup.integer;
+    if (recipe->warmup_steps > recipe->steps) {
+        return REFUSE("--warmup %s is longer than the run's %s; shorten it, or train for longer",
+                      flags->warmup.text, text_plural(recipe->steps, "step"));
+    }
+    return !given(&flags->lr_milestones) ||
+           set_milestones(recipe, &flags->lr_milestones, steps_per_epoch);
+}
+
+const char *recipe_describe(const settings *flags) {
+    const setting *const extras[] = {
+        &flags->momentum, &flags->weight_decay, &flags->lr_milestones,  &flags->lr_gamma,
+        &flags->warmup,   &flags->clip_norm,    &flags->label_smoothing};
+    const char *text = text_of("%s%s, lr %g, %s schedule", flags->optimizer.text,
+                               flags->nesterov.integer ? " (Nesterov)" : "", flags->lr.number,
+                               flags->schedule.text);
+    for (int i = 0; i < COUNT_OF(extras); i++) {
+        if (extras[i]->number > 0 || extras[i]->integer > 0) {
+            text = text_of("%s, %s %s", text, extras[i]->flag->name, extras[i]->text);
+        }
+    }
+    return text;
+}

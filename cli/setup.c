@@ -1,0 +1,185 @@
+/* Turns the flags that several commands share into a model on its devices, with its data. */
+#include "setup.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <time.h>
+
+static const flag batch_table[] = {
+    FLAG("batch-size", batch_size, COUNT, "N", "samples in a step, over all the devices"),
+    FLAG("batch-size-per-device", batch_size_per_device, COUNT, "N",
+         "samples in a step on each device"),
+    FLAG("micro-batches", micro_batches, COUNT, "N",
+         "cut each batch into N pieces, to save memory; the result is the same"),
+};
+
+static const flag device_table[] = {
+    FLAG("devices", devices, TEXT, "LIST",
+         "auto (the default), a number, cpu, cpu:0-3, cpu:0,2 or reference"),
+    FLAG("threads", threads, COUNT, "N", "per device; by default they share out the cores"),
+    FLAG("memory-limit", memory_limit, SIZE, "SIZE",
+         "per device, such as 512M; by default its share of what is free"),
+    FLAG("timeout", timeout, POSITIVE, "SECONDS",
+         "how long one device waits for another; default 600"),
+};
+
+static const flag format_table[] = {JSON_FLAG, CONFIG_FLAG};
+
+const flag_group batch_flags = FLAG_GROUP("Batch", batch_table);
+const flag_group device_flags = FLAG_GROUP("Devices", device_table);
+const flag_group format_flags = FLAG_GROUP("Output", format_table);
+
+bool resolve_batch(int *device_count, settings *flags, int64_t usual_batch) {
+    setting_default(&flags->devices, "auto");
+    if (trga_device_count(device_count, flags->devices.text) != TRGA_OK) {
+        return REFUSE("--devices: %s", trga_error_message());
+    }
+    if (!settings_exclude(&flags->batch_size, &flags->batch_size_per_device)) {
+        return false;
+    }
+    setting *share = &flags->batch_size_per_device;
+    if (given(share)) {
+        const char *total = text_of("%" PRId64, share->integer * *device_count);
+        if (!setting_parse(&flags->batch_size, total, share->origin,
+                           "--batch-size-per-device times the number of devices")) {
+            return false;
+        }
+        setting_clear(share);
+    }
+    setting_default(&flags->batch_size, text_of("%" PRId64, usual_batch));
+    if (flags->micro_batches.integer > flags->batch_size.integer) {
+        return REFUSE("--micro-batches %s is more than the %s of a batch; ask for fewer",
+                      flags->micro_batches.text, text_plural(flags->batch_size.integer, "sample"));
+    }
+    return true;
+}
+
+bool place_model(trga_model *model, const settings *flags) {
+    trga_device_options options = TRGA_INIT(trga_device_options);
+    options.threads = (int)flags->threads.integer;
+    options.micro_batches = (int)flags->micro_batches.integer;
+    options.memory_limit = (uint64_t)flags->memory_limit.integer;
+    options.timeout = flags->timeout.number;
+    return succeeded(trga_model_to(model, flags->devices.text, &options));
+}
+
+const char *describe_devices(const trga_model *model, const settings *flags) {
+    enum { MOST_LISTED = 8 };
+    const char *text = "";
+    int count = 0;
+    for (; trga_model_device(model, count) != NULL; count++) {
+        text = count < MOST_LISTED ? text_list(text, trga_model_device(model, count)) : text;
+    }
+    if (count > MOST_LISTED) {
+        text = text_of("%s and %d more", text, count - MOST_LISTED);
+    }
+    trga_device_info info = TRGA_INIT(trga_device_info);
+    if (trga_device_describe(&info, flags->devices.text, 0) == TRGA_OK) {
+        text = text_of("%s (%s, %s, %s)", text, info.description, text_plural(info.cores, "core"),
+                       info.kernels);
+    }
+    if (given(&flags->threads)) {
+        text = text_of("%s, %s each", text, text_plural(flags->threads.integer, "thread"));
+    }
+    return text;
+}
+
+bool is_builtin_model(const char *name) {
+    for (int i = 0; trga_builtin_model(i) != NULL; i++) {
+        if (strcmp(trga_builtin_model(i), name) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+int64_t count_elements(trga_shape shape) {
+    uint64_t count = 1; /* may wrap on the way to a dimension of 0 */
+    for (int axis = 0; axis < shape.rank; axis++) {
+        count *= (uint64_t)shape.dims[axis];
+    }
+    return (int64_t)count;
+}
+
+int64_t count_parameters(const trga_model *model) {
+    int64_t count = 0;
+    for (int i = 0; trga_model_parameter(model, i) != NULL; i++) {
+        count += count_elements(trga_model_parameter(model, i)->shape);
+    }
+    return count;
+}
+
+static void size_from_data(trga_model_options *options, const trga_dataset *data) {
+    options->outputs = trga_dataset_class_count(data);
+    const trga_field *field = NULL;
+    for (int i = 0; (field = trga_dataset_field(data, i)) != NULL; i++) {
+        if (!field->is_target) {
+            options->input_shape = field->shape;
+        } else if (trga_dataset_class_count(data) == 0) {
+            options->regression = true;
+            options->outputs = count_elements(field->shape);
+        }
+    }
+}
+
+bool subject_open(subject *opened, const settings *flags, const char *model_name,
+                  trga_model_options options, bool with_held_out) {
+    trga_dataset_options data_options = TRGA_INIT(trga_dataset_options);
+    data_options.classes_path = flags->classes.text;
+    options.config = flags->model_config.text;
+
+    bool builtin = is_builtin_model(model_name);
+    if (!builtin) {
+        if (!succeeded(trga_model_open(&opened->model, model_name, &options))) {
+            return false;
+        }
+        if (data_options.classes_path == NULL) {
+            data_options.class_count = trga_model_class_count(opened->model);
+        }
+    }
+    if (!succeeded(trga_dataset_open(&opened->data, with_held_out ? &opened->held_out : NULL,
+                                     flags->data.text, &data_options))) {
+        return false;
+    }
+    if (builtin) {
+        size_from_data(&options, opened->data);
+        if (!succeeded(trga_model_open(&opened->model, model_name, &options))) {
+            return false;
+        }
+    }
+    return place_model(opened->model, flags) &&
+           (!given(&flags->weights) ||
+            succeeded(trga_model_load(opened->model, flags->weights.text)));
+}
+
+trga_status subject_split(subject *opened, double fraction, int64_t seed) {
+    trga_dataset *rest = NULL;
+    trga_dataset *held_out = NULL;
+    trga_status status =
+        trga_dataset_split(&rest, &held_out, opened->data, fraction, (uint64_t)seed);
+    if (status == TRGA_OK) {
+        trga_dataset_free(opened->data);
+        trga_dataset_free(opened->held_out);
+        opened->data = rest;
+        opened->held_out = held_out;
+    }
+    return status;
+}
+
+void subject_free(subject *opened) {
+    trga_model_free(opened->model);
+    trga_dataset_free(opened->data);
+    trga_dataset_free(opened->held_out);
+}
+
+int exit_status_of(trga_status status) {
+    bool refused = status == TRGA_ERROR_INVALID || status == TRGA_ERROR_UNSUPPORTED ||
+                   status == TRGA_ERROR_MEMORY;
+    return refused ? EXIT_USAGE : EXIT_FAILED;
+}
+
+double seconds_now(void) {
+    struct timespec now = {0};
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}

@@ -1,0 +1,45 @@
+/* The handler of SIGINT, SIGTERM and SIGHUP. */
+#include "signals.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "setup.h"
+
+/* `timeout` signals its child and then the whole group, and a shell passes on the SIGHUP that the
+ * terminal has sent already. A signal this soon after the first is the same request. */
+enum { ECHO_MS = 100 };
+
+static _Atomic(trga_model *) running;
+static atomic_int received;
+static atomic_llong received_ms;
+
+static void on_signal(int number) {
+    trga_model *model = atomic_load(&running);
+    long long now = (long long)(seconds_now() * 1000) + 1; /* never 0 */
+    long long first = 0;
+    if (model != NULL && atomic_compare_exchange_strong(&received_ms, &first, now)) {
+        atomic_store(&received, number);
+        trga_interrupt(model);
+    } else if (model == NULL || now - first > ECHO_MS) {
+        _exit(EXIT_SIGNALLED + number);
+    }
+}
+
+void signals_interrupt(trga_model *model) {
+    atomic_store(&running, model);
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    sigfillset(&action.sa_mask);
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+
+    struct sigaction hangup;
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) { /* as by nohup */
+        sigaction(SIGHUP, &action, NULL);
+    }
+}
+
+int signals_received(void) {
+    return atomic_load(&received);
+}

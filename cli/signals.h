@@ -1,0 +1,14 @@
+/* Turns the signals that ask a process to stop into a run that stops and is saved. */
+#ifndef TRIGA_CLI_SIGNALS_H
+#define TRIGA_CLI_SIGNALS_H
+
+#include "triga/triga.h"
+
+/* From now on the first signal interrupts the model's run. A second one, or any while the model is
+ * NULL, ends the process at once. */
+void signals_interrupt(trga_model *model);
+
+/* The first signal that has come, or 0. */
+int signals_received(void);
+
+#endif
