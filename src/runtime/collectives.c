@@ -83,13 +83,18 @@ static trga_status bind_tensor(collective *what, const trga_comm *comm, const tr
     return check_reduction(what);
 }
 
+static trga_status check_has_rows(const trga_tensor *tensor, const char *role) {
+    if (tensor->shape.rank == 0) {
+        return FAIL(TRGA_ERROR_INVALID, "`%s` is a scalar; give it a first dimension, of rows",
+                    role);
+    }
+    return TRGA_OK;
+}
+
 static trga_status check_cut(const trga_comm *comm, const trga_tensor *whole,
                              const trga_tensor *part) {
     TRY(check_tensor(comm, whole, "whole"));
-    if (whole->shape.rank == 0) {
-        return FAIL(TRGA_ERROR_INVALID,
-                    "`whole` is a scalar; it needs a dimension to be cut along");
-    }
+    TRY(check_has_rows(whole, "whole"));
     trga_tensor wanted = *whole;
     wanted.shape.dims[0] = trga_comm_rows(comm, whole->shape.dims[0]);
     if (part->dtype != wanted.dtype || !shape_equal(&part->shape, &wanted.shape)) {
@@ -106,6 +111,7 @@ static trga_status bind_cut(collective *what, const trga_comm *comm, const trga_
                             const trga_tensor *part) {
     TRY(check_peer(comm, what));
     TRY(check_tensor(comm, part, "part"));
+    TRY(check_has_rows(part, "part"));
     what->rows_of_part = collective_has_peer(what->kind) && what->peer != trga_comm_rank(comm);
     if (!what->rows_of_part) {
         TRY(check_cut(comm, whole, part));

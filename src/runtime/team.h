@@ -25,7 +25,8 @@ const trga_device_options *team_options(const team *t);
 
 /* Calls `run` on every rank, rank 0 on this thread, and waits. A rank that fails, or returns while
  * others wait for it, fails their collectives. Returns the first failure, not its echoes, after
- * which the team can run again. Allocates nothing. */
+ * which the team can run again. Allocates only when a rank has more collectives under way than
+ * ever. */
 trga_status team_run(team *t, trga_rank_fn run, void *user);
 
 #endif

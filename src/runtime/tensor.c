@@ -7,6 +7,22 @@
 #include "base/numbers.h"
 #include "runtime/devices.h"
 
+/* The host lends more memory than it has, and kills a process that then touches it all. Smaller
+ * tensors are not worth the time that it takes to ask. */
+static trga_status check_room(const trga_tensor *tensor) {
+    if (tensor->bytes < UINT64_C(64) << 20) {
+        return TRGA_OK;
+    }
+    trga_device_info info = TRGA_INIT(trga_device_info);
+    TRY(tensor->device->backend->describe(&info, tensor->device));
+    if (tensor->bytes > info.free_memory) {
+        return FAIL(TRGA_ERROR_MEMORY, "%s: out of memory: a tensor of %s needs %s and %s is free",
+                    tensor->device->name, tensor_text(tensor).chars,
+                    text_bytes(tensor->bytes).chars, text_bytes(info.free_memory).chars);
+    }
+    return TRGA_OK;
+}
+
 trga_status tensor_allocate(trga_tensor **tensor, const device *d, trga_dtype dtype,
                             const trga_shape *shape) {
     *tensor = NULL;
@@ -19,6 +35,7 @@ trga_status tensor_allocate(trga_tensor **tensor, const device *d, trga_dtype dt
                         .dtype = dtype,
                         .shape = *shape,
                         .bytes = (uint64_t)shape_elements(shape) * dtype_size(dtype)};
+    TRY(check_room(&made));
     TRY(d->backend->allocate(&made.memory, d, made.bytes));
     if (ALLOCATE(*tensor, 1) != TRGA_OK) {
         d->backend->release(d, made.memory);
@@ -50,28 +67,11 @@ static trga_status keep_if_ok(trga_tensor **tensor, trga_status status) {
     return status;
 }
 
-/* The host lends more memory than it has, and kills a process that then touches it all. Smaller
- * tensors are not worth the time that it takes to ask. */
-static trga_status check_room(const trga_tensor *tensor) {
-    if (tensor->bytes < UINT64_C(64) << 20) {
-        return TRGA_OK;
-    }
-    trga_device_info info = TRGA_INIT(trga_device_info);
-    TRY(tensor->device->backend->describe(&info, tensor->device));
-    if (tensor->bytes > info.free_memory) {
-        return FAIL(TRGA_ERROR_MEMORY, "%s: out of memory: a tensor of %s needs %s and %s is free",
-                    tensor->device->name, tensor_text(tensor).chars,
-                    text_bytes(tensor->bytes).chars, text_bytes(info.free_memory).chars);
-    }
-    return TRGA_OK;
-}
-
 static trga_status allocate_on(trga_tensor **tensor, const char *device_name, trga_dtype dtype,
                                const trga_shape *shape) {
     const device *d = NULL;
     TRY(device_find(&d, device_name));
-    TRY(tensor_allocate(tensor, d, dtype, shape));
-    return keep_if_ok(tensor, check_room(*tensor));
+    return tensor_allocate(tensor, d, dtype, shape);
 }
 
 /* NULL stands for zeros. */
