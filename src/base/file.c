@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -233,16 +234,24 @@ trga_status draft_end(file_draft *draft, trga_status status) {
     return status;
 }
 
-static trga_status remove_if_draft(const char *name, void *folder) {
-    if (fnmatch(DRAFT_PREFIX "[0-9]*-[0-9]*", name, 0) == 0) {
-        (void)unlink(path_join(((file_path *)folder)->chars, name).chars);
+typedef struct sweep {
+    const char *folder;
+    double idle_seconds;
+} sweep;
+
+static trga_status remove_if_abandoned(const char *name, void *user) {
+    const sweep *s = user;
+    file_path path = path_join(s->folder, name);
+    struct stat info;
+    if (fnmatch(DRAFT_PREFIX "[0-9]*-[0-9]*", name, 0) == 0 && stat(path.chars, &info) == 0 &&
+        (s->idle_seconds == 0 || difftime(time(NULL), info.st_mtime) > s->idle_seconds)) {
+        (void)unlink(path.chars);
     }
     return TRGA_OK;
 }
 
-void draft_remove_abandoned(const char *folder) {
-    file_path path = path_format("%s", folder);
-    (void)folder_list(folder, remove_if_draft, &path);
+void draft_remove_abandoned(const char *folder, double idle_seconds) {
+    (void)folder_list(folder, remove_if_abandoned, &(sweep){folder, idle_seconds});
 }
 
 trga_status file_write(const char *path, const void *data, size_t size) {

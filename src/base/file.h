@@ -67,8 +67,9 @@ trga_status draft_write(file_draft *draft, const void *data, size_t size);
  * if that fails, it is removed and what was at the path is untouched. Returns the first failure. */
 trga_status draft_end(file_draft *draft, trga_status status);
 
-/* Removes what killed writers left in a folder. For a caller who knows that none is alive. */
-void draft_remove_abandoned(const char *folder);
+/* Removes what killed writers left in a folder: the drafts that have not grown for `idle_seconds`,
+ * or with 0, all of them. */
+void draft_remove_abandoned(const char *folder, double idle_seconds);
 
 /* A whole draft in one call. */
 trga_status file_write(const char *path, const void *data, size_t size);

@@ -1,0 +1,25 @@
+/* A saved model: a safetensors file with the metadata that docs/formats.md specifies. Files outlive
+ * releases, so a key's meaning never changes; a new meaning takes a new key or a new version. */
+#ifndef TRIGA_FORMATS_MODEL_FILE_H
+#define TRIGA_FORMATS_MODEL_FILE_H
+
+#include "formats/safetensors.h"
+
+enum { MODEL_FORMAT_VERSION = 1 };
+
+#define MODEL_KEY_VERSION "triga.format_version"
+#define MODEL_KEY_ARCHITECTURE "triga.architecture"
+#define MODEL_KEY_CONFIG "triga.config"
+#define MODEL_KEY_CLASS_NAMES "triga.class_names"
+
+/* In a run folder: its model, and that of the run it replaces until it has one of its own. */
+#define RUN_MODEL_FILE "model.safetensors"
+#define RUN_REPLACED_MODEL_FILE "model.replaced.safetensors"
+
+/* trga_weights_open, but for files that this release can interpret. */
+trga_status model_file_open(trga_weights **file, const char *path);
+
+/* trga_model_load from an open file. */
+trga_status model_file_load(trga_model *model, const trga_weights *file);
+
+#endif

@@ -1,0 +1,60 @@
+/* Saves a model's parameters and metadata. */
+#include "formats/model_file.h"
+
+#include "base/memory.h"
+#include "runtime/model.h"
+
+static trga_status put_class_names(json_t *metadata, const trga_model *model) {
+    json_t *names = json_array();
+    trga_status status = TRGA_OK;
+    for (int64_t i = 0; i < trga_model_class_count(model) && status == TRGA_OK; i++) {
+        if (json_array_append_new(names, json_string(model->class_names[i])) != 0) {
+            status = FAIL(TRGA_ERROR_INVALID, "class name \"%s\" cannot be stored: it is not UTF-8",
+                          model->class_names[i]);
+        }
+    }
+    char *text = NULL;
+    if (status == TRGA_OK) {
+        status = json_print(&text, names, JSON_COMPACT);
+    }
+    if (status == TRGA_OK) {
+        status = json_put(metadata, MODEL_KEY_CLASS_NAMES, json_string(text));
+    }
+    memory_free(text);
+    json_decref(names);
+    return status;
+}
+
+static trga_status put_metadata(json_t *metadata, const trga_model *model) {
+    for (int i = 0; i < model->metadata_count; i++) {
+        TRY(json_put(metadata, model->metadata[i].key, json_string(model->metadata[i].text)));
+    }
+    TRY(json_put(metadata, "format", json_string("pt"))); /* which transformers insists on */
+    TRY(json_put(metadata, MODEL_KEY_VERSION, json_sprintf("%d", MODEL_FORMAT_VERSION)));
+    (void)json_object_del(metadata, MODEL_KEY_CLASS_NAMES);
+    return model->class_names != NULL ? put_class_names(metadata, model) : TRGA_OK;
+}
+
+static trga_status fetch_parameter(void *data, int index, void *model) {
+    return model_read_parameter(model, index, data);
+}
+
+trga_status trga_model_save(trga_model *model, const char *path) {
+    REQUIRE(model);
+    REQUIRE(path);
+    TRY(model_materialize(model));
+    int count = model->definition->parameter_count;
+    trga_tensor_info *tensors = NULL;
+    TRY(ALLOCATE(tensors, count));
+    for (int i = 0; i < count; i++) {
+        tensors[i] = model->definition->parameters[i].info;
+    }
+    json_t *metadata = json_object();
+    trga_status status = put_metadata(metadata, model);
+    if (status == TRGA_OK) {
+        status = safetensors_write(path, tensors, count, metadata, fetch_parameter, model);
+    }
+    json_decref(metadata);
+    memory_free(tensors);
+    return status;
+}
