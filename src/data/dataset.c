@@ -83,6 +83,9 @@ trga_dataset *dataset_retain(trga_dataset *data) {
 
 void trga_dataset_free(trga_dataset *dataset) {
     if (dataset != NULL && atomic_fetch_sub(&dataset->references, 1) == 1) {
+        if (dataset->release != NULL) {
+            dataset->release(dataset->state);
+        }
         trga_dataset_free(dataset->parts[0]);
         trga_dataset_free(dataset->parts[1]);
         arena_release(&dataset->memory);

@@ -18,7 +18,7 @@ typedef trga_status (*source_read_fn)(const trga_dataset *source, void *const *f
 
 struct trga_dataset {
     atomic_int references;
-    arena memory; /* holds all that the dataset owns, a source's state included */
+    arena memory; /* holds all that the dataset owns, but for what `release` frees */
 
     const char *name;
     int64_t size;
@@ -29,8 +29,9 @@ struct trga_dataset {
     const char *preprocessing;
 
     /* A source. */
-    source_read_fn read; /* NULL if it holds every field */
-    const void *state;
+    source_read_fn read;          /* NULL if it holds every field */
+    void (*release)(void *state); /* may be NULL */
+    void *state;
 
     /* A view: its sample i is sample `indices[i]`, or else i, of its parts laid end to end. */
     trga_dataset *parts[2];
