@@ -6,7 +6,7 @@ find_package(Threads REQUIRED)
 set(libraries Threads::Threads m)
 
 if(TRIGA_CORE_ONLY)
-  list(FILTER sources EXCLUDE REGEX "/src/(formats|models|data/readers)/[^/]*$")
+  list(FILTER sources EXCLUDE REGEX "/src/(formats|models|data/readers)/[^/]*$|/run_folder\\.c$")
 else()
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(file_libraries REQUIRED IMPORTED_TARGET jansson zlib libcurl libxxhash)

@@ -1,0 +1,87 @@
+/* What a core-only build answers in place of the file readers and writers that it leaves out. */
+#include "base/error.h"
+#include "train/run_folder.h"
+
+#if TRIGA_CORE_ONLY
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters) */
+
+static trga_status left_out(const char *what) {
+    return FAIL(TRGA_ERROR_UNSUPPORTED,
+                "this build of triga cannot %s; build it without TRIGA_CORE_ONLY", what);
+}
+
+trga_status trga_dataset_open(trga_dataset **training, trga_dataset **validation,
+                              const char *source, const trga_dataset_options *options) {
+    REQUIRE(training);
+    *training = NULL;
+    if (validation != NULL) {
+        *validation = NULL;
+    }
+    return left_out("read datasets from files");
+}
+
+trga_status trga_model_open(trga_model **model, const char *name_or_path,
+                            const trga_model_options *options) {
+    REQUIRE(model);
+    *model = NULL;
+    return left_out("open built-in or saved models");
+}
+
+const char *trga_builtin_model(int index) {
+    return NULL;
+}
+
+trga_status trga_model_save(trga_model *model, const char *path) {
+    return left_out("write weights");
+}
+
+trga_status trga_model_load(trga_model *model, const char *path) {
+    return left_out("read weights");
+}
+
+trga_status trga_weights_open(trga_weights **weights, const char *path) {
+    REQUIRE(weights);
+    *weights = NULL;
+    return left_out("read weights");
+}
+
+void trga_weights_free(trga_weights *weights) {
+}
+
+const trga_tensor_info *trga_weights_tensor(const trga_weights *weights, int index) {
+    return NULL;
+}
+
+const char *trga_weights_metadata_key(const trga_weights *weights, int index) {
+    return NULL;
+}
+
+const char *trga_weights_metadata(const trga_weights *weights, const char *key) {
+    return NULL;
+}
+
+trga_status run_folder_open(run_folder **opened, const char *path, const char *config,
+                            bool overwrite) {
+    *opened = NULL;
+    return left_out("write a run folder");
+}
+
+void run_folder_close(run_folder *folder) {
+}
+
+trga_status run_folder_log_step(run_folder *folder, const trga_progress *progress) {
+    return left_out("write a run folder");
+}
+
+trga_status run_folder_log_validation(run_folder *folder, const trga_progress *progress) {
+    return left_out("write a run folder");
+}
+
+trga_status run_folder_save_model(run_folder *folder, trga_model *model) {
+    return left_out("write a run folder");
+}
+
+/* NOLINTEND(misc-unused-parameters) */
+#endif
