@@ -72,10 +72,8 @@ static bool resolve_flags(settings *flags, past_run *run) {
         setting_default(&flags->data, data);
     }
     if (flags->data.text == NULL) {
-        return builtin || path_exists(model)
-                   ? REFUSE("--data is missing; for example: triga eval %s --data fashion-mnist",
-                            path_quoted(model))
-                   : REFUSE("%s is no built-in model, run or file; see `triga eval --help`", model);
+        return REFUSE("--data is missing; for example: triga eval %s --data fashion-mnist",
+                      path_quoted(model));
     }
     int device_count = 0;
     return resolve_batch(&device_count, flags, 256);
@@ -188,7 +186,7 @@ static int score(const subject *opened, const settings *flags, part chosen) {
 
 static int evaluate(settings *flags) {
     past_run run = {0};
-    if (!resolve_flags(flags, &run)) {
+    if (!check_model_name(flags->operand) || !resolve_flags(flags, &run)) {
         return EXIT_USAGE;
     }
     trga_model_options options = TRGA_INIT(trga_model_options);

@@ -1,7 +1,6 @@
 /* `triga inspect`: shows the layers, tensors and metadata of a model or a file of weights. */
 #include <string.h>
 
-#include "files.h"
 #include "setup.h"
 
 enum { WIDEST_NAME = 60, LONGEST_VALUE = 200 };
@@ -46,7 +45,7 @@ static bool open_inspected(inspected *it, const settings *flags) {
     const char *name = flags->operand;
     trga_model_options options = TRGA_INIT(trga_model_options);
     options.config = flags->model_config.text;
-    if (is_builtin_model(name) || !path_exists(name)) {
+    if (is_builtin_model(name)) {
         return succeeded(trga_model_open(&it->model, name, &options));
     }
     if (given(&flags->model_config)) {
@@ -152,7 +151,7 @@ static void report(const inspected *it) {
 
 static int inspect(settings *flags) {
     inspected it = {0};
-    bool opened = open_inspected(&it, flags);
+    bool opened = check_model_name(flags->operand) && open_inspected(&it, flags);
     if (opened) {
         output_release();
         (flags->json.integer ? report_json : report)(&it);

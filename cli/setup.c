@@ -5,6 +5,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "files.h"
+
 static const flag batch_table[] = {
     FLAG("batch-size", batch_size, COUNT, "N", "samples in a step, over all the devices"),
     FLAG("batch-size-per-device", batch_size_per_device, COUNT, "N",
@@ -91,6 +93,21 @@ bool is_builtin_model(const char *name) {
         }
     }
     return false;
+}
+
+bool check_model_name(const char *name) {
+    if (is_builtin_model(name) || path_exists(name)) {
+        return true;
+    }
+    guess best = {.word = name};
+    const char *names = "";
+    for (int i = 0; trga_builtin_model(i) != NULL; i++) {
+        guess_consider(&best, trga_builtin_model(i));
+        names = text_list(names, trga_builtin_model(i));
+    }
+    return REFUSE("there is no model, run or file '%s'; %s", name,
+                  best.nearest != NULL ? text_of("did you mean %s?", best.nearest)
+                                       : text_of("the built-in models are %s", names));
 }
 
 int64_t count_elements(trga_shape shape) {

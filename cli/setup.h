@@ -29,6 +29,10 @@ bool place_model(trga_model *model, const settings *flags);
 const char *describe_devices(const trga_model *model, const settings *flags);
 
 bool is_builtin_model(const char *name);
+
+/* Refuses a name that is neither built in nor a path, with the nearest that is. */
+bool check_model_name(const char *name);
+
 int64_t count_elements(trga_shape shape);
 int64_t count_parameters(const trga_model *model);
 

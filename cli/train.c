@@ -50,7 +50,10 @@ static bool resolve_flags(settings *flags) {
     if (flags->overwrite.integer && !given(&flags->out)) {
         return REFUSE("--overwrite does nothing without --out; name the run to replace");
     }
-    if (!is_builtin_model(flags->model.text) && path_exists(flags->model.text)) {
+    if (!check_model_name(flags->model.text)) {
+        return false;
+    }
+    if (!is_builtin_model(flags->model.text)) {
         const char *reason = "does nothing for a saved model; use a built-in one, or drop it";
         if (!setting_unused(&flags->init, &flags->model, reason) ||
             !setting_unused(&flags->model_config, &flags->model, reason)) {
@@ -63,6 +66,14 @@ static bool resolve_flags(settings *flags) {
            settings_exclude(&flags->val_data, &flags->val_split) && recipe_resolve(flags);
 }
 
+/* A built-in model or dataset goes before a file of its name. */
+static bool is_builtin(const settings *flags, const setting *value) {
+    if (value == &flags->data || value == &flags->val_data) {
+        return strcmp(value->text, "fashion-mnist") == 0;
+    }
+    return value == &flags->model && is_builtin_model(value->text);
+}
+
 /* The flags that decide the run. Where it goes and how it is shown are left out, so that a repeat
  * writes the same file. */
 static json_t *recorded_flags(const training *run) {
@@ -71,14 +82,12 @@ static json_t *recorded_flags(const training *run) {
     setting_clear(&flags.overwrite);
     setting_clear(&flags.json);
     setting_clear(&flags.config);
-    setting *const paths[] = {&flags.data, &flags.val_data, &flags.classes, &flags.weights};
+    setting *const paths[] = {&flags.model, &flags.data, &flags.val_data, &flags.classes,
+                              &flags.weights};
     for (int i = 0; i < COUNT_OF(paths); i++) {
-        if (given(paths[i])) {
+        if (given(paths[i]) && !is_builtin(&flags, paths[i])) {
             paths[i]->text = path_absolute(paths[i]->text);
         }
-    }
-    if (!is_builtin_model(flags.model.text)) {
-        flags.model.text = path_absolute(flags.model.text);
     }
     if (strcmp(flags.devices.text, "auto") == 0) {
         const char *devices = trga_model_device(run->subject.model, 0);
