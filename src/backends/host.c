@@ -103,10 +103,10 @@ enum { BLOCK_BYTES = 4096 };
         }                                                                                          \
     }                                                                                              \
                                                                                                    \
-    static trga_status name(const combination *what) {                                             \
+    static trga_status name(const combination *what, int64_t first, int64_t end) {                 \
         _Alignas(MEMORY_ALIGNMENT) type result[BLOCK_BYTES / sizeof(type)];                        \
-        for (int64_t at = 0; at < what->count; at += COUNT_OF(result)) {                           \
-            int64_t count = min_i64(COUNT_OF(result), what->count - at);                           \
+        for (int64_t at = first; at < end; at += COUNT_OF(result)) {                               \
+            int64_t count = min_i64(COUNT_OF(result), end - at);                                   \
             size_t bytes = (size_t)count * sizeof(type);                                           \
             memcpy(result, (const type *)what->from[0] + at, bytes);                               \
             for (int i = 1; i < what->from_count; i++) {                                           \
@@ -126,18 +126,23 @@ DEFINE_COMBINE(combine_f64, double, double, isnan)
 DEFINE_COMBINE(combine_i32, int32_t, uint32_t, NEVER)
 DEFINE_COMBINE(combine_i64, int64_t, uint64_t, NEVER)
 
-trga_status host_combine(stream *s, const combination *what) {
+trga_status host_combine_part(stream *s, const combination *what, range part) {
+    int64_t end = part.first + part.count;
     switch (what->dtype) {
     case TRGA_F32:
-        return combine_f32(what);
+        return combine_f32(what, part.first, end);
     case TRGA_F64:
-        return combine_f64(what);
+        return combine_f64(what, part.first, end);
     case TRGA_I32:
-        return combine_i32(what);
+        return combine_i32(what, part.first, end);
     case TRGA_I64:
-        return combine_i64(what);
+        return combine_i64(what, part.first, end);
     default:
         return FAIL(TRGA_ERROR_UNSUPPORTED, "%s can reduce only F32, F64, I32 and I64 elements",
                     s->device->name);
     }
+}
+
+trga_status host_combine(stream *s, const combination *what) {
+    return host_combine_part(s, what, (range){0, what->count});
 }

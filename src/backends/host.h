@@ -5,6 +5,7 @@
 #ifndef TRIGA_BACKENDS_HOST_H
 #define TRIGA_BACKENDS_HOST_H
 
+#include "base/numbers.h"
 #include "device/backend.h"
 
 /* Gives "portable" for the features and the kernels. */
@@ -26,5 +27,6 @@ trga_status host_download(stream *s, void *to, const device_memory *from, uint64
 trga_status host_copy(stream *s, device_memory *to, const device_memory *from, uint64_t bytes);
 trga_status host_zero(stream *s, device_memory *to, uint64_t bytes);
 trga_status host_combine(stream *s, const combination *what);
+trga_status host_combine_part(stream *s, const combination *what, range part);
 
 #endif
