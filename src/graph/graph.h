@@ -35,8 +35,8 @@ typedef struct home {
 typedef struct piece_info {
     int64_t random_key;   /* from the seed and the number of batches consumed */
     int64_t first_sample; /* the place of the piece's first row in the global batch */
+    double lr;            /* before the schedule */
     float leader;         /* 1 in exactly one piece of each batch, else 0 */
-    float lr;             /* before the schedule */
 } piece_info;
 
 /* How a value relates to the pieces that a batch is cut into. Until the specialize pass, shapes
@@ -61,6 +61,10 @@ static inline bool placement_equal(placement a, placement b) {
     return a.kind == b.kind && a.axis == b.axis;
 }
 
+static inline bool home_equal(home a, home b) {
+    return a.slot == b.slot && a.offset == b.offset;
+}
+
 struct trga_value {
     graph *graph;
     int id; /* its index in the graph's table, which a clone keeps */
@@ -69,6 +73,7 @@ struct trga_value {
     home home;
     node *producer;     /* NULL for a source, which is in its home before the graph runs */
     const char *name;   /* of a source, for dumps */
+    bool trainable;     /* it is a parameter */
     value *replacement; /* set by a pass; graph_tidy redirects the uses */
     int use_count;      /* as of the last graph_tidy */
 };
@@ -132,7 +137,7 @@ trga_status graph_status(const graph *g);
 
 value *graph_source(graph *g, const char *name, tensor_type type, placement where, home at);
 
-/* A field of the piece_info: `PIECE_FIELD(g, lr, TRGA_F32)`. */
+/* A field of the piece_info: `PIECE_FIELD(g, lr, TRGA_F64)`. */
 #define PIECE_FIELD(g, field, type)                                                                \
     graph_source(g, #field, (tensor_type){.dtype = (type)}, REPLICATED,                            \
                  (home){SLOT_PIECE, offsetof(piece_info, field)})
@@ -161,6 +166,12 @@ value *value_succeed(value *updated, const value *old);
 
 /* What `v` has been replaced by, if anything. */
 value *value_current(value *v);
+
+/* The last value that a node writes to a home, or NULL. */
+value *graph_latest(const graph *g, home at);
+
+/* How much of a slot the graph's nodes write to. */
+uint64_t graph_slot_bytes(const graph *g, int which);
 
 void graph_unlink(graph *g, node *n);
 

@@ -81,6 +81,13 @@ static inline const trga_shape *output_shape(const node *n, int index) {
     return &n->outputs[index]->type.shape;
 }
 
+/* Whether the node needs no kernel, since its output is its input's memory. Needs concrete shapes.
+ */
+static inline bool node_is_view(const node *n) {
+    return n->op->is_view != NULL && n->step_count == 0 && !value_has_home(n->outputs[0]) &&
+           n->op->is_view(n);
+}
+
 /* Operands are numbered as for `label`. */
 static inline int operand_count(const node *n) {
     return n->input_count + n->output_count;

@@ -1,6 +1,8 @@
 #include "graph/type.h"
 
 #include "base/dtype.h"
+#include "base/memory.h"
+#include "base/numbers.h"
 
 layout parameter_layout(const trga_shape *shape) {
     return shape->rank == 4 ? LAYOUT_CHANNELS_LAST : LAYOUT_ROW_MAJOR;
@@ -8,6 +10,10 @@ layout parameter_layout(const trga_shape *shape) {
 
 uint64_t type_bytes(const tensor_type *type) {
     return (uint64_t)shape_elements(&type->shape) * dtype_size(type->dtype);
+}
+
+uint64_t type_aligned_bytes(const tensor_type *type) {
+    return (uint64_t)round_up(max_i64((int64_t)type_bytes(type), 1), MEMORY_ALIGNMENT);
 }
 
 strides type_strides(const tensor_type *type) {

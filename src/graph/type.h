@@ -21,6 +21,9 @@ layout parameter_layout(const trga_shape *shape);
 
 uint64_t type_bytes(const tensor_type *type);
 
+/* The same, rounded up so that a tensor that follows it is aligned, and never at the same place. */
+uint64_t type_aligned_bytes(const tensor_type *type);
+
 /* In elements, per dimension of the shape. */
 typedef struct strides {
     int64_t of[TRGA_MAX_RANK];

@@ -12,7 +12,8 @@ typedef struct dropout_attributes {
 } dropout_attributes;
 
 /* (x, key, samples) -> y. `key` is an I64 scalar. `samples` is an I64 vector that numbers the equal
- * runs into which axis 0 of `x` divides, or the scalar `key` again if `x` has no batch. */
+ * runs into which axis 0 of `x` divides, or the scalar `key` again if `x` has no batch and
+ * so is all sample 0. */
 extern const op op_dropout;
 
 /* (first) -> first, first + 1, ... in I64, given a shape of rank 1. */

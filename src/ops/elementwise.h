@@ -4,13 +4,13 @@
 
 #include "graph/op.h"
 
-/* The attributes of op_affine (x * a + b), op_pow (x to the a) and op_clamp (from a to b). */
+/* The attributes of op_pow (x to the a) and op_clamp (from a to b). */
 typedef struct scalar_pair {
     float a;
     float b;
 } scalar_pair;
 
-extern const op op_affine, op_pow, op_clamp;
+extern const op op_pow, op_clamp;
 extern const op op_abs, op_square, op_sqrt, op_exp, op_log, op_sin, op_cos;
 extern const op op_tanh, op_sigmoid, op_relu, op_sign;
 extern const op op_inverse; /* 1 / x, but 0 for 0 */
@@ -21,6 +21,6 @@ extern const op op_relu_backward;     /* (dy, y): 0 where y <= 0, else dy */
 
 value *emit_unary(const op *operation, value *x);
 value *emit_binary(const op *operation, value *a, value *b);
-value *emit_affine(value *x, double scale, double shift);
+value *emit_scale(value *x, double factor);
 
 #endif

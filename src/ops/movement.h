@@ -52,6 +52,7 @@ value *emit_expand(value *x, const trga_shape *shape);
 value *emit_transpose(value *x, int axis, int other_axis);
 
 value *emit_fill(graph *g, const trga_shape *shape, double number);
+value *emit_scalar(graph *g, double number);
 
 /* A copy of `x` at a home. */
 value *emit_store(value *x, layout order, home at);

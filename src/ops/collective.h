@@ -1,0 +1,26 @@
+/* Ops that change a value's placement and nothing else. None of them has a kernel. */
+#ifndef TRIGA_OPS_COLLECTIVE_H
+#define TRIGA_OPS_COLLECTIVE_H
+
+#include "graph/op.h"
+
+/* The communicator runs these. What is split is split along axis 0. */
+extern const op op_all_reduce;     /* partial to replicated, any number of values at once */
+extern const op op_all_gather;     /* split to replicated */
+extern const op op_reduce_scatter; /* partial to split */
+
+/* The specialize pass turns these into a slice and a product. */
+extern const op op_take_rows; /* replicated to split */
+extern const op op_keep_once; /* (x, leader): replicated to partial */
+
+/* Partial to replicated, over micro-batches as well as ranks, for a scalar that depends on no
+ * parameter. The count passes move its work to a program that runs before the first forward. */
+extern const op op_batch_total;
+
+/* `x`, whose placement is known, with another. */
+value *emit_placed(value *x, placement to);
+
+/* Whether what the node computes for one piece of a batch depends on the others. */
+bool node_joins_pieces(const node *n);
+
+#endif

@@ -1,0 +1,171 @@
+#include "ops/conv.h"
+
+#include <inttypes.h>
+
+#include "ops/rules.h"
+
+/* Which operand of each op is the image, the weight and the result, or their gradient. */
+typedef struct roles {
+    int x, weight, y;
+} roles;
+
+static roles roles_of(const node *n) {
+    int output = n->input_count;
+    if (n->op == &op_conv2d) {
+        return (roles){0, 1, output};
+    }
+    return n->op == &op_conv2d_backward_input ? (roles){output, 1, 0} : (roles){1, output, 0};
+}
+
+conv_sizes conv_sizes_of(const node *n) {
+    const int64_t *x = node_operand(n, roles_of(n).x)->type.shape.dims;
+    const int64_t *y = node_operand(n, roles_of(n).y)->type.shape.dims;
+    return (conv_sizes){x[0], x[1], x[2], x[3], y[1], y[2], y[3]};
+}
+
+static trga_status infer(tensor_type *type, const node *n, int index) {
+    const window *w = n->attributes;
+    const trga_shape *weight = input_shape(n, 1);
+    *type = *input_type(n, index);
+    TRY(window_slide(&type->shape, w));
+    if (type->shape.dims[1] != weight->dims[1] * w->groups || weight->dims[0] % w->groups != 0) {
+        return FAIL(TRGA_ERROR_INVALID,
+                    "%" PRId64 " input and %" PRId64 " output channels do not divide into %" PRId64
+                    " groups",
+                    type->shape.dims[1], weight->dims[0], w->groups);
+    }
+    type->shape.dims[1] = weight->dims[0];
+    return require_floats(n);
+}
+
+static value *gradient(const node *n, value *dy, int index) {
+    const op *backward = index == 0 ? &op_conv2d_backward_input : &op_conv2d_backward_weight;
+    return APPLY(backward, n->attributes, input_shape(n, index), dy, n->inputs[1 - index]);
+}
+
+static int label(const node *n, int operand, int axis) {
+    return axis == 0 && operand != roles_of(n).weight ? 0 : LABEL_WHOLE;
+}
+
+/* The three ops sum the same products, of an element of x, of the weight and of y. Each holds one
+ * of the three fixed, and leaves it out. */
+typedef struct convolution {
+    const window *w;
+    conv_sizes s;
+    int64_t group_in, group_out; /* channels */
+    const float *first, *second; /* the inputs */
+} convolution;
+
+static convolution convolution_of(const kernel_call *call) {
+    const window *w = call->node->attributes;
+    conv_sizes s = conv_sizes_of(call->node);
+    return (convolution){w,
+                         s,
+                         s.in_channels / w->groups,
+                         s.out_channels / w->groups,
+                         call->inputs[0],
+                         call->inputs[1]};
+}
+
+/* The pixel of x that a tap of a pixel of y reads, or -1 in the padding. Pixels count over the
+ * batch and taps over the kernel, both by rows. */
+static int64_t source_pixel(const convolution *c, int64_t pixel, int64_t tap) {
+    const conv_sizes *s = &c->s;
+    int64_t image = pixel / (s->out_height * s->out_width);
+    int64_t row =
+        window_source(c->w, 0, pixel / s->out_width % s->out_height, tap / c->w->kernel[1]);
+    int64_t column = window_source(c->w, 1, pixel % s->out_width, tap % c->w->kernel[1]);
+    bool inside = row >= 0 && row < s->in_height && column >= 0 && column < s->in_width;
+    return inside ? (image * s->in_height + row) * s->in_width + column : -1;
+}
+
+/* The inverse: the pixel of y whose tap reads a pixel of x, or -1. */
+static int64_t reading_pixel(const convolution *c, int64_t pixel, int64_t tap) {
+    const conv_sizes *s = &c->s;
+    int64_t image = pixel / (s->in_height * s->in_width);
+    int64_t down =
+        pixel / s->in_width % s->in_height - window_source(c->w, 0, 0, tap / c->w->kernel[1]);
+    int64_t across = pixel % s->in_width - window_source(c->w, 1, 0, tap % c->w->kernel[1]);
+    int64_t row = down / c->w->stride[0];
+    int64_t column = across / c->w->stride[1];
+    bool exists = down >= 0 && down % c->w->stride[0] == 0 && row < s->out_height && across >= 0 &&
+                  across % c->w->stride[1] == 0 && column < s->out_width;
+    return exists ? (image * s->out_height + row) * s->out_width + column : -1;
+}
+
+static void forward(const kernel_call *call) {
+    convolution c = convolution_of(call);
+    int64_t taps = c.w->kernel[0] * c.w->kernel[1];
+    float *y = call->outputs[0];
+    for (int64_t pixel = 0; pixel < c.s.batch * c.s.out_height * c.s.out_width; pixel++) {
+        for (int64_t out = 0; out < c.s.out_channels; out++) {
+            int64_t first_in = out / c.group_out * c.group_in;
+            double sum = 0;
+            for (int64_t tap = 0; tap < taps; tap++) {
+                int64_t source = source_pixel(&c, pixel, tap);
+                for (int64_t in = 0; source >= 0 && in < c.group_in; in++) {
+                    sum += (double)c.first[source * c.s.in_channels + first_in + in] *
+                           c.second[(out * taps + tap) * c.group_in + in];
+                }
+            }
+            *y++ = (float)sum;
+        }
+    }
+}
+
+static void backward_input(const kernel_call *call) {
+    convolution c = convolution_of(call);
+    int64_t taps = c.w->kernel[0] * c.w->kernel[1];
+    float *dx = call->outputs[0];
+    for (int64_t pixel = 0; pixel < c.s.batch * c.s.in_height * c.s.in_width; pixel++) {
+        for (int64_t in = 0; in < c.s.in_channels; in++) {
+            int64_t first_out = in / c.group_in * c.group_out;
+            double sum = 0;
+            for (int64_t tap = 0; tap < taps; tap++) {
+                int64_t reader = reading_pixel(&c, pixel, tap);
+                for (int64_t out = first_out; reader >= 0 && out < first_out + c.group_out; out++) {
+                    sum += (double)c.first[reader * c.s.out_channels + out] *
+                           c.second[(out * taps + tap) * c.group_in + in % c.group_in];
+                }
+            }
+            *dx++ = (float)sum;
+        }
+    }
+}
+
+static void backward_weight(const kernel_call *call) {
+    convolution c = convolution_of(call);
+    int64_t taps = c.w->kernel[0] * c.w->kernel[1];
+    float *dweight = call->outputs[0];
+    for (int64_t i = 0; i < c.s.out_channels * taps * c.group_in; i++) {
+        int64_t out = i / (taps * c.group_in);
+        int64_t tap = i / c.group_in % taps;
+        int64_t in = out / c.group_out * c.group_in + i % c.group_in;
+        double sum = 0;
+        for (int64_t pixel = 0; pixel < c.s.batch * c.s.out_height * c.s.out_width; pixel++) {
+            int64_t source = source_pixel(&c, pixel, tap);
+            if (source >= 0) {
+                sum += (double)c.first[pixel * c.s.out_channels + out] *
+                       c.second[source * c.s.in_channels + in];
+            }
+        }
+        dweight[i] = (float)sum;
+    }
+}
+
+#define CONVOLUTION                                                                                \
+    .attributes_size = sizeof(window), .label = label, .linear_in = EITHER_INPUT,                  \
+    .layout = NEEDS_CHANNELS_LAST
+
+const op op_conv2d = {
+    .name = "conv2d", CONVOLUTION, .infer = infer, .gradient = gradient, .reference = forward};
+
+const op op_conv2d_backward_input = {.name = "conv2d_backward_input",
+                                     CONVOLUTION,
+                                     .infer = infer_given_shape,
+                                     .reference = backward_input};
+
+const op op_conv2d_backward_weight = {.name = "conv2d_backward_weight",
+                                      CONVOLUTION,
+                                      .infer = infer_given_shape,
+                                      .reference = backward_weight};

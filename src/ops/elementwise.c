@@ -1,0 +1,148 @@
+#include "ops/elementwise.h"
+
+#include <math.h>
+
+#include "ops/movement.h"
+#include "ops/reduce.h"
+#include "ops/rules.h"
+
+value *emit_unary(const op *operation, value *x) {
+    return APPLY(operation, NULL, NULL, x);
+}
+
+value *emit_binary(const op *operation, value *a, value *b) {
+    return APPLY(operation, NULL, NULL, a, b);
+}
+
+static value *times(value *a, value *b) {
+    return emit_binary(&op_mul, a, b);
+}
+
+value *emit_scale(value *x, double factor) {
+    return x != NULL ? times(x, emit_scalar(x->graph, factor)) : NULL;
+}
+
+static trga_status infer(tensor_type *type, const node *n, int index) {
+    (void)index;
+    *type = *input_type(n, 0);
+    if (n->own_input_count == 2 &&
+        !shape_broadcast(&type->shape, input_shape(n, 0), input_shape(n, 1))) {
+        return FAIL(TRGA_ERROR_INVALID, "shapes %s and %s do not broadcast",
+                    shape_text(input_shape(n, 0)).chars, shape_text(input_shape(n, 1)).chars);
+    }
+    return require_floats(n);
+}
+
+static void reference(const kernel_call *call) {
+    const node *n = call->node;
+    const trga_shape *shape = output_shape(n, 0);
+    int last = n->own_input_count - 1;
+    strides a_walk = type_broadcast_strides(input_type(n, 0), shape);
+    strides b_walk = type_broadcast_strides(input_type(n, last), shape);
+    strides y_walk = type_strides(output_type(n, 0));
+    const float *a = call->inputs[0];
+    const float *b = call->inputs[last];
+    float *y = call->outputs[0];
+    for (int64_t i = 0, count = shape_elements(shape); i < count; i++) {
+        float second = last > 0 ? b[strides_offset(shape, &b_walk, i)] : 0;
+        y[strides_offset(shape, &y_walk, i)] =
+            n->op->scalar(a[strides_offset(shape, &a_walk, i)], second, n->attributes);
+    }
+}
+
+/* Defines op_NAME to mean `expression`, of a, b and the scalar_pair p. */
+#define ELEMENTWISE(NAME, expression, ...)                                                         \
+    static float NAME##_scalar(float a, float b, const void *attributes) {                         \
+        const scalar_pair *p = attributes;                                                         \
+        (void)b;                                                                                   \
+        (void)p;                                                                                   \
+        return (expression);                                                                       \
+    }                                                                                              \
+    const op op_##NAME = {.name = #NAME,                                                           \
+                          .infer = infer,                                                          \
+                          .label = label_broadcast,                                                \
+                          .layout = NEEDS_ONE_LAYOUT,                                              \
+                          .in_place = true,                                                        \
+                          .scalar = NAME##_scalar,                                                 \
+                          .reference = reference,                                                  \
+                          __VA_ARGS__}
+
+/* Defines NAME_gradient to be `expression`, of dy, the input x whose gradient it is, the other
+ * input, the output y and the graph g. A broadcast is summed away afterwards. */
+#define GRADIENT(NAME, expression)                                                                 \
+    static value *NAME##_gradient(const node *n, value *dy, int index) {                           \
+        value *x = n->inputs[index];                                                               \
+        value *other = n->inputs[n->own_input_count - 1 - index];                                  \
+        value *y = n->outputs[0];                                                                  \
+        graph *g = y->graph;                                                                       \
+        (void)other;                                                                               \
+        (void)g;                                                                                   \
+        return emit_sum_to((expression), &x->type.shape);                                          \
+    }
+
+static value *one_minus(graph *g, value *x) {
+    return emit_binary(&op_sub, emit_scalar(g, 1), x);
+}
+
+static value *power_slope(const node *n) {
+    float exponent = ((const scalar_pair *)n->attributes)->a;
+    scalar_pair lower = {exponent != 0 ? exponent - 1 : 0, 0};
+    return emit_scale(APPLY(&op_pow, &lower, NULL, n->inputs[0]), exponent);
+}
+
+/* 1 where a > b, a half where they are equal. */
+static value *wins(value *a, value *b) {
+    value *tie = emit_scale(emit_binary(&op_equal, a, b), 0.5);
+    return emit_binary(&op_add, emit_binary(&op_greater, a, b), tie);
+}
+
+/* clang-format off */
+GRADIENT(pow, times(dy, power_slope(n)))
+GRADIENT(clamp, times(dy, emit_binary(&op_equal, x, y)))
+GRADIENT(abs, times(dy, emit_unary(&op_sign, x)))
+GRADIENT(square, times(dy, emit_scale(x, 2)))
+GRADIENT(sqrt, emit_binary(&op_div, dy, emit_scale(y, 2)))
+GRADIENT(exp, times(dy, y))
+GRADIENT(log, emit_binary(&op_div, dy, x))
+GRADIENT(sin, times(dy, emit_unary(&op_cos, x)))
+GRADIENT(cos, times(dy, emit_scale(emit_unary(&op_sin, x), -1)))
+GRADIENT(tanh, times(dy, one_minus(g, emit_unary(&op_square, y))))
+GRADIENT(sigmoid, times(dy, times(one_minus(g, y), y)))
+GRADIENT(relu, emit_binary(&op_relu_backward, dy, y))
+GRADIENT(add, dy)
+GRADIENT(sub, index == 0 ? dy : emit_scale(dy, -1))
+GRADIENT(mul, times(dy, other))
+GRADIENT(div, index == 0 ? emit_binary(&op_div, dy, other)
+                         : times(dy, emit_scale(emit_binary(&op_div, y, x), -1)))
+GRADIENT(maximum, times(dy, wins(x, other)))
+GRADIENT(minimum, times(dy, wins(other, x)))
+
+static float greatest(float a, float b) { return a > b || isnan(a) ? a : b; }
+static float least(float a, float b) { return a < b || isnan(a) ? a : b; }
+
+ELEMENTWISE(pow, powf(a, p->a), .gradient = pow_gradient, .attributes_size = sizeof(scalar_pair));
+ELEMENTWISE(clamp, least(greatest(a, p->a), p->b), .gradient = clamp_gradient,
+            .attributes_size = sizeof(scalar_pair));
+ELEMENTWISE(abs, fabsf(a), .gradient = abs_gradient);
+ELEMENTWISE(square, a * a, .gradient = square_gradient);
+ELEMENTWISE(sqrt, sqrtf(a), .gradient = sqrt_gradient);
+ELEMENTWISE(exp, expf(a), .gradient = exp_gradient);
+ELEMENTWISE(log, logf(a), .gradient = log_gradient);
+ELEMENTWISE(sin, sinf(a), .gradient = sin_gradient);
+ELEMENTWISE(cos, cosf(a), .gradient = cos_gradient);
+ELEMENTWISE(tanh, tanhf(a), .gradient = tanh_gradient);
+ELEMENTWISE(sigmoid, 1 / (1 + expf(-a)), .gradient = sigmoid_gradient);
+ELEMENTWISE(relu, greatest(a, 0), .gradient = relu_gradient);
+ELEMENTWISE(sign, (float)((a > 0) - (a < 0)), .gradient = NULL);
+ELEMENTWISE(inverse, a != 0 ? 1 / a : 0, .gradient = NULL);
+
+ELEMENTWISE(add, a + b, .gradient = add_gradient, .additive = true);
+ELEMENTWISE(sub, a - b, .gradient = sub_gradient, .additive = true);
+ELEMENTWISE(mul, a * b, .gradient = mul_gradient, .linear_in = EITHER_INPUT);
+ELEMENTWISE(div, a / b, .gradient = div_gradient, .linear_in = FIRST_INPUT);
+ELEMENTWISE(maximum, greatest(a, b), .gradient = maximum_gradient);
+ELEMENTWISE(minimum, least(a, b), .gradient = minimum_gradient);
+ELEMENTWISE(equal, (float)(a == b), .gradient = NULL);
+ELEMENTWISE(greater, (float)(a > b), .gradient = NULL);
+ELEMENTWISE(relu_backward, b <= 0 ? 0 : a, .linear_in = FIRST_INPUT);
+/* clang-format on */

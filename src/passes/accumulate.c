@@ -1,0 +1,14 @@
+#include "ops/elementwise.h"
+#include "passes/passes.h"
+
+trga_status pass_accumulate(graph *g) {
+    for (node *n = g->first; n != NULL; n = n->next) {
+        value *stored = n->outputs[0];
+        if (value_has_home(stored) && stored->placement.kind == PLACEMENT_PARTIAL) {
+            g->cursor = n;
+            value *so_far = graph_source(g, "so_far", stored->type, PARTIAL, stored->home);
+            stored->replacement = value_succeed(emit_binary(&op_add, n->inputs[0], so_far), stored);
+        }
+    }
+    return pass_finish(g, "accumulate");
+}

@@ -1,0 +1,81 @@
+/* The passes, in the order in which they run. Each edits a graph in place and leaves it tidy and
+ * verified; one that fails leaves a graph that can only be freed. */
+#ifndef TRIGA_PASSES_PASSES_H
+#define TRIGA_PASSES_PASSES_H
+
+#include "base/numbers.h"
+#include "device/backend.h"
+#include "ops/optimizer.h"
+
+/* How every pass ends: tidies the graph, dumps it if TRIGA_DUMP names the pass, and verifies it. */
+trga_status pass_finish(graph *g, const char *name);
+
+/* ---- Once for a model, with the batch size left open ---- */
+
+/* Drops the ops that act only in training. */
+trga_status pass_inference(graph *g);
+
+/* Gives every value a placement, and inserts collectives where an op cannot take its inputs as they
+ * are. Results in SLOT_TOTALS become partial sums, and those in ports split by rows. */
+trga_status pass_shard(graph *g);
+
+/* The same for nodes that another pass has added after `last_placed`. */
+void shard_new_nodes(graph *g, node *last_placed);
+
+/* Where in SLOT_TOTALS the loss and the counts of a batch are. */
+#define LOSS_HOME ((home){SLOT_TOTALS, 0})
+#define COUNT_HOME(index) ((home){SLOT_TOTALS, (uint64_t)(1 + (index)) * sizeof(float)})
+
+/* Two halves of one graph. The first only computes the batch totals and stores them. The second
+ * reads them back instead of computing them, and says how many there are. */
+trga_status pass_count(graph *g);
+trga_status pass_use_counts(graph *g, int *count);
+
+/* Which parameter each gradient in SLOT_GRADIENTS belongs to. */
+typedef struct gradient_entry {
+    int parameter; /* a value's id */
+    uint64_t offset;
+} gradient_entry;
+
+typedef struct gradient_table {
+    gradient_entry *entries; /* in the graph's arena, in the order in which they are ready */
+    int count;
+    uint64_t bytes;
+} gradient_table;
+
+/* Appends the backward pass of the value stored at LOSS_HOME. Each parameter that it depends on
+ * gets its gradient stored, as a partial sum, as soon as that is complete. */
+trga_status pass_differentiate(graph *g, gradient_table *gradients);
+
+/* For a micro-batch after the first: stored partial sums are added to what their homes hold. */
+trga_status pass_accumulate(graph *g);
+
+/* For the last micro-batch: stored partial sums are all-reduced in buckets, each as soon as it is
+ * full, so that the rest of the backward pass overlaps it. */
+trga_status pass_reduce(graph *g);
+
+/* Appends the update of the parameters. SLOT_OPTIMIZER begins with its update_state. */
+trga_status pass_optimize(graph *g, const gradient_table *gradients, int count_count,
+                          const update_rule *rule);
+
+/* ---- For each rank and batch size ---- */
+
+typedef struct piece_shape {
+    int64_t batch_rows; /* of the micro-batch, on all ranks */
+    range rows;         /* this rank's among them */
+    int rank_count;
+} piece_shape;
+
+/* Gives every value the shape of the rank's own part of it. Placements mean nothing afterwards. */
+trga_status pass_specialize(graph *g, const piece_shape *piece);
+
+/* Gives images the layout that each op needs, with copies where neighbours disagree. */
+trga_status pass_layout(graph *g);
+
+/* Has the op that makes a stored value write it straight to its home. */
+trga_status pass_elide_stores(graph *g);
+
+/* Folds elementwise ops into the node that feeds them, where the stream's back end can run that. */
+trga_status pass_fuse(graph *g, const stream *s);
+
+#endif

@@ -1,0 +1,36 @@
+#include "graph/placement.h"
+#include "ops/collective.h"
+#include "passes/passes.h"
+
+static void place(graph *g, node *n) {
+    g->cursor = n;
+    if (value_has_home(n->outputs[0])) {
+        placement stored = n->outputs[0]->home.slot >= SLOT_FIRST_PORT ? SPLIT(0) : PARTIAL;
+        value *placed = emit_placed(n->inputs[0], stored);
+        n->inputs[0] = placed != NULL ? placed : n->inputs[0];
+    }
+    strategy chosen = strategy_for(n);
+    for (int i = 0; n->op->places == NULL && i < n->input_count; i++) {
+        value *placed = emit_placed(n->inputs[i], strategy_placement(chosen, n, i));
+        n->inputs[i] = placed != NULL ? placed : n->inputs[i];
+    }
+    for (int i = n->input_count; i < operand_count(n); i++) {
+        node_operand(n, i)->placement =
+            n->op->places != NULL ? n->op->places(n) : strategy_placement(chosen, n, i);
+    }
+}
+
+void shard_new_nodes(graph *g, node *last_placed) {
+    for (node *n = last_placed != NULL ? last_placed->next : g->first; n != NULL; n = n->next) {
+        if (n->outputs[0]->placement.kind == PLACEMENT_UNKNOWN) {
+            place(g, n);
+        }
+    }
+    g->cursor = NULL;
+}
+
+trga_status pass_shard(graph *g) {
+    TRY(graph_tidy(g));
+    shard_new_nodes(g, NULL);
+    return pass_finish(g, "shard");
+}
