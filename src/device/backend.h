@@ -106,4 +106,13 @@ static inline const backend *stream_backend(const stream *s) {
     return s->device->backend;
 }
 
+/* Frees memory, if there is any, once the stream is done with it. */
+static inline void device_release(stream *s, device_memory **memory) {
+    if (*memory != NULL) {
+        (void)stream_backend(s)->synchronize(s);
+        stream_backend(s)->release(s->device, *memory);
+        *memory = NULL;
+    }
+}
+
 #endif

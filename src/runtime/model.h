@@ -12,6 +12,13 @@ typedef struct metadata_entry {
     const char *text;
 } metadata_entry;
 
+/* What a model has on one rank. */
+typedef struct replica {
+    device_memory *weights; /* SLOT_PARAMETERS; NULL until first needed */
+    device_memory *scratch; /* for ports and the arena, shared by all the model's jobs */
+    uint64_t scratch_bytes;
+} replica;
+
 struct trga_model {
     definition *definition;
     uint64_t seed;
@@ -19,9 +26,9 @@ struct trga_model {
     atomic_bool interrupted;
 
     team *team;
-    device_memory **weights; /* SLOT_PARAMETERS of each rank; NULL until first needed */
-    struct job *predict;     /* made on first use */
-    struct job *jobs;        /* all that exist, trainers' too, in a list */
+    replica *replicas;
+    struct job *predict; /* made on first use */
+    struct job *jobs;    /* all that exist, trainers' too, in a list */
 
     arena text; /* holds what follows */
     metadata_entry *metadata;
@@ -31,6 +38,25 @@ struct trga_model {
 
 /* Allocates and initializes the weights, unless that has been done. */
 trga_status model_materialize(trga_model *model);
+
+/* Checks that the weights and all the jobs' plans fit, then materializes the weights and makes the
+ * scratch memory large enough. */
+trga_status model_reserve(trga_model *model);
+
+/* Refuses `host_bytes` more where the model's devices have no room for it beside the model. */
+trga_status model_check_memory(const trga_model *model, uint64_t host_bytes);
+
+/* Gives a model that has no weights yet those of another with the same definition. */
+trga_status model_copy_weights(trga_model *to, const trga_model *from);
+
+/* Checks that `tensors` are the model's inputs, and its targets too if `with_targets`. Sets
+ * `placed`, which has an entry per input and target, and the number of rows. */
+trga_status model_check_batch(const trga_tensor **placed, int64_t *rows, const trga_model *model,
+                              trga_tensor *const *tensors, int count, bool with_targets);
+
+/* Refuses a tensor that is on none of the model's devices. */
+trga_status model_check_device(const trga_model *model, const trga_tensor *tensor,
+                               const char *name);
 
 /* Copy parameter `index` from and to the host, where it is F32 and row-major. */
 trga_status model_read_parameter(trga_model *model, int index, float *data);

@@ -1,0 +1,305 @@
+#include "runtime/job.h"
+
+#include <inttypes.h>
+
+#include "base/philox.h"
+#include "runtime/tensor.h"
+
+static int rank_count(const job *j) {
+    return team_size(j->model->team);
+}
+
+static stream *rank_stream(const job *j, int rank) {
+    return team_rank(j->model->team, rank)->stream;
+}
+
+static int input_count(const job *j) {
+    return j->model->definition->input_count;
+}
+
+/* ---- How a batch is cut ---- */
+
+static int64_t micro_batch_count(const job *j, int64_t rows) {
+    return min_i64(team_options(j->model->team)->micro_batches, max_i64(rows, 1));
+}
+
+typedef struct piece {
+    const graph *graph;
+    piece_shape shape;
+    int64_t first_sample; /* in the global batch */
+} piece;
+
+static piece piece_of(const job *j, int64_t rows, int64_t micro_batch, int rank) {
+    int64_t count = micro_batch_count(j, rows);
+    range whole = range_part(rows, count, micro_batch);
+    range own = range_part(whole.count, rank_count(j), rank);
+    return (piece){j->stages.pieces[micro_batch == 0][micro_batch == count - 1],
+                   {whole.count, own, rank_count(j)},
+                   whole.first + own.first};
+}
+
+/* All of a rank's pieces together, as the count stage sees them. */
+static piece share_of(const job *j, int64_t rows, int rank) {
+    piece share = piece_of(j, rows, 0, rank);
+    for (int64_t m = 1; m < micro_batch_count(j, rows); m++) {
+        share.shape.rows.count += piece_of(j, rows, m, rank).shape.rows.count;
+    }
+    share.graph = j->stages.count;
+    share.shape.batch_rows = rows;
+    return share;
+}
+
+static trga_status program_for(program **found, job *j, const piece *p, int rank) {
+    return program_cache_get(found, &j->ranks[rank].programs, p->graph, &p->shape,
+                             rank_stream(j, rank));
+}
+
+/* ---- Memory ---- */
+
+/* Ports are numbered as their slots are: inputs and targets, then outputs. */
+static tensor_type port_type(const job *j, int index, int64_t rows) {
+    const definition *d = j->model->definition;
+    tensor_type type = index < d->input_count ? d->graph->values[d->inputs[index].value]->type
+                                              : j->stages.outputs[index - d->input_count];
+    type.shape.dims[0] = rows;
+    return type;
+}
+
+static int port_count(const job *j) {
+    return input_count(j) + j->stages.output_count;
+}
+
+static bool uses_port(const job *j, int index) {
+    return index >= input_count(j) || j->stages.uses_input[index];
+}
+
+static uint64_t row_bytes(const job *j, int index) {
+    tensor_type row = port_type(j, index, 1);
+    return type_bytes(&row);
+}
+
+tensor_type job_output_type(const job *j, int index, int64_t rows) {
+    return port_type(j, input_count(j) + index, rows);
+}
+
+/* A rank's scratch memory holds its rows of every port, and then the arena. */
+static uint64_t port_bytes(const job *j, int index, int64_t rows) {
+    tensor_type type = port_type(j, index, rows);
+    return uses_port(j, index) ? type_aligned_bytes(&type) : 0;
+}
+
+static trga_status plan_scratch(job *j, int64_t rows, int rank) {
+    piece share = share_of(j, rows, rank);
+    uint64_t arena_bytes = 0;
+    for (int64_t m = share.graph != NULL ? -1 : 0; m < micro_batch_count(j, rows); m++) {
+        piece p = m < 0 ? share : piece_of(j, rows, m, rank);
+        program *compiled = NULL;
+        TRY(program_for(&compiled, j, &p, rank));
+        if (compiled->memory.arena_bytes > arena_bytes) {
+            arena_bytes = compiled->memory.arena_bytes;
+        }
+    }
+    uint64_t bytes = arena_bytes;
+    for (int i = 0; i < port_count(j); i++) {
+        bytes = add_saturating(bytes, port_bytes(j, i, share.shape.rows.count));
+    }
+    j->ranks[rank].scratch_bytes = bytes;
+    return TRGA_OK;
+}
+
+static trga_status allocate_state(job *j, int rank) {
+    job_rank *own = &j->ranks[rank];
+    stream *s = rank_stream(j, rank);
+    uint64_t bytes = j->state_offsets[SLOT_FIRST_PORT];
+    if (own->state == NULL) {
+        TRY(stream_backend(s)->allocate(&own->state, s->device, bytes));
+        TRY(stream_backend(s)->zero(s, own->state, bytes));
+    }
+    return TRGA_OK;
+}
+
+trga_status job_reserve(job *j, int64_t rows) {
+    if (rows == j->reserved_rows) {
+        return TRGA_OK;
+    }
+    j->reserved_rows = -1;
+    trga_status status = TRGA_OK;
+    for (int i = 0; status == TRGA_OK && i < port_count(j); i++) {
+        tensor_type type = port_type(j, i, rows);
+        status = shape_check(&type.shape, false);
+    }
+    for (int rank = 0; status == TRGA_OK && rank < rank_count(j); rank++) {
+        status = plan_scratch(j, rows, rank);
+    }
+    status = status == TRGA_OK ? model_reserve(j->model) : status;
+    for (int rank = 0; status == TRGA_OK && rank < rank_count(j); rank++) {
+        status = allocate_state(j, rank);
+    }
+    if (status != TRGA_OK) {
+        for (int rank = 0; rank < rank_count(j); rank++) {
+            j->ranks[rank].scratch_bytes = 0;
+        }
+        error_prefix("batch size %" PRId64, rows);
+        return status;
+    }
+    j->reserved_rows = rows;
+    return TRGA_OK;
+}
+
+/* ---- Running ---- */
+
+typedef struct run {
+    job *job;
+    const feed *batch;
+} run;
+
+static void bind_slots(job *j, int rank, int64_t share_rows) {
+    const replica *shared = &j->model->replicas[rank];
+    device_memory **slots = j->ranks[rank].slots;
+    for (int which = SLOT_GRADIENTS; which < SLOT_FIRST_PORT; which++) {
+        slots[which] = device_offset(j->ranks[rank].state, j->state_offsets[which]);
+    }
+    slots[SLOT_PARAMETERS] = shared->weights;
+    device_memory *next = shared->scratch;
+    for (int i = 0; i < port_count(j); i++) {
+        slots[SLOT_FIRST_PORT + i] = next;
+        next = device_offset(next, port_bytes(j, i, share_rows));
+    }
+    slots[SLOT_ARENA] = next;
+}
+
+/* Copies a piece's rows of the batch to row `place` of the rank's share. */
+static trga_status copy_in(const run *r, int rank, const piece *p, int64_t place) {
+    stream *s = rank_stream(r->job, rank);
+    for (int i = 0; i < input_count(r->job) && p->shape.rows.count > 0; i++) {
+        if (!uses_port(r->job, i)) {
+            continue;
+        }
+        uint64_t row = row_bytes(r->job, i);
+        uint64_t from = (uint64_t)p->first_sample * row;
+        uint64_t bytes = (uint64_t)p->shape.rows.count * row;
+        device_memory *to =
+            device_offset(r->job->ranks[rank].slots[SLOT_FIRST_PORT + i], (uint64_t)place * row);
+        TRY(r->batch->host != NULL
+                ? stream_backend(s)->upload(s, to, (const char *)r->batch->host[i] + from, bytes)
+                : stream_backend(s)->copy(s, to, device_offset(r->batch->tensors[i]->memory, from),
+                                          bytes));
+    }
+    return TRGA_OK;
+}
+
+/* Copies a piece's outputs to the batch's, and moves the inputs' slots on to the next piece. */
+static trga_status advance(const run *r, int rank, const piece *p) {
+    stream *s = rank_stream(r->job, rank);
+    device_memory **ports = r->job->ranks[rank].slots + SLOT_FIRST_PORT;
+    for (int i = 0; i < port_count(r->job); i++) {
+        uint64_t row = row_bytes(r->job, i);
+        uint64_t bytes = (uint64_t)p->shape.rows.count * row;
+        if (i >= input_count(r->job)) {
+            device_memory *all = r->batch->outputs[i - input_count(r->job)]->memory;
+            TRY(stream_backend(s)->copy(s, device_offset(all, (uint64_t)p->first_sample * row),
+                                        ports[i], bytes));
+        } else if (uses_port(r->job, i)) {
+            ports[i] = device_offset(ports[i], bytes);
+        }
+    }
+    return TRGA_OK;
+}
+
+static trga_status run_piece(const run *r, trga_comm *comm, const piece *p, bool leader) {
+    int rank = comm->communicator->rank;
+    device_memory **slots = r->job->ranks[rank].slots;
+    uint64_t key = philox_key(r->job->model->seed, RANDOM_DROPOUT, (uint64_t)r->batch->number);
+    piece_info info = {(int64_t)key, p->first_sample, r->batch->lr, leader};
+    program *compiled = NULL;
+    TRY(program_for(&compiled, r->job, p, rank));
+    TRY(stream_backend(comm->stream)->upload(comm->stream, slots[SLOT_PIECE], &info, sizeof info));
+    return program_run(compiled, comm, slots);
+}
+
+static trga_status run_rank(trga_comm *comm, void *user) {
+    const run *r = user;
+    int rank = comm->communicator->rank;
+    int64_t rows = r->batch->rows;
+    piece share = share_of(r->job, rows, rank);
+    bind_slots(r->job, rank, share.shape.rows.count);
+    for (int64_t m = 0, place = 0; m < micro_batch_count(r->job, rows); m++) {
+        piece p = piece_of(r->job, rows, m, rank);
+        TRY(copy_in(r, rank, &p, place));
+        place += p.shape.rows.count;
+    }
+    if (share.graph != NULL) {
+        TRY(run_piece(r, comm, &share, rank == 0));
+    }
+    for (int64_t m = 0; m < micro_batch_count(r->job, rows); m++) {
+        piece p = piece_of(r->job, rows, m, rank);
+        TRY(run_piece(r, comm, &p, rank == 0 && m == 0));
+        TRY(advance(r, rank, &p));
+    }
+    bool lent = r->batch->tensors != NULL || r->job->stages.output_count > 0;
+    return lent ? stream_backend(comm->stream)->synchronize(comm->stream) : TRGA_OK;
+}
+
+trga_status job_run(job *j, const feed *batch) {
+    TRY(job_reserve(j, batch->rows));
+    return team_run(j->model->team, run_rank, &(run){j, batch});
+}
+
+trga_status job_read(job *j, void *data, home at, size_t bytes) {
+    stream *s = rank_stream(j, 0);
+    device_memory *from = device_offset(j->ranks[0].state, j->state_offsets[at.slot] + at.offset);
+    TRY(stream_backend(s)->download(s, data, from, bytes));
+    return stream_backend(s)->synchronize(s);
+}
+
+/* ---- Lifetime ---- */
+
+static trga_status set_up(job *j, job_purpose use, const update_rule *rule) {
+    TRY(ALLOCATE(j->ranks, rank_count(j)));
+    bool micro_batches = team_options(j->model->team)->micro_batches > 1;
+    TRY(stages_build(&j->stages, j->model->definition, use, rule, micro_batches));
+    const uint64_t bytes[SLOT_FIRST_PORT] = {[SLOT_GRADIENTS] = j->stages.gradient_bytes,
+                                             [SLOT_OPTIMIZER] = j->stages.optimizer_bytes,
+                                             [SLOT_PIECE] = sizeof(piece_info),
+                                             [SLOT_TOTALS] =
+                                                 COUNT_HOME(j->stages.count_count).offset};
+    for (int which = 0; which < SLOT_FIRST_PORT; which++) {
+        j->state_offsets[which + 1] =
+            j->state_offsets[which] + (uint64_t)round_up((int64_t)bytes[which], MEMORY_ALIGNMENT);
+    }
+    for (int rank = 0; rank < rank_count(j); rank++) {
+        TRY(ALLOCATE(j->ranks[rank].slots, SLOT_FIRST_PORT + port_count(j)));
+    }
+    return TRGA_OK;
+}
+
+trga_status job_create(job **created, trga_model *model, job_purpose use, const update_rule *rule) {
+    TRY(ALLOCATE(*created, 1));
+    **created = (job){.model = model, .reserved_rows = -1, .next = model->jobs};
+    model->jobs = *created;
+    trga_status status = set_up(*created, use, rule);
+    if (status != TRGA_OK) {
+        job_free(*created);
+        *created = NULL;
+    }
+    return status;
+}
+
+void job_free(job *j) {
+    if (j == NULL) {
+        return;
+    }
+    job **link = &j->model->jobs;
+    while (*link != j) {
+        link = &(*link)->next;
+    }
+    *link = j->next;
+    for (int rank = 0; j->ranks != NULL && rank < rank_count(j); rank++) {
+        device_release(rank_stream(j, rank), &j->ranks[rank].state);
+        program_cache_clear(&j->ranks[rank].programs);
+        memory_free(j->ranks[rank].slots);
+    }
+    memory_free(j->ranks);
+    stages_release(&j->stages);
+    memory_free(j);
+}

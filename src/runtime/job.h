@@ -1,0 +1,57 @@
+/* A job: one use of a model (prediction, evaluation or training) on all its ranks, batch by batch.
+ *
+ * A batch is cut into micro-batches, and each of those into one piece per rank. A rank copies in
+ * its rows, works out the batch's counts with the others, and runs a program for each of its
+ * pieces. */
+#ifndef TRIGA_RUNTIME_JOB_H
+#define TRIGA_RUNTIME_JOB_H
+
+#include "runtime/model.h"
+#include "runtime/program_cache.h"
+#include "runtime/stages.h"
+
+/* What a job has on one rank. */
+typedef struct job_rank {
+    program_cache programs;
+    device_memory *state;   /* the slots that last from batch to batch */
+    device_memory **slots;  /* the address of every slot */
+    uint64_t scratch_bytes; /* what a batch of `reserved_rows` needs */
+} job_rank;
+
+typedef struct job {
+    trga_model *model;
+    stages stages;
+    job_rank *ranks;
+    uint64_t state_offsets[SLOT_FIRST_PORT + 1]; /* of each such slot in `state`, then the end */
+    int64_t reserved_rows;                       /* the batch size that was made ready last */
+    struct job *next;                            /* in the model's list */
+} job;
+
+/* A global batch. Its arrays go by the model's inputs and targets; entries that the job does not
+ * use may be NULL. */
+typedef struct feed {
+    int64_t rows;
+    const void *const *host;           /* the batch is either here, row-major, */
+    const trga_tensor *const *tensors; /* or here, on a device of the model's kind */
+    trga_tensor *const *outputs;       /* likewise, with at least `rows` rows */
+    int64_t number;                    /* batches consumed before this one */
+    double lr;
+} feed;
+
+/* Builds the graphs, and allocates nothing on the devices. `rule` is for training. */
+trga_status job_create(job **created, trga_model *model, job_purpose use, const update_rule *rule);
+void job_free(job *j);
+
+/* Compiles for a batch size, checks that all that the model then needs fits, and allocates it. */
+trga_status job_reserve(job *j, int64_t rows);
+
+/* Allocates nothing if a batch of this size has been run or reserved recently. */
+trga_status job_run(job *j, const feed *batch);
+
+/* Waits for rank 0, and reads from a slot that lasts. */
+trga_status job_read(job *j, void *data, home at, size_t bytes);
+
+/* The type of output `index` for a batch of `rows`. */
+tensor_type job_output_type(const job *j, int index, int64_t rows);
+
+#endif

@@ -1,0 +1,122 @@
+/* A model's life: creation, moving between devices, and release. */
+#include "runtime/model.h"
+
+#include <math.h>
+
+#include "base/versioned.h"
+#include "runtime/job.h"
+
+static _Atomic uint64_t default_seed;
+
+void trga_set_seed(uint64_t seed) {
+    atomic_store(&default_seed, seed);
+}
+
+static void use_normal_init(definition *d, double std) {
+    for (variable *v = d->parameters; v < d->parameters + d->parameter_count; v++) {
+        if (v->role != ROLE_OTHER) {
+            v->init = v->role == ROLE_LAYER_WEIGHT ? TRGA_INIT_NORMAL : TRGA_INIT_CONSTANT;
+            v->scale = v->role == ROLE_LAYER_WEIGHT ? std : 0;
+        }
+    }
+}
+
+static trga_status place(trga_model *model, const char *devices,
+                         const trga_device_options *options) {
+    TRY(team_create(&model->team, devices, options));
+    return ALLOCATE(model->replicas, team_size(model->team));
+}
+
+static void unplace(trga_model *model) {
+    job_free(model->predict);
+    for (int rank = 0; model->replicas != NULL && rank < team_size(model->team); rank++) {
+        stream *s = team_rank(model->team, rank)->stream;
+        device_release(s, &model->replicas[rank].weights);
+        device_release(s, &model->replicas[rank].scratch);
+    }
+    memory_free(model->replicas);
+    team_free(model->team);
+    model->predict = NULL;
+}
+
+static trga_status set_up(trga_model *model, const definition *source, double init_std) {
+    TRY(definition_clone(&model->definition, source));
+    if (init_std > 0) {
+        use_normal_init(model->definition, init_std);
+    }
+    return place(model, NULL, NULL);
+}
+
+trga_status trga_model_create(trga_model **model, const trga_graph *source,
+                              const trga_model_options *options) {
+    REQUIRE(model);
+    *model = NULL;
+    REQUIRE(source);
+    TRY(graph_status(source->graph));
+    trga_model_options o;
+    TRY(OPTIONS_READ(&o, options));
+    if (!(o.init_std >= 0 && isfinite(o.init_std))) {
+        return FAIL(TRGA_ERROR_INVALID,
+                    "the standard deviation of new weights is %g; it must be positive", o.init_std);
+    }
+    if (o.input_shape.rank != 0 || o.outputs != 0 || o.regression || o.label_smoothing != 0 ||
+        o.config != NULL) {
+        return FAIL(TRGA_ERROR_INVALID, "trga_model_create takes only `init_std`; the other model "
+                                        "options are for trga_model_open");
+    }
+    if (source->loss == NO_VALUE && source->output_count == 0) {
+        return FAIL(TRGA_ERROR_INVALID, "the graph has no result; call trga_output or trga_loss");
+    }
+    TRY(ALLOCATE(*model, 1));
+    (*model)->references = 1;
+    (*model)->seed = atomic_load(&default_seed);
+    trga_status status = set_up(*model, source, o.init_std);
+    if (status != TRGA_OK) {
+        trga_model_free(*model);
+        *model = NULL;
+    }
+    return status;
+}
+
+void trga_model_free(trga_model *model) {
+    if (model != NULL && --model->references == 0) {
+        unplace(model);
+        definition_free(model->definition);
+        arena_release(&model->text);
+        memory_free(model);
+    }
+}
+
+trga_status trga_model_to(trga_model *model, const char *devices,
+                          const trga_device_options *options) {
+    REQUIRE(model);
+    if (model->references > 1) {
+        return FAIL(TRGA_ERROR_INVALID,
+                    "a model cannot move while it has a trainer; move it first, "
+                    "or free the trainer");
+    }
+    trga_model moved = {.definition = model->definition};
+    trga_status status = place(&moved, devices, options);
+    if (status == TRGA_OK && model->replicas[0].weights != NULL) {
+        status = model_copy_weights(&moved, model);
+    }
+    if (status != TRGA_OK) {
+        unplace(&moved);
+        return status;
+    }
+    unplace(model);
+    model->team = moved.team;
+    model->replicas = moved.replicas;
+    return TRGA_OK;
+}
+
+const char *trga_model_device(const trga_model *model, int index) {
+    bool exists = model != NULL && index >= 0 && index < team_size(model->team);
+    return exists ? team_rank(model->team, index)->stream->device->name : NULL;
+}
+
+void trga_interrupt(trga_model *model) {
+    if (model != NULL) {
+        atomic_store(&model->interrupted, true);
+    }
+}

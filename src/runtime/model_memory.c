@@ -1,0 +1,77 @@
+/* What a model and its jobs need of their devices' memory, known before any of it is allocated. */
+#include "base/versioned.h"
+#include "runtime/job.h"
+
+static trga_memory_plan plan_of_rank(const trga_model *model, int rank) {
+    trga_memory_plan plan = {.parameters = model->definition->variable_bytes,
+                             .activations = model->replicas[rank].scratch_bytes};
+    for (const job *j = model->jobs; j != NULL; j = j->next) {
+        plan.gradients += j->stages.gradient_bytes;
+        plan.optimizer += j->stages.optimizer_bytes;
+        if (j->ranks[rank].scratch_bytes > plan.activations) {
+            plan.activations = j->ranks[rank].scratch_bytes;
+        }
+    }
+    plan.total =
+        add_saturating(plan.parameters + plan.gradients + plan.optimizer, plan.activations);
+    return plan;
+}
+
+trga_status trga_model_memory(trga_memory_plan *plan, const trga_model *model) {
+    REQUIRE(plan);
+    REQUIRE(model);
+    trga_memory_plan sum = {0};
+    for (int rank = 0; rank < team_size(model->team); rank++) {
+        trga_memory_plan own = plan_of_rank(model, rank);
+        sum.parameters += own.parameters;
+        sum.gradients += own.gradients;
+        sum.optimizer += own.optimizer;
+        sum.activations += own.activations;
+        sum.total += own.total;
+    }
+    return RESULT_WRITE(plan, &sum);
+}
+
+trga_status model_check_memory(const trga_model *model, uint64_t host_bytes) {
+    uint64_t limit = team_options(model->team)->memory_limit;
+    for (int rank = 0; rank < team_size(model->team); rank++) {
+        const device *d = team_rank(model->team, rank)->stream->device;
+        trga_memory_plan plan = plan_of_rank(model, rank);
+        uint64_t batches =
+            d->backend->shares_host ? host_bytes / (uint64_t)team_size(model->team) : 0;
+        uint64_t total = add_saturating(plan.total, batches);
+        if (total > limit) {
+            bool fixed_part_fits = plan.total - plan.activations < limit;
+            return FAIL(TRGA_ERROR_MEMORY,
+                        "%s needs %s of memory but may use %s (parameters %s, gradients %s, "
+                        "optimizer state %s, activations and batches %s); %s",
+                        d->name, text_bytes(total).chars, text_bytes(limit).chars,
+                        text_bytes(plan.parameters).chars, text_bytes(plan.gradients).chars,
+                        text_bytes(plan.optimizer).chars,
+                        text_bytes(add_saturating(plan.activations, batches)).chars,
+                        fixed_part_fits ? "use more micro-batches or a smaller batch"
+                                        : "use a smaller model or more memory");
+        }
+    }
+    return TRGA_OK;
+}
+
+trga_status model_reserve(trga_model *model) {
+    TRY(model_check_memory(model, 0));
+    TRY(model_materialize(model));
+    for (int rank = 0; rank < team_size(model->team); rank++) {
+        replica *own = &model->replicas[rank];
+        stream *s = team_rank(model->team, rank)->stream;
+        uint64_t bytes = plan_of_rank(model, rank).activations;
+        if (own->scratch == NULL || bytes > own->scratch_bytes) {
+            for (job *j = model->jobs; j != NULL; j = j->next) {
+                j->reserved_rows = -1; /* in case the larger block cannot be had */
+            }
+            device_release(s, &own->scratch);
+            own->scratch_bytes = 0;
+            TRY(stream_backend(s)->allocate(&own->scratch, s->device, bytes));
+            own->scratch_bytes = bytes;
+        }
+    }
+    return TRGA_OK;
+}

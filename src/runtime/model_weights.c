@@ -1,0 +1,219 @@
+/* A model's weights: initialization, and copies between its ranks and PyTorch's layout. */
+#include <math.h>
+
+#include "base/dtype.h"
+#include "base/philox.h"
+#include "runtime/model.h"
+#include "runtime/tensor.h"
+
+static const value *value_of(const trga_model *model, const variable *v) {
+    return model->definition->graph->values[v->value];
+}
+
+/* Copies between row-major and channels-last, in the direction that `inward` says. */
+static void relayout(float *to, const float *from, const trga_shape *shape, bool inward) {
+    int64_t channels = shape->dims[1];
+    int64_t pixels = shape_product(shape, 2, 4);
+    int64_t rows = inward ? channels : pixels;
+    int64_t columns = inward ? pixels : channels;
+    for (int64_t first = 0; first < shape_elements(shape); first += rows * columns) {
+        for (int64_t row = 0; row < rows; row++) {
+            for (int64_t column = 0; column < columns; column++) {
+                to[first + column * rows + row] = from[first + row * columns + column];
+            }
+        }
+    }
+}
+
+static trga_status upload_to_all(trga_model *model, uint64_t offset, const void *data,
+                                 uint64_t bytes) {
+    for (int rank = 0; rank < team_size(model->team); rank++) {
+        stream *s = team_rank(model->team, rank)->stream;
+        TRY(stream_backend(s)->upload(s, device_offset(model->replicas[rank].weights, offset), data,
+                                      bytes));
+    }
+    return TRGA_OK;
+}
+
+static trga_status download(const trga_model *model, uint64_t offset, void *data, uint64_t bytes) {
+    stream *s = team_rank(model->team, 0)->stream;
+    TRY(stream_backend(s)->download(s, data, device_offset(model->replicas[0].weights, offset),
+                                    bytes));
+    return stream_backend(s)->synchronize(s);
+}
+
+static trga_status write_variable(trga_model *model, const variable *v, const float *data) {
+    const value *x = value_of(model, v);
+    float *inner = NULL;
+    if (x->type.layout == LAYOUT_CHANNELS_LAST) {
+        TRY(ALLOCATE(inner, shape_elements(&x->type.shape)));
+        relayout(inner, data, &x->type.shape, true);
+    }
+    trga_status status =
+        upload_to_all(model, x->home.offset, inner != NULL ? inner : data, type_bytes(&x->type));
+    memory_free(inner);
+    return status;
+}
+
+trga_status model_write_parameter(trga_model *model, int index, const float *data) {
+    TRY(model_materialize(model));
+    return write_variable(model, &model->definition->parameters[index], data);
+}
+
+trga_status model_read_parameter(trga_model *model, int index, float *data) {
+    TRY(model_materialize(model));
+    const value *x = value_of(model, &model->definition->parameters[index]);
+    if (x->type.layout == LAYOUT_ROW_MAJOR) {
+        return download(model, x->home.offset, data, type_bytes(&x->type));
+    }
+    float *inner = NULL;
+    TRY(ALLOCATE(inner, shape_elements(&x->type.shape)));
+    trga_status status = download(model, x->home.offset, inner, type_bytes(&x->type));
+    relayout(data, inner, &x->type.shape, false);
+    memory_free(inner);
+    return status;
+}
+
+/* ---- New weights ---- */
+
+/* Keyed by the name, so that adding a layer to a model leaves the other layers' weights alone. */
+static uint64_t key_of(uint64_t seed, const char *name) {
+    uint64_t key = philox_key(seed, RANDOM_WEIGHTS, 0);
+    for (const char *c = name; *c != '\0'; c++) {
+        key = philox_u64(key, (unsigned char)*c);
+    }
+    return key;
+}
+
+/* Four draws of unit scale. Normal ones come in pairs, by the Box-Muller transform. */
+static void draw(double draws[4], trga_init init, philox_block bits) {
+    for (int i = 0; i < 4; i += 2) {
+        double u = philox_unit(bits.words[i]);
+        double v = philox_unit(bits.words[i + 1]);
+        if (init == TRGA_INIT_NORMAL) {
+            double radius = sqrt(-2 * log(u));
+            draws[i] = radius * cos(2 * M_PI * v);
+            draws[i + 1] = radius * sin(2 * M_PI * v);
+        } else {
+            draws[i] = init == TRGA_INIT_UNIFORM ? 2 * u - 1 : 1;
+            draws[i + 1] = init == TRGA_INIT_UNIFORM ? 2 * v - 1 : 1;
+        }
+    }
+}
+
+static trga_status initialize(trga_model *model, const variable *v) {
+    int64_t count = shape_elements(&v->info.shape);
+    uint64_t key = key_of(model->seed, v->info.name);
+    float *data = NULL;
+    TRY(ALLOCATE(data, count));
+    double draws[4];
+    for (int64_t i = 0; i < count; i++) {
+        if (i % 4 == 0) {
+            draw(draws, v->init, philox(key, philox_counter((uint64_t)i / 4, 0)));
+        }
+        data[i] = (float)(v->scale * draws[i % 4]);
+    }
+    trga_status status = write_variable(model, v, data);
+    memory_free(data);
+    return status;
+}
+
+static trga_status allocate_weights(trga_model *model) {
+    TRY(model_check_memory(model, 0));
+    for (int rank = 0; rank < team_size(model->team); rank++) {
+        stream *s = team_rank(model->team, rank)->stream;
+        uint64_t bytes = model->definition->variable_bytes;
+        TRY(stream_backend(s)->allocate(&model->replicas[rank].weights, s->device, bytes));
+    }
+    return TRGA_OK;
+}
+
+trga_status model_materialize(trga_model *model) {
+    if (model->replicas[0].weights != NULL) {
+        return TRGA_OK;
+    }
+    const definition *d = model->definition;
+    trga_status status = allocate_weights(model);
+    for (int i = 0; status == TRGA_OK && i < d->parameter_count; i++) {
+        status = initialize(model, &d->parameters[i]);
+    }
+    for (int i = 0; status == TRGA_OK && i < d->constant_count; i++) {
+        status = write_variable(model, &d->constants[i], d->constants[i].data);
+    }
+    for (int rank = 0; status != TRGA_OK && rank < team_size(model->team); rank++) {
+        device_release(team_rank(model->team, rank)->stream, &model->replicas[rank].weights);
+    }
+    return status;
+}
+
+trga_status model_copy_weights(trga_model *to, const trga_model *from) {
+    enum { CHUNK_BYTES = 1 << 20 };
+    TRY(allocate_weights(to));
+    char *chunk = NULL;
+    TRY(ALLOCATE(chunk, CHUNK_BYTES));
+    trga_status status = TRGA_OK;
+    uint64_t total = from->definition->variable_bytes;
+    for (uint64_t offset = 0; status == TRGA_OK && offset < total; offset += CHUNK_BYTES) {
+        uint64_t bytes = total - offset < CHUNK_BYTES ? total - offset : CHUNK_BYTES;
+        status = download(from, offset, chunk, bytes);
+        status = status == TRGA_OK ? upload_to_all(to, offset, chunk, bytes) : status;
+    }
+    memory_free(chunk);
+    return status;
+}
+
+/* ---- By name ---- */
+
+static trga_status find(int *index, const trga_model *model, const char *name) {
+    *index = definition_find_parameter(model->definition, name);
+    if (*index < 0) {
+        return FAIL(TRGA_ERROR_INVALID, "the model has no parameter '%s'", name);
+    }
+    return TRGA_OK;
+}
+
+trga_status trga_model_get(trga_tensor **tensor, trga_model *model, const char *name) {
+    REQUIRE(tensor);
+    *tensor = NULL;
+    REQUIRE(model);
+    REQUIRE(name);
+    int index = 0;
+    TRY(find(&index, model, name));
+    TRY(model_materialize(model));
+    trga_shape shape = model->definition->parameters[index].info.shape;
+    float *data = NULL;
+    TRY(ALLOCATE(data, shape_elements(&shape)));
+    trga_status status = model_read_parameter(model, index, data);
+    if (status == TRGA_OK) {
+        status = trga_tensor_create(tensor, trga_model_device(model, 0), TRGA_F32, shape, data);
+    }
+    memory_free(data);
+    return status;
+}
+
+trga_status trga_model_set(trga_model *model, const char *name, const trga_tensor *tensor) {
+    REQUIRE(model);
+    REQUIRE(name);
+    REQUIRE(tensor);
+    int index = 0;
+    TRY(find(&index, model, name));
+    TRY(model_check_device(model, tensor, name));
+    const trga_shape *shape = &model->definition->parameters[index].info.shape;
+    if (!dtype_is_float(tensor->dtype) || !shape_equal(&tensor->shape, shape)) {
+        return FAIL(TRGA_ERROR_INVALID, "parameter '%s' is F32 %s, but the tensor is %s %s", name,
+                    shape_text(shape).chars, trga_dtype_name(tensor->dtype),
+                    shape_text(&tensor->shape).chars);
+    }
+    void *given = memory_allocate(tensor->bytes, 1);
+    float *data = memory_allocate((size_t)shape_elements(shape), sizeof(float));
+    trga_status status = given != NULL && data != NULL
+                             ? trga_tensor_read(tensor, given, tensor->bytes)
+                             : TRGA_ERROR_MEMORY;
+    if (status == TRGA_OK) {
+        dtype_convert(data, TRGA_F32, given, tensor->dtype, shape_elements(shape));
+        status = model_write_parameter(model, index, data);
+    }
+    memory_free(given);
+    memory_free(data);
+    return status;
+}

@@ -1,0 +1,132 @@
+#include "runtime/stages.h"
+
+#include "ops/collective.h"
+#include "ops/movement.h"
+#include "ops/reduce.h"
+#include "passes/passes.h"
+
+static void store_output(stages *s, const definition *model, value *output) {
+    if (output != NULL) {
+        home at = {SLOT_FIRST_PORT + model->input_count + s->output_count, 0};
+        s->outputs[s->output_count++] = output->type;
+        emit_store(output, LAYOUT_ROW_MAJOR, at);
+    }
+}
+
+/* Storing a result is what keeps the nodes that lead to it alive. */
+static trga_status store_results(stages *s, graph *g, const definition *model, job_purpose use) {
+    TRY(ALLOCATE(s->outputs, model->output_count + 1));
+    if (use == PURPOSE_PREDICT) {
+        for (int i = 0; i < model->output_count; i++) {
+            store_output(s, model, g->values[model->outputs[i].value]);
+        }
+        return TRGA_OK;
+    }
+    if (model->loss == NO_VALUE) {
+        return FAIL(TRGA_ERROR_INVALID, "the model has no loss; give it one with trga_loss");
+    }
+    emit_store(g->values[model->loss], LAYOUT_ROW_MAJOR, LOSS_HOME);
+    if (use == PURPOSE_EVALUATE && model->logits != NO_VALUE) {
+        store_output(s, model, APPLY(&op_argmax, NULL, NULL, g->values[model->logits]));
+    }
+    return TRGA_OK;
+}
+
+static trga_status find_inputs(stages *s, const graph *g, const definition *model,
+                               job_purpose use) {
+    TRY(ALLOCATE(s->uses_input, model->input_count));
+    for (int i = 0; i < model->input_count; i++) {
+        const port *input = &model->inputs[i];
+        s->uses_input[i] = g->values[input->value]->use_count > 0;
+        if (s->uses_input[i] && input->is_target && use == PURPOSE_PREDICT) {
+            return FAIL(TRGA_ERROR_INVALID,
+                        "an output depends on the target '%s', which prediction does not have; "
+                        "make it an input",
+                        input->info.name);
+        }
+    }
+    return TRGA_OK;
+}
+
+/* Micro-batches run one after another, so they cannot exchange anything. */
+static trga_status check_separable(const graph *g) {
+    for (const node *n = g->first; n != NULL; n = n->next) {
+        if (node_joins_pieces(n)) {
+            return FAIL(TRGA_ERROR_UNSUPPORTED,
+                        "the model cannot be cut into micro-batches: it computes on a value %s of "
+                        "the whole batch; use 1 micro-batch",
+                        shape_text(output_shape(n, 0)).chars);
+        }
+    }
+    return TRGA_OK;
+}
+
+static trga_status finish_piece(stages *s, graph *g, bool first, bool last,
+                                const gradient_table *gradients, const update_rule *rule) {
+    if (!first) {
+        TRY(pass_accumulate(g));
+    }
+    if (last) {
+        TRY(pass_reduce(g));
+    }
+    if (last && rule != NULL) {
+        TRY(pass_optimize(g, gradients, s->count_count, rule));
+        s->optimizer_bytes = graph_slot_bytes(g, SLOT_OPTIMIZER);
+    }
+    return TRGA_OK;
+}
+
+static trga_status build(stages *s, graph *g, const definition *model, job_purpose use,
+                         const update_rule *rule, bool micro_batches) {
+    TRY(store_results(s, g, model, use));
+    if (use != PURPOSE_TRAIN) {
+        TRY(pass_inference(g));
+    }
+    TRY(pass_shard(g));
+    TRY(find_inputs(s, g, model, use));
+
+    TRY(graph_clone(&s->count, g));
+    TRY(pass_count(s->count));
+    TRY(pass_use_counts(g, &s->count_count));
+    if (s->count_count == 0) {
+        graph_free(s->count);
+        s->count = NULL;
+    }
+
+    gradient_table gradients = {0};
+    if (use == PURPOSE_TRAIN) {
+        TRY(pass_differentiate(g, &gradients));
+        s->gradient_bytes = gradients.bytes;
+    }
+    if (micro_batches) {
+        TRY(check_separable(g));
+    }
+    for (int first = !micro_batches; first < 2; first++) {
+        for (int last = !micro_batches; last < 2; last++) {
+            TRY(graph_clone(&s->pieces[first][last], g));
+            TRY(finish_piece(s, s->pieces[first][last], first, last, &gradients, rule));
+        }
+    }
+    return TRGA_OK;
+}
+
+trga_status stages_build(stages *built, const definition *model, job_purpose use,
+                         const update_rule *rule, bool micro_batches) {
+    *built = (stages){0};
+    graph *g = NULL;
+    TRY(graph_clone(&g, model->graph));
+    trga_status status = build(built, g, model, use, rule, micro_batches);
+    graph_free(g);
+    return status;
+}
+
+void stages_release(stages *s) {
+    graph_free(s->count);
+    for (int first = 0; first < 2; first++) {
+        graph_free(s->pieces[first][0]);
+        graph_free(s->pieces[first][1]);
+    }
+    memory_free(s->outputs);
+    memory_free(s->uses_input);
+    *s = (stages){0};
+}

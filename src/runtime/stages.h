@@ -1,0 +1,33 @@
+/* The graphs that one use of a model needs, made once, with the batch size left open. */
+#ifndef TRIGA_RUNTIME_STAGES_H
+#define TRIGA_RUNTIME_STAGES_H
+
+#include "graph/definition.h"
+#include "ops/optimizer.h"
+
+typedef enum job_purpose {
+    PURPOSE_PREDICT,  /* the model's outputs */
+    PURPOSE_EVALUATE, /* the loss, and for a classifier one output: the predicted labels */
+    PURPOSE_TRAIN     /* the loss and an update */
+} job_purpose;
+
+typedef struct stages {
+    graph *count; /* runs first, on all of a rank's rows; NULL if there are no counts */
+
+    /* Then one of these per micro-batch, by whether it is the first and whether it is the last. */
+    graph *pieces[2][2];
+
+    int count_count;
+    tensor_type *outputs; /* in the order of their slots */
+    int output_count;
+    bool *uses_input; /* by the model's inputs and targets */
+    uint64_t gradient_bytes;
+    uint64_t optimizer_bytes;
+} stages;
+
+/* `rule` is for training. After a failure too, the stages are to be released. */
+trga_status stages_build(stages *built, const definition *model, job_purpose use,
+                         const update_rule *rule, bool micro_batches);
+void stages_release(stages *s);
+
+#endif

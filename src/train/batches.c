@@ -1,0 +1,128 @@
+#include "train/batches.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/dtype.h"
+#include "data/dataset.h"
+
+trga_status check_labels(const port *input, const int64_t *labels, int64_t rows,
+                         const int64_t *samples) {
+    int64_t per_row = shape_product(&input->info.shape, 1, input->info.shape.rank);
+    for (int64_t i = 0; i < rows * per_row; i++) {
+        if ((labels[i] < 0 || labels[i] >= input->class_count) && labels[i] != TRGA_IGNORE_LABEL) {
+            return FAIL(TRGA_ERROR_INVALID,
+                        "'%s' of %s %" PRId64 " is %" PRId64
+                        ", but the model's labels run from 0 to %" PRId64,
+                        input->info.name, samples != NULL ? "sample" : "row",
+                        samples != NULL ? samples[i / per_row] : i / per_row, labels[i],
+                        input->class_count - 1);
+        }
+    }
+    return TRGA_OK;
+}
+
+static trga_status find_field(int *found, const definition *d, const port *input,
+                              const trga_dataset *data) {
+    int like_inputs = 0;
+    for (int i = 0; i < d->input_count; i++) {
+        like_inputs += d->inputs[i].is_target == input->is_target;
+    }
+    int like_fields = 0;
+    char names[200] = "";
+    const trga_field *field = NULL;
+    for (int i = 0; (field = trga_dataset_field(data, i)) != NULL; i++) {
+        if (strcmp(field->name, input->info.name) == 0) {
+            *found = i;
+            return TRGA_OK;
+        }
+        if (field->is_target == input->is_target) {
+            like_fields++;
+            *found = i;
+        }
+        text_append(names, sizeof names, "%s'%s'", i > 0 ? ", " : "", field->name);
+    }
+    if (like_inputs != 1 || like_fields != 1) {
+        return FAIL(TRGA_ERROR_INVALID,
+                    "no field is named like the model's %s '%s'; the fields are %s",
+                    input->is_target ? "target" : "input", input->info.name, names);
+    }
+    return TRGA_OK;
+}
+
+static trga_status match_field(loader_column *column, const definition *d, const port *input,
+                               const trga_dataset *data) {
+    TRY(find_field(&column->field, d, input, data));
+    column->dtype = input->info.dtype;
+    const trga_field *field = trga_dataset_field(data, column->field);
+    trga_shape sample = shape_without(&input->info.shape, 0);
+    if (!shape_equal(&field->shape, &sample)) {
+        return FAIL(TRGA_ERROR_INVALID, "each '%s' is %s, but the model's '%s' takes %s",
+                    field->name, shape_text(&field->shape).chars, input->info.name,
+                    shape_text(&sample).chars);
+    }
+    if (dtype_is_float(field->dtype) && !dtype_is_float(input->info.dtype)) {
+        return FAIL(TRGA_ERROR_INVALID, "'%s' is %s, but the model's '%s' takes whole numbers",
+                    field->name, trga_dtype_name(field->dtype), input->info.name);
+    }
+    return TRGA_OK;
+}
+
+trga_status batches_open(batch_source *source, const trga_model *model, trga_dataset *data,
+                         int64_t batch_size) {
+    const definition *d = model->definition;
+    *source = (batch_source){.model = model, .data = data};
+    if (trga_dataset_size(data) == 0) {
+        return FAIL(TRGA_ERROR_INVALID, "%s has no samples", dataset_name(data));
+    }
+    TRY(ALLOCATE(source->columns, d->input_count));
+    for (int i = 0; i < d->input_count; i++) {
+        trga_status status = match_field(&source->columns[i], d, &d->inputs[i], data);
+        if (status != TRGA_OK) {
+            error_prefix("%s", dataset_name(data));
+            return status;
+        }
+        if (d->inputs[i].class_count > 0) {
+            TRY(dataset_check_labels(data, source->columns[i].field, d->inputs[i].class_count));
+        }
+    }
+    source->options = (loader_options){.columns = source->columns,
+                                       .column_count = d->input_count,
+                                       .batch_size = min_i64(batch_size, trga_dataset_size(data)),
+                                       .seed = model->seed,
+                                       .timeout = team_options(model->team)->timeout};
+    return TRGA_OK;
+}
+
+void batches_close(batch_source *source) {
+    loader_free(source->loader);
+    memory_free(source->columns);
+    *source = (batch_source){0};
+}
+
+int64_t batches_per_epoch(const batch_source *source) {
+    return ceil_div(trga_dataset_size(source->data), source->options.batch_size);
+}
+
+trga_status batches_start(batch_source *source, int64_t count, bool shuffle) {
+    loader_free(source->loader);
+    source->loader = NULL;
+    source->options.batch_count = count;
+    source->options.shuffle = shuffle;
+    TRY(model_check_memory(source->model, loader_bytes(source->data, &source->options)));
+    return loader_create(&source->loader, source->data, &source->options);
+}
+
+trga_status batches_next(feed *batch, batch_source *source) {
+    const host_batch *next = NULL;
+    TRY(loader_next(&next, source->loader));
+    const definition *d = source->model->definition;
+    for (int i = 0; i < d->input_count; i++) {
+        if (d->inputs[i].class_count > 0) {
+            TRY(check_labels(&d->inputs[i], next->columns[i], next->rows, next->samples));
+        }
+    }
+    batch->rows = next->rows;
+    batch->host = next->columns;
+    return TRGA_OK;
+}

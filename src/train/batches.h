@@ -1,0 +1,34 @@
+/* Feeds a model from a dataset: matches their fields, and checks what the loader delivers. */
+#ifndef TRIGA_TRAIN_BATCHES_H
+#define TRIGA_TRAIN_BATCHES_H
+
+#include "data/loader.h"
+#include "runtime/job.h"
+
+typedef struct batch_source {
+    const trga_model *model;
+    trga_dataset *data;
+    loader_column *columns; /* by the model's inputs and targets */
+    loader_options options;
+    loader *loader;
+} batch_source;
+
+/* Checks all that can be known before reading: fields, shapes, classes and stored labels. The batch
+ * size is cut down to the dataset's. After a failure too, the source is to be closed. */
+trga_status batches_open(batch_source *source, const trga_model *model, trga_dataset *data,
+                         int64_t batch_size);
+void batches_close(batch_source *source);
+
+int64_t batches_per_epoch(const batch_source *source);
+
+/* Starts reading from the first batch, in place of any reading that is under way. */
+trga_status batches_start(batch_source *source, int64_t count, bool shuffle);
+
+/* Sets the `rows` and `host` of `batch`, which stay valid until the next call. */
+trga_status batches_next(feed *batch, batch_source *source);
+
+/* Refuses a label outside the input's classes. `samples` numbers the rows, or is NULL. */
+trga_status check_labels(const port *input, const int64_t *labels, int64_t rows,
+                         const int64_t *samples);
+
+#endif

@@ -1,0 +1,127 @@
+#include "train/trainer.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/versioned.h"
+#include "runtime/tensor.h"
+#include "train/batches.h"
+#include "train/recipe.h"
+
+struct trga_trainer {
+    trga_model *model;
+    job *job;
+    int64_t steps;
+    double lr;
+    const trga_tensor **tensors; /* of the present batch */
+    int64_t *labels;             /* room to check a tensor of labels on the host */
+    uint64_t label_bytes;
+};
+
+static trga_status set_up(trga_trainer *trainer, const update_rule *rule) {
+    TRY(recipe_check_length(&rule->recipe));
+    trainer->tensors =
+        memory_allocate((size_t)trainer->model->definition->input_count, sizeof(trga_tensor *));
+    if (trainer->tensors == NULL) {
+        return TRGA_ERROR_MEMORY;
+    }
+    TRY(job_create(&trainer->job, trainer->model, PURPOSE_TRAIN, rule));
+    return job_reserve(trainer->job, rule->recipe.batch_size);
+}
+
+trga_status trainer_create(trga_trainer **created, trga_model *model, const update_rule *rule) {
+    TRY(ALLOCATE(*created, 1));
+    **created = (trga_trainer){.model = model, .lr = rule->recipe.lr};
+    model->references++;
+    trga_status status = set_up(*created, rule);
+    if (status != TRGA_OK) {
+        trga_trainer_free(*created);
+        *created = NULL;
+    }
+    return status;
+}
+
+trga_status trga_trainer_create(trga_trainer **trainer, trga_model *model,
+                                const trga_recipe *recipe) {
+    REQUIRE(trainer);
+    *trainer = NULL;
+    REQUIRE(model);
+    REQUIRE(recipe);
+    update_rule rule;
+    TRY(recipe_read(&rule, recipe));
+    return trainer_create(trainer, model, &rule);
+}
+
+void trga_trainer_free(trga_trainer *trainer) {
+    if (trainer != NULL) {
+        job_free(trainer->job);
+        trga_model_free(trainer->model);
+        memory_free(trainer->tensors);
+        memory_free(trainer->labels);
+        memory_free(trainer);
+    }
+}
+
+trga_status trga_trainer_set_lr(trga_trainer *trainer, double lr) {
+    REQUIRE(trainer);
+    TRY(recipe_check_lr(lr));
+    trainer->lr = lr;
+    return TRGA_OK;
+}
+
+trga_status trainer_run(trga_trainer *trainer, feed *batch) {
+    batch->number = trainer->steps;
+    batch->lr = trainer->lr;
+    TRY(job_run(trainer->job, batch));
+    trainer->steps++;
+    return TRGA_OK;
+}
+
+trga_status trainer_result(trga_step_result *result, trga_trainer *trainer) {
+    update_state state;
+    TRY(job_read(trainer->job, &state, (home){SLOT_OPTIMIZER, 0}, sizeof state));
+    *result = (trga_step_result){sizeof *result, trainer->steps,  state.skipped,
+                                 state.loss,     state.grad_norm, state.lr};
+    if (state.diverged_step != 0) {
+        return FAIL(TRGA_ERROR_DIVERGED,
+                    "step %" PRId64
+                    ": the %s is not finite, so the weights stay as they were before "
+                    "it; lower the learning rate, or check the data for NaN",
+                    state.diverged_step, isfinite(state.loss) ? "gradient" : "loss");
+    }
+    return TRGA_OK;
+}
+
+static trga_status check_label_tensor(trga_trainer *trainer, const port *input,
+                                      const trga_tensor *tensor) {
+    if (tensor->bytes > trainer->label_bytes) {
+        memory_free(trainer->labels);
+        trainer->label_bytes = 0;
+        TRY(ALLOCATE(trainer->labels, shape_elements(&tensor->shape)));
+        trainer->label_bytes = tensor->bytes;
+    }
+    TRY(trga_tensor_read(tensor, trainer->labels, tensor->bytes));
+    return check_labels(input, trainer->labels, tensor->shape.dims[0], NULL);
+}
+
+trga_status trga_trainer_step(trga_step_result *result, trga_trainer *trainer,
+                              trga_tensor *const *batch, int count) {
+    REQUIRE(trainer);
+    TRY(versioned_check(result));
+    const definition *d = trainer->model->definition;
+    feed given = {.tensors = trainer->tensors};
+    TRY(model_check_batch(trainer->tensors, &given.rows, trainer->model, batch, count, true));
+    for (int i = 0; i < d->input_count; i++) {
+        if (d->inputs[i].class_count > 0 && batch[i]->bytes > 0) {
+            TRY(check_label_tensor(trainer, &d->inputs[i], batch[i]));
+        }
+    }
+    TRY(trainer_run(trainer, &given));
+    if (result == NULL) {
+        return TRGA_OK;
+    }
+    trga_step_result latest = {0};
+    trga_status status = trainer_result(&latest, trainer);
+    TRY(RESULT_WRITE(result, &latest));
+    return status;
+}
