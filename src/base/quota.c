@@ -128,7 +128,7 @@ static const cgroup_files *find_membership(char path[LINE_SIZE], const char *roo
         const char *second = first != NULL ? strchr(first + 1, ':') : NULL;
         if (second != NULL && (second == first + 1 || list_has(first + 1, controller))) {
             version = second == first + 1 ? &version_2 : &version_1;
-            memcpy(path, second + 1, strlen(second));
+            memcpy(path, second + 1, strlen(second + 1) + 1);
         }
     }
     close_if_open(file);

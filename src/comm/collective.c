@@ -147,13 +147,8 @@ static place locate(party who, const collective *whole, int call_count, int64_t 
     return found;
 }
 
-trga_status collective_move(stream *s, const collective_calls *calls, range chunk) {
-    if (chunk.count == 0) {
-        return TRGA_OK;
-    }
-    const collective *whole = calls->of[collective_authority(calls)];
-    place source = locate(flows[whole->kind].from, whole, calls->count, chunk.first);
-    place target = locate(flows[whole->kind].to, whole, calls->count, chunk.first);
+static trga_status reduce(stream *s, const collective_calls *calls, place source, place target,
+                          int64_t count) {
     const device_memory *from[TRGA_MAX_DEVICES];
     device_memory *to[TRGA_MAX_DEVICES];
     for (int i = 0; i < source.call_count; i++) {
@@ -162,20 +157,35 @@ trga_status collective_move(stream *s, const collective_calls *calls, range chun
     for (int i = 0; i < target.call_count; i++) {
         to[i] = device_offset(calls->of[target.first_call + i]->to, target.offset);
     }
-    if (source.call_count > 1) {
-        return stream_backend(s)->combine(s, &(combination){.to = to,
-                                                            .from = from,
-                                                            .to_count = target.call_count,
-                                                            .from_count = source.call_count,
-                                                            .count = chunk.count,
-                                                            .dtype = whole->dtype,
-                                                            .reduction = whole->reduction});
-    }
-    uint64_t bytes = (uint64_t)chunk.count * dtype_size(whole->dtype);
+    return stream_backend(s)->combine(s, &(combination){.to = to,
+                                                        .from = from,
+                                                        .to_count = target.call_count,
+                                                        .from_count = source.call_count,
+                                                        .count = count,
+                                                        .dtype = calls->of[0]->dtype,
+                                                        .reduction = calls->of[0]->reduction});
+}
+
+static trga_status copy(stream *s, const collective_calls *calls, place source, place target,
+                        int64_t count) {
+    uint64_t bytes = (uint64_t)count * dtype_size(calls->of[0]->dtype);
+    const device_memory *from = device_offset(calls->of[source.first_call]->from, source.offset);
     for (int i = 0; i < target.call_count; i++) {
-        if (to[i] != from[0]) {
-            TRY(stream_backend(s)->copy(s, to[i], from[0], bytes));
+        device_memory *to = device_offset(calls->of[target.first_call + i]->to, target.offset);
+        if (to != from) {
+            TRY(stream_backend(s)->copy(s, to, from, bytes));
         }
     }
     return TRGA_OK;
+}
+
+trga_status collective_move(stream *s, const collective_calls *calls, range chunk) {
+    if (chunk.count == 0) {
+        return TRGA_OK;
+    }
+    const collective *whole = calls->of[collective_authority(calls)];
+    place source = locate(flows[whole->kind].from, whole, calls->count, chunk.first);
+    place target = locate(flows[whole->kind].to, whole, calls->count, chunk.first);
+    return source.call_count > 1 ? reduce(s, calls, source, target, chunk.count)
+                                 : copy(s, calls, source, target, chunk.count);
 }

@@ -172,15 +172,13 @@ static trga_status check_agreement(const endpoint *self, const post *p,
 
 /* If `p` is the last post that its collective lacked, makes that ready to be moved. */
 static void match(endpoint *self, const post *p) {
-    for (int i = 0; i < member_count(self, p); i++) {
-        if (candidate(self, p, i) == NULL) {
-            return;
-        }
-    }
     post *head = candidate(self, p, 0);
     post *last = head;
-    for (int i = 1; i < member_count(self, p); i++) {
+    for (int i = 1; last != NULL && i < member_count(self, p); i++) {
         last = last->partner = candidate(self, p, i);
+    }
+    if (last == NULL) {
+        return;
     }
     for (post *q = head; q != NULL; q = q->partner) {
         q->state = MATCHED;
@@ -421,7 +419,7 @@ void thread_group_leave(communicator *c, stream *s, trga_status status) {
                       collective_text(&self->queue->what).chars);
     }
     fail_group(group, self, status);
-    if (self->queue != NULL) {
+    if (status != TRGA_OK) {
         (void)withdraw(self, s);
     }
     self->left = true;

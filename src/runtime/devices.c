@@ -151,8 +151,9 @@ static trga_status parse(device_list *list, const char *text) {
 }
 
 trga_status device_list_parse(device_list *list, const char *names) {
-    list->count = 0;
-    trga_status status = parse(list, names != NULL ? names : current_default()->name);
+    *list = (device_list){0};
+    names = names != NULL ? names : current_default()->name;
+    trga_status status = parse(list, names);
     if (status != TRGA_OK) {
         error_prefix("device \"%.100s\"", names);
     }
@@ -161,15 +162,19 @@ trga_status device_list_parse(device_list *list, const char *names) {
 
 trga_status device_find(const device **found, const char *name) {
     *found = NULL;
+    if (name == NULL) {
+        *found = current_default();
+        return TRGA_OK;
+    }
     int count = 0;
-    if (name != NULL && is_count(&count, name)) {
+    if (is_count(&count, name)) {
         return FAIL(TRGA_ERROR_INVALID,
                     "device \"%.100s\": a number alone is a count; name one device, as in cpu:0",
                     name);
     }
     device_list list;
     TRY(device_list_parse(&list, name));
-    if (list.count != 1) {
+    if (list.count > 1) {
         return FAIL(TRGA_ERROR_INVALID, "device \"%.100s\" is a list of %d; name one, as in %s",
                     name, list.count, list.items[0]->name);
     }
