@@ -4,12 +4,12 @@
 #include <inttypes.h>
 #include <math.h>
 #include <pthread.h>
-#include <signal.h>
 #include <time.h>
 
 #include "base/dtype.h"
 #include "base/numbers.h"
 #include "base/shape.h"
+#include "base/thread.h"
 #include "data/dataset.h"
 #include "data/sampler.h"
 
@@ -206,19 +206,6 @@ static trga_status allocate_buffers(loader *l) {
     return TRGA_OK;
 }
 
-/* The thread inherits a full signal mask, so the program's handlers never run on it. */
-static trga_status start_thread(loader *l) {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&l->thread, NULL, make_batches, l);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return error == 0 ? TRGA_OK
-                      : FAIL(TRGA_ERROR_MEMORY, "cannot start the thread that loads data: %s",
-                             text_errno(error).chars);
-}
-
 trga_status loader_create(loader **created, trga_dataset *data, const loader_options *options) {
     *created = NULL;
     loader *l = NULL;
@@ -234,7 +221,7 @@ trga_status loader_create(loader **created, trga_dataset *data, const loader_opt
 
     trga_status status = allocate_buffers(l);
     if (status == TRGA_OK) {
-        status = start_thread(l);
+        status = thread_start(&l->thread, make_batches, l);
     }
     if (status != TRGA_OK) {
         destroy(l);

@@ -9,7 +9,7 @@
 
 #include "base/memory.h"
 #include "base/system.h"
-#include "base/text.h"
+#include "base/thread.h"
 
 /* Longer than the gaps between the kernels of a step, and a few times the cost of waking up. */
 #define SPIN_SECONDS 300e-6
@@ -189,11 +189,10 @@ trga_status workers_create(workers **created, int count, bool crowded) {
     for (pool->started = 1; pool->started < count; pool->started++) {
         worker *member = &pool->members[pool->started];
         member->pool = pool;
-        int error = pthread_create(&member->thread, NULL, serve, member);
-        if (error != 0) {
+        trga_status status = thread_start(&member->thread, serve, member);
+        if (status != TRGA_OK) {
             workers_free(pool);
-            return FAIL(TRGA_ERROR_DEVICE, "cannot start %d threads: %s; ask for fewer", count,
-                        text_errno(error).chars);
+            return status;
         }
     }
     *created = pool;
