@@ -35,6 +35,29 @@ const char *path_absolute(const char *path) {
     return text_of("%s/%s", folder, strncmp(path, "./", 2) == 0 ? path + 2 : path);
 }
 
+static void drop_last_name(char *path) {
+    char *slash = strrchr(path, '/');
+    *(slash != NULL ? slash : path) = '\0';
+}
+
+size_t path_existing_length(const char *path) {
+    char *start = allocated(strdup(path));
+    while (start[0] != '\0' && !path_exists(start)) {
+        drop_last_name(start);
+    }
+    size_t length = strlen(start);
+    free(start);
+    return length;
+}
+
+void path_remove_new_folders(const char *path, size_t existing_length) {
+    char *start = allocated(strdup(path));
+    for (; strlen(start) > existing_length; drop_last_name(start)) {
+        rmdir(start);
+    }
+    free(start);
+}
+
 const char *path_quoted(const char *path) {
     if (strpbrk(path, " !\"#$&'()*;<>?[\\]^`{|}~") == NULL) {
         return path;

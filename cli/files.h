@@ -13,6 +13,12 @@ bool paths_match(const char *a, const char *b);
 /* The same file from any working directory. A name that is no file's is returned as it is. */
 const char *path_absolute(const char *path);
 
+/* The length of the longest start of the path that exists. */
+size_t path_existing_length(const char *path);
+
+/* Removes the empty folders that have been made along the path since it had that length. */
+void path_remove_new_folders(const char *path, size_t existing_length);
+
 /* The path as one word of a shell command. */
 const char *path_quoted(const char *path);
 

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "files.h"
 #include "progress.h"
@@ -21,7 +20,7 @@ typedef struct training {
     trga_recipe recipe;
     json_t *config;
     const char *out;
-    bool made_runs_folder, made_out;
+    size_t existing_length; /* of the part of `out` that was there before */
     bool started;
     progress_display display;
 } training;
@@ -148,32 +147,22 @@ static bool choose_validation(training *run) {
 
 /* ---- The folder ----------------------------------------------------------------------------- */
 
-/* Takes the first free name like runs/lenet-1. Making the folder keeps another run from it. */
+/* Without --out, takes the first free name like runs/lenet-1. Making the folder at once keeps
+ * another run from taking it. */
 static bool choose_folder(training *run) {
+    run->out = given(&run->flags->out) ? run->flags->out.text : RUNS_FOLDER;
+    run->existing_length = path_existing_length(run->out);
     if (given(&run->flags->out)) {
-        run->out = run->flags->out.text;
         return true;
     }
-    const char *model = run->flags->model.text;
-    run->made_runs_folder = mkdir(RUNS_FOLDER, 0777) == 0;
-    int error = run->made_runs_folder ? EEXIST : errno;
+    const char *model = is_builtin_model(run->flags->model.text) ? run->flags->model.text : "tuned";
+    int error = mkdir(RUNS_FOLDER, 0777) == 0 ? EEXIST : errno;
     for (int number = 1; error == EEXIST; number++) {
-        run->out =
-            text_of("%s/%s-%d", RUNS_FOLDER, is_builtin_model(model) ? model : "tuned", number);
+        run->out = text_of("%s/%s-%d", RUNS_FOLDER, model, number);
         error = mkdir(run->out, 0777) == 0 ? 0 : errno;
     }
-    run->made_out = error == 0;
-    return run->made_out || REFUSE("cannot make a folder under %s/: %s; choose one with --out",
-                                   RUNS_FOLDER, strerror(error));
-}
-
-static void remove_unused_folder(const training *run) {
-    if (run->made_out) {
-        rmdir(run->out);
-    }
-    if (run->made_runs_folder) {
-        rmdir(RUNS_FOLDER);
-    }
+    return error == 0 || REFUSE("cannot make a folder under %s/: %s; choose one with --out",
+                                RUNS_FOLDER, strerror(error));
 }
 
 /* ---- Reports -------------------------------------------------------------------------------- */
@@ -332,10 +321,10 @@ static int train(settings *flags) {
     if (prepare(&run)) {
         signals_interrupt(run.subject.model);
         status = choose_folder(&run) ? fit(&run) : EXIT_USAGE;
+        if (!run.started) {
+            path_remove_new_folders(run.out, run.existing_length);
+        }
         signals_interrupt(NULL);
-    }
-    if (!run.started) {
-        remove_unused_folder(&run);
     }
     json_decref(run.config);
     subject_free(&run.subject);
