@@ -19,3 +19,7 @@ foreach(source ${tests})
 endforeach()
 
 add_subdirectory(api)
+
+if(NOT TRIGA_CORE_ONLY)
+  add_subdirectory(cli)
+endif()

@@ -1,0 +1,16 @@
+# Every test_NAME.py here runs the built command, and is the CTest test cli/NAME.
+
+find_package(Python3 3.10 COMPONENTS Interpreter)
+
+file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
+foreach(script ${scripts})
+  string(REGEX REPLACE "^test_(.*)\\.py$" "\\1" name ${script})
+  add_custom_target(test_cli_${name})
+  add_dependencies(test_cli_${name} triga)
+  add_test(NAME cli/${name} COMMAND "${Python3_EXECUTABLE}" -B -m unittest ${script}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(cli/${name} PROPERTIES TIMEOUT 600 ENVIRONMENT TRIGA=$<TARGET_FILE:triga>)
+  if(NOT Python3_FOUND)
+    set_tests_properties(cli/${name} PROPERTIES DISABLED TRUE)
+  endif()
+endforeach()
