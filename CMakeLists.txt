@@ -14,6 +14,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYP
 endif()
 
 include(cmake/Compiler.cmake)
+include(cmake/Kernels.cmake)
 include(cmake/Library.cmake)
 
 if(NOT TRIGA_CORE_ONLY)

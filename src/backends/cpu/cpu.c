@@ -1,13 +1,120 @@
 /* Streams, and the choice of a kernel for each node. */
 #include "backends/cpu/cpu.h"
 
-#include "backends/cpu/workers.h"
+#include "backends/cpu/kernel.h"
 #include "backends/host.h"
+#include "ops/conv.h"
+#include "ops/matmul.h"
+#include "ops/movement.h"
+#include "ops/optimizer.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+#include "ops/softmax.h"
 
 typedef struct cpu_stream {
     stream base;
+    const isa *isa;
     workers *workers;
+    int threads;
 } cpu_stream;
+
+static const struct {
+    const op *op;
+    const cpu_kernel *kernel;
+} kernels[] = {
+    {&op_matmul, &cpu_matmul},
+    {&op_conv2d, &cpu_conv2d},
+    {&op_conv2d_backward_input, &cpu_conv2d},
+    {&op_conv2d_backward_weight, &cpu_conv2d_backward_weight},
+    {&op_max_pool2d, &cpu_pool},
+    {&op_max_pool2d_backward, &cpu_max_pool_backward},
+    {&op_avg_pool2d, &cpu_pool},
+    {&op_avg_pool2d_backward, &cpu_pool},
+    {&op_copy, &cpu_movement},
+    {&op_detach, &cpu_movement},
+    {&op_reshape, &cpu_movement},
+    {&op_expand, &cpu_movement},
+    {&op_permute, &cpu_movement},
+    {&op_slice, &cpu_movement},
+    {&op_slice_backward, &cpu_movement},
+    {&op_concat, &cpu_movement},
+    {&op_fill, &cpu_fill},
+    {&op_sum, &cpu_reduce},
+    {&op_amax, &cpu_reduce},
+    {&op_softmax, &cpu_softmax},
+    {&op_log_softmax, &cpu_softmax},
+    {&op_cross_entropy, &cpu_cross_entropy},
+    {&op_cross_entropy_backward, &cpu_cross_entropy},
+    {&op_dropout, &cpu_dropout},
+    {&op_sum_of_squares, &cpu_sum_of_squares},
+    {&op_sgd, &cpu_optimizer},
+    {&op_adam, &cpu_optimizer},
+};
+
+static void launch_reference(const cpu_call *call) {
+    call->node->op->reference(&(kernel_call){call->node, call->inputs, call->outputs});
+}
+
+static const cpu_kernel *kernel_for(const op *operation) {
+    static const cpu_kernel fallback = {.launch = launch_reference};
+    for (int i = 0; i < COUNT_OF(kernels); i++) {
+        if (kernels[i].op == operation) {
+            return kernels[i].kernel;
+        }
+    }
+    return operation->scalar != NULL ? &cpu_elementwise : &fallback;
+}
+
+static bool can_fuse(const stream *s, const node *candidate) {
+    (void)s;
+    const cpu_kernel *chosen = kernel_for(candidate->op);
+    return chosen->can_fuse != NULL && chosen->can_fuse(candidate);
+}
+
+static trga_status prepare(kernel *k, const stream *s, arena *plans) {
+    if (k->node->step_count > 0 && !can_fuse(s, k->node)) {
+        return FAIL(TRGA_ERROR_INTERNAL, "%s has no kernel for this fused %s", s->device->name,
+                    k->node->op->name);
+    }
+    const cpu_stream *own = (const cpu_stream *)s;
+    const cpu_kernel *chosen = kernel_for(k->node->op);
+    cpu_planning planning = {.node = k->node,
+                             .isa = own->isa,
+                             .threads = own->threads,
+                             .plans = plans,
+                             .plan = arena_allocate(plans, 1, chosen->plan_size)};
+    if (planning.plan == NULL) {
+        return TRGA_ERROR_MEMORY;
+    }
+    if (chosen->prepare != NULL) {
+        TRY(chosen->prepare(&planning));
+    }
+    k->plan = planning.plan;
+    k->workspace_bytes = (size_t)planning.workspace_floats * sizeof(float);
+    return TRGA_OK;
+}
+
+static trga_status launch(stream *s, const kernel *k, const kernel_operands *operands) {
+    const cpu_stream *own = (const cpu_stream *)s;
+    cpu_call call = {.node = k->node,
+                     .isa = own->isa,
+                     .workers = own->workers,
+                     .plan = k->plan,
+                     .inputs = (void *const *)operands->inputs,
+                     .outputs = (void *const *)operands->outputs,
+                     .workspace = operands->workspace};
+    kernel_for(k->node->op)->launch(&call);
+    return TRGA_OK;
+}
+
+static trga_status describe(trga_device_info *info, const device *d) {
+    isa_choice choice;
+    TRY(isa_choose(&choice));
+    TRY(host_describe(info, d));
+    info->features = choice.usable;
+    info->kernels = choice.name;
+    return TRGA_OK;
+}
 
 static void stream_destroy(stream *s) {
     if (s != NULL) {
@@ -18,9 +125,11 @@ static void stream_destroy(stream *s) {
 
 static trga_status stream_create(stream **created, const device *d, int threads, bool crowded) {
     *created = NULL;
+    isa_choice choice;
+    TRY(isa_choose(&choice));
     cpu_stream *s = NULL;
     TRY(ALLOCATE(s, 1));
-    s->base.device = d;
+    *s = (cpu_stream){.base.device = d, .isa = choice.routines, .threads = threads};
     trga_status status = workers_create(&s->workers, threads, crowded);
     if (status != TRGA_OK) {
         stream_destroy(&s->base);
@@ -30,26 +139,46 @@ static trga_status stream_create(stream **created, const device *d, int threads,
     return TRGA_OK;
 }
 
-static trga_status prepare(kernel *k, const stream *s, arena *plans) {
-    (void)s;
-    (void)plans;
-    k->plan = NULL;
-    k->workspace_bytes = 0;
+static trga_status download(stream *s, void *to, const device_memory *from, uint64_t bytes) {
+    parallel_copy(((cpu_stream *)s)->workers, to, from, (int64_t)bytes);
     return TRGA_OK;
 }
 
-static trga_status launch(stream *s, const kernel *k, const kernel_operands *operands) {
-    (void)s;
-    k->node->op->reference(&(kernel_call){.node = k->node,
-                                          .inputs = (void *const *)operands->inputs,
-                                          .outputs = (void *const *)operands->outputs});
+static trga_status upload(stream *s, device_memory *to, const void *from, uint64_t bytes) {
+    return download(s, to, from, bytes);
+}
+
+static trga_status copy(stream *s, device_memory *to, const device_memory *from, uint64_t bytes) {
+    return download(s, to, from, bytes);
+}
+
+static trga_status zero(stream *s, device_memory *to, uint64_t bytes) {
+    return download(s, to, NULL, bytes);
+}
+
+typedef struct combine_job {
+    stream *stream;
+    const combination *what;
+} combine_job;
+
+static void combine_part(const void *context, range elements, int worker) {
+    (void)worker;
+    const combine_job *job = context;
+    (void)host_combine_part(job->stream, job->what, elements);
+}
+
+static trga_status combine(stream *s, const combination *what) {
+    /* Only the element type can be at fault, so an empty part finds any error on this thread. */
+    TRY(host_combine_part(s, what, (range){0, 0}));
+    workers_run(((cpu_stream *)s)->workers, what->count, GRAIN_ELEMENTS, combine_part,
+                &(combine_job){s, what});
     return TRGA_OK;
 }
 
 const backend backend_cpu = {
     .name = "cpu",
     .shares_host = true,
-    .describe = host_describe,
+    .describe = describe,
     .allocate = host_allocate,
     .release = host_release,
     .stream_create = stream_create,
@@ -59,11 +188,12 @@ const backend backend_cpu = {
     .event_destroy = host_event_destroy,
     .event_record = host_event_record,
     .event_await = host_event_await,
-    .upload = host_upload,
-    .download = host_download,
-    .copy = host_copy,
-    .zero = host_zero,
-    .combine = host_combine,
+    .upload = upload,
+    .download = download,
+    .copy = copy,
+    .zero = zero,
+    .combine = combine,
+    .can_fuse = can_fuse,
     .prepare = prepare,
     .launch = launch,
 };

@@ -1,0 +1,28 @@
+/* The fused steps of a matrix product, which the micro-kernel applies to its registers. */
+#ifndef TRIGA_BACKENDS_CPU_GEMM_EPILOGUE_H
+#define TRIGA_BACKENDS_CPU_GEMM_EPILOGUE_H
+
+#include "backends/cpu/kernel.h"
+
+/* The additions that come first are done with the first block of the depth, before the output is
+ * overwritten, and so may read it. The other steps are done with the last block. */
+typedef struct epilogue {
+    finish_step steps[MAX_FUSED_STEPS]; /* without their operands */
+    int count;
+    int early_count;
+} epilogue;
+
+/* False if the node has a step that cannot be one of these. The product's columns are the output's
+ * axis `column_axis`, or -1 if they are no single axis. */
+bool epilogue_plan(epilogue *e, const node *n, int column_axis);
+
+typedef struct block_place {
+    int64_t offset;   /* of the block's `c` in the output */
+    int64_t column;   /* of the same, along the column axis */
+    bool first, last; /* along the depth */
+} block_place;
+
+/* Sets the steps of a block whose `c` is set. */
+void epilogue_bind(gemm_block *block, const epilogue *e, const cpu_call *call, block_place place);
+
+#endif

@@ -1,0 +1,49 @@
+/* Products that sum along the rows of A: matmul, convolution and its input gradient.
+ *
+ *     C[image, y, x][column] = sum over taps and channels of
+ *                              A[image, source of y, source of x][channel] B[tap][channel][column]
+ *
+ * Positions that use the same taps form a region, which is an ordinary product: padding is never
+ * read or multiplied, and A is never copied. A matmul has one region, one tap, and an image per
+ * row. A, B and C are the node's input 0, input 1 and output. Offsets are in floats. */
+#ifndef TRIGA_BACKENDS_CPU_GEMM_INNER_H
+#define TRIGA_BACKENDS_CPU_GEMM_INNER_H
+
+#include "backends/cpu/gemm/division.h"
+#include "backends/cpu/gemm/epilogue.h"
+
+/* Evenly spaced positions along one axis, which use the same evenly spaced taps. */
+typedef struct span {
+    int64_t count;
+    int64_t c_first, c_step;
+    int64_t a_first, a_step; /* for the first tap */
+    int64_t tap_first, tap_step, tap_count;
+    int64_t a_tap_step;
+} span;
+
+typedef struct inner_axis {
+    span *spans;
+    int span_count;
+    range taps; /* from the least that a span uses to the greatest */
+    int64_t b_tap_stride;
+} inner_axis;
+
+typedef struct inner_gemm {
+    int64_t batch, images, channels, columns;
+    inner_axis axes[2];
+    int64_t a_batch_stride, a_image_stride, a_channel_stride;
+    int64_t b_batch_stride, b_channel_stride, b_column_stride; /* one of the last two is 1 */
+    int64_t c_batch_stride, c_image_stride;
+    int64_t column_batch_stride; /* how far a batch moves a bias */
+    epilogue epilogue;
+
+    /* Set by inner_gemm_plan. */
+    gemm_division division;
+    int64_t block_channels;
+    int64_t packed_floats, scratch_floats; /* per thread */
+} inner_gemm;
+
+void inner_gemm_plan(inner_gemm *g, cpu_planning *p);
+void inner_gemm_run(const inner_gemm *g, const cpu_call *call);
+
+#endif

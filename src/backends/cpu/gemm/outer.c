@@ -1,0 +1,249 @@
+/* A task gathers the windows of a few hundred positions into a block of B, and passes its rows of A
+ * over it. Where C is small, tasks also divide the positions, and their results are added up. */
+#include "backends/cpu/gemm/outer.h"
+
+#include <string.h>
+
+#include "ops/elementwise.h"
+
+enum {
+    BLOCK_DEPTH = 256,
+    STAGED_FLOATS = BLOCK_DEPTH * CHUNK_ROWS,
+    NARROW_PIXEL = 32 /* floats; up to this, a tile of A wastes little of the lines that it reads */
+};
+
+/* The positions along an axis at which some tap from `low` to `high` is inside the image. */
+static range positions_inside(const outer_gemm *g, int axis, int64_t low, int64_t high) {
+    int64_t stride = g->window.stride[axis];
+    int64_t first = ceil_div(max_i64(-window_source(&g->window, axis, 0, high), 0), stride);
+    int64_t room = max_i64(g->b_size[axis] - window_source(&g->window, axis, 0, low), 0);
+    int64_t end = min_i64(ceil_div(room, stride), g->a_size[axis]);
+    return (range){first, max_i64(end - first, 0)};
+}
+
+/* Whether the outermost taps fall on padding so often that each tap should have its own blocks. */
+static bool mostly_border(const outer_gemm *g) {
+    int64_t inside = positions_inside(g, 0, 0, 0).count * positions_inside(g, 1, 0, 0).count;
+    return 8 * inside < 7 * g->a_size[0] * g->a_size[1];
+}
+
+void outer_gemm_plan(outer_gemm *g, cpu_planning *p) {
+    g->columns = g->window.kernel[0] * g->window.kernel[1] * g->channels;
+    gemm_extent extent = {.batch = g->batch,
+                          .rows = g->rows,
+                          .columns = g->columns,
+                          .depth = g->images * g->a_size[0] * g->a_size[1],
+                          .max_block_columns = p->isa->block_floats / BLOCK_DEPTH,
+                          .can_split_depth = g->epilogue.early_count == g->epilogue.count};
+    if (g->channels % (4 * MAX_LANES) == 0 && mostly_border(g)) {
+        extent.max_block_columns = min_i64(extent.max_block_columns, g->channels);
+    }
+    g->division = gemm_divide(&extent, p->isa, p->threads);
+
+    /* A row has room for the zeros that packing writes past its end, and is an odd number of cache
+     * lines, so that a column spreads over the cache's sets. */
+    int64_t width = min_i64(g->division.block_columns, g->columns);
+    g->packed_stride = ((ceil_div(width, MAX_LANES) + 1) | 1) * MAX_LANES;
+    g->scratch_floats = BLOCK_DEPTH * g->packed_stride + STAGED_FLOATS;
+    g->partial_floats = whole_lines(g->batch * g->rows * g->columns);
+    p->workspace_floats =
+        (g->division.depth_parts - 1) * g->partial_floats + p->threads * g->scratch_floats;
+}
+
+typedef struct outer_job {
+    const outer_gemm *gemm;
+    const cpu_call *call;
+} outer_job;
+
+/* One task, at one block of its depth. */
+typedef struct outer_task {
+    const outer_gemm *gemm;
+    const cpu_call *call;
+    gemm_task place;
+    range down, across; /* the positions at which its columns are not all padding */
+    float *packed;
+    float *staged;
+    int64_t depth;
+    int64_t a_offsets[BLOCK_DEPTH];
+    patch patches[BLOCK_DEPTH];
+} outer_task;
+
+static void find_positions(outer_task *t) {
+    const outer_gemm *g = t->gemm;
+    int64_t width = g->window.kernel[1];
+    int64_t low = t->place.columns.first / g->channels;
+    int64_t high = (t->place.columns.first + t->place.columns.count - 1) / g->channels;
+    bool one_line = low / width == high / width;
+    t->down = positions_inside(g, 0, low / width, high / width);
+    t->across =
+        positions_inside(g, 1, one_line ? low % width : 0, one_line ? high % width : width - 1);
+}
+
+static void list_patches(outer_task *t, int64_t first) {
+    const outer_gemm *g = t->gemm;
+    int64_t line = first / t->across.count;
+    int64_t x = t->across.first + first % t->across.count;
+    int64_t a_step = g->a_pixel_stride;
+    int64_t b_step = g->window.stride[1] * g->b_pixel_stride;
+    for (int64_t k = 0; k < t->depth; line++, x = t->across.first) {
+        int64_t image = line / t->down.count;
+        int64_t y = t->down.first + line % t->down.count;
+        int64_t a = ((image * g->a_size[0] + y) * g->a_size[1] + x) * a_step;
+        patch p = {.y = window_source(&g->window, 0, y, 0),
+                   .x = window_source(&g->window, 1, x, 0) * g->b_pixel_stride};
+        p.offset = (image * g->b_size[0] + p.y) * g->b_size[1] * g->b_pixel_stride + p.x;
+        int64_t end = min_i64(t->depth, k + t->across.first + t->across.count - x);
+        for (; k < end; k++, a += a_step, p.x += b_step, p.offset += b_step) {
+            t->a_offsets[k] = a;
+            t->patches[k] = p;
+        }
+    }
+}
+
+static void pack_block(const outer_task *t) {
+    const outer_gemm *g = t->gemm;
+    const window *w = &g->window;
+    bool taps_adjoin = w->dilation[1] == 1 && g->channels == g->b_pixel_stride;
+    range columns = t->place.columns;
+    patch_copy copy = {.to_stride = g->packed_stride,
+                       .images =
+                           (const float *)t->call->inputs[1] + t->place.batch * g->b_batch_stride,
+                       .height = g->b_size[0],
+                       .row_length = g->b_size[1] * g->b_pixel_stride,
+                       .patches = t->patches,
+                       .patch_count = t->depth};
+    for (int64_t done = 0; done < columns.count; done += copy.length) {
+        int64_t channel = (columns.first + done) % g->channels;
+        int64_t tap = (columns.first + done) / g->channels;
+        int64_t taps = taps_adjoin ? w->kernel[1] - tap % w->kernel[1] : 1;
+        copy.to = t->packed + done;
+        copy.y = tap / w->kernel[1] * w->dilation[0];
+        copy.x = tap % w->kernel[1] * w->dilation[1] * g->b_pixel_stride + channel;
+        copy.length = min_i64(taps * g->channels - channel, columns.count - done);
+        t->call->isa->pack_patches(&copy);
+    }
+}
+
+/* Copies some rows of A so that each tile is dense, position after position. */
+static void stage_rows(const outer_task *t, const float *a, int64_t rows) {
+    int64_t tiles = rows / TILE_ROWS;
+    int64_t depth = t->depth;
+    for (int64_t k = 0; k < depth; k++) {
+        const float *from = a + t->a_offsets[k];
+        float *to = t->staged + k * TILE_ROWS;
+        for (int64_t i = 0; i < tiles; i++, from += TILE_ROWS, to += depth * TILE_ROWS) {
+            memcpy(to, from, TILE_ROWS * sizeof(float));
+        }
+        for (int64_t i = 0; i < TILE_ROWS - 1; i++) {
+            if (tiles * TILE_ROWS + i < rows) {
+                to[i] = from[i];
+            }
+        }
+    }
+}
+
+static void multiply_rows(const outer_task *t, gemm_block block, range rows) {
+    const outer_gemm *g = t->gemm;
+    bool whole_images = t->down.count == g->a_size[0] && t->across.count == g->a_size[1];
+    bool in_place = whole_images && g->a_pixel_stride <= NARROW_PIXEL;
+    int64_t a_rows[CHUNK_ROWS];
+    int64_t c_rows[CHUNK_ROWS];
+    block.a = t->staged;
+    block.a_rows = a_rows;
+    block.a_step = in_place ? g->a_pixel_stride : TILE_ROWS;
+    block.c_rows = c_rows;
+    block.runs = &(depth_run){.length = t->depth};
+    block.run_count = t->depth > 0;
+    for (int64_t row = rows.first; row < rows.first + rows.count; row += CHUNK_ROWS) {
+        block.rows = min_i64(CHUNK_ROWS, rows.first + rows.count - row);
+        for (int64_t i = 0; i < block.rows; i++) {
+            a_rows[i] = in_place ? i : i / TILE_ROWS * TILE_ROWS * t->depth + i % TILE_ROWS;
+            c_rows[i] = (row + i) * g->columns;
+        }
+        pad_to_tile(a_rows, block.rows);
+        pad_to_tile(c_rows, block.rows);
+        if (t->depth > 0) {
+            const float *a =
+                (const float *)t->call->inputs[0] + t->place.batch * g->a_batch_stride + row;
+            if (in_place) {
+                block.a = a + t->a_offsets[0];
+            } else {
+                stage_rows(t, a, block.rows);
+            }
+        }
+        t->call->isa->multiply(&block);
+    }
+}
+
+/* The first part of the depth goes to the output, and the others to the workspace. */
+static float *part_result(const outer_gemm *g, const cpu_call *call, int64_t part) {
+    return part == 0 ? call->outputs[0] : (float *)call->workspace + (part - 1) * g->partial_floats;
+}
+
+static void run_task(outer_task *t) {
+    static const epilogue nothing = {0};
+    const outer_gemm *g = t->gemm;
+    const gemm_task *task = &t->place;
+    find_positions(t);
+    range rows = gemm_task_rows(&g->division, task, g->rows);
+    range depth = range_part(g->images * t->down.count * t->across.count, g->division.depth_parts,
+                             task->depth_part);
+    block_place place = {.offset = task->batch * g->rows * g->columns + task->columns.first,
+                         .column = task->columns.first};
+    gemm_block block = {.columns = task->columns.count,
+                        .b = t->packed,
+                        .b_row_stride = g->packed_stride,
+                        .b_panel_stride = t->call->isa->panel_columns,
+                        .c = part_result(g, t->call, task->depth_part) + place.offset};
+    int64_t block_depth = even_block(depth.count, BLOCK_DEPTH);
+    /* The lanes past the last column are never stored, but stale ones could be slow subnormals. */
+    for (int64_t k = 0; k < block_depth && block.columns % MAX_LANES != 0; k++) {
+        memset(t->packed + k * g->packed_stride + block.columns, 0, MAX_LANES * sizeof(float));
+    }
+    for (int64_t done = 0; !place.last && rows.count > 0; done += block_depth) {
+        t->depth = min_i64(block_depth, depth.count - done);
+        place.first = done == 0;
+        place.last = done + t->depth == depth.count;
+        epilogue_bind(&block, task->depth_part == 0 ? &g->epilogue : &nothing, t->call, place);
+        if (t->depth > 0) {
+            list_patches(t, depth.first + done);
+            pack_block(t);
+        }
+        multiply_rows(t, block, rows);
+    }
+}
+
+static void run_tasks(const void *context, range tasks, int worker) {
+    const outer_job *job = context;
+    const outer_gemm *g = job->gemm;
+    outer_task t;
+    t.gemm = g;
+    t.call = job->call;
+    t.staged = (float *)t.call->workspace + (g->division.depth_parts - 1) * g->partial_floats +
+               worker * g->scratch_floats;
+    t.packed = t.staged + STAGED_FLOATS;
+    for (int64_t i = tasks.first; i < tasks.first + tasks.count; i++) {
+        t.place = gemm_task_at(&g->division, g->columns, i);
+        run_task(&t);
+    }
+}
+
+static void add_parts(const void *context, range elements, int worker) {
+    (void)worker;
+    const outer_job *job = context;
+    map_fn add = isa_map(job->call->isa, &op_add);
+    float *sum = part_result(job->gemm, job->call, 0) + elements.first;
+    for (int64_t part = 1; part < job->gemm->division.depth_parts; part++) {
+        add(sum, sum, part_result(job->gemm, job->call, part) + elements.first, elements.count,
+            NULL);
+    }
+}
+
+void outer_gemm_run(const outer_gemm *g, const cpu_call *call) {
+    outer_job job = {g, call};
+    workers_run(call->workers, g->division.task_count, g->division.grain, run_tasks, &job);
+    if (g->division.depth_parts > 1) {
+        workers_run(call->workers, g->batch * g->rows * g->columns,
+                    grain_of(g->division.depth_parts), add_parts, &job);
+    }
+}

@@ -1,0 +1,34 @@
+/* Products that sum down the columns of A: the weight gradients of matmul and convolution.
+ *
+ *     C[row][tap, channel] = sum over images and positions of
+ *                            A[image, position][row] B[image, source of position][channel]
+ *
+ * A matmul has one tap, and one image of one line. A, B and C are the node's input 0, input 1 and
+ * output, which is dense. Strides are in floats. */
+#ifndef TRIGA_BACKENDS_CPU_GEMM_OUTER_H
+#define TRIGA_BACKENDS_CPU_GEMM_OUTER_H
+
+#include "backends/cpu/gemm/division.h"
+#include "backends/cpu/gemm/epilogue.h"
+#include "ops/window.h"
+
+typedef struct outer_gemm {
+    int64_t batch, images, rows, channels;
+    window window;
+    int64_t a_size[2], b_size[2]; /* the height and width of an image */
+    int64_t a_batch_stride, a_pixel_stride;
+    int64_t b_batch_stride, b_pixel_stride;
+    epilogue epilogue;
+
+    /* Set by outer_gemm_plan. */
+    int64_t columns;
+    gemm_division division;
+    int64_t packed_stride;
+    int64_t scratch_floats; /* per thread */
+    int64_t partial_floats; /* per part of the depth but the first, ahead of the scratch */
+} outer_gemm;
+
+void outer_gemm_plan(outer_gemm *g, cpu_planning *p);
+void outer_gemm_run(const outer_gemm *g, const cpu_call *call);
+
+#endif

@@ -1,0 +1,169 @@
+/* Convolution and its two gradients as matrix products, a group to each batch of the product. */
+#include "ops/conv.h"
+
+#include "backends/cpu/gemm/inner.h"
+#include "backends/cpu/gemm/outer.h"
+
+enum { CHANNEL_AXIS = 1 };
+
+/* One axis of a product that reads the image `a` and writes the image `c`. */
+typedef struct axis_geometry {
+    const window *window;
+    int axis;
+    bool backward;
+    int64_t a_length, a_stride;
+    int64_t c_length, c_stride;
+} axis_geometry;
+
+/* The position of `a` that a tap of a position of `c` reads, or -1. */
+static int64_t source_of(const axis_geometry *g, int64_t position, int64_t tap) {
+    int64_t source = window_source(g->window, g->axis, position, tap);
+    if (g->backward) {
+        int64_t distance = position - window_source(g->window, g->axis, 0, tap);
+        int64_t stride = g->window->stride[g->axis];
+        source = distance % stride == 0 ? distance / stride : -1;
+    }
+    return source >= 0 && source < g->a_length ? source : -1;
+}
+
+static span span_of_one(const axis_geometry *g, int64_t position) {
+    int64_t stride = g->window->stride[g->axis];
+    span s = {.count = 1,
+              .c_first = position * g->c_stride,
+              .c_step = (g->backward ? stride : 1) * g->c_stride,
+              .a_step = (g->backward ? 1 : stride) * g->a_stride};
+    for (int64_t tap = 0; tap < g->window->kernel[g->axis]; tap++) {
+        int64_t source = source_of(g, position, tap);
+        if (source >= 0 && s.tap_count == 0) {
+            s.tap_first = tap;
+            s.a_first = source * g->a_stride;
+        } else if (source >= 0 && s.tap_count == 1) {
+            s.tap_step = tap - s.tap_first;
+            s.a_tap_step = source * g->a_stride - s.a_first;
+        }
+        s.tap_count += source >= 0;
+    }
+    return s;
+}
+
+static trga_status add_position(inner_axis *axis, span one, arena *plans) {
+    if (axis->span_count > 0) {
+        span *last = &axis->spans[axis->span_count - 1];
+        if (last->tap_first == one.tap_first && last->tap_count == one.tap_count &&
+            last->c_first + last->count * last->c_step == one.c_first) {
+            last->count++;
+            return TRGA_OK;
+        }
+    }
+    span *added = ARENA_APPEND(plans, axis->spans, axis->span_count);
+    if (added == NULL) {
+        return TRGA_ERROR_MEMORY;
+    }
+    *added = one;
+    return TRGA_OK;
+}
+
+static range taps_used(const inner_axis *axis) {
+    int64_t first = INT64_MAX;
+    int64_t end = 0;
+    for (const span *s = axis->spans; s < axis->spans + axis->span_count; s++) {
+        if (s->tap_count > 0) {
+            first = min_i64(first, s->tap_first);
+            end = max_i64(end, s->tap_first + (s->tap_count - 1) * s->tap_step + 1);
+        }
+    }
+    return end > 0 ? (range){first, end - first} : (range){0, 0};
+}
+
+/* Going backward, it is positions a stride apart that use the same taps. */
+static trga_status plan_axis(inner_axis *axis, const axis_geometry *g, arena *plans) {
+    int64_t step = g->backward ? g->window->stride[g->axis] : 1;
+    for (int64_t first = 0; first < min_i64(step, g->c_length); first++) {
+        for (int64_t position = first; position < g->c_length; position += step) {
+            TRY(add_position(axis, span_of_one(g, position), plans));
+        }
+    }
+    axis->taps = taps_used(axis);
+    return TRGA_OK;
+}
+
+static trga_status prepare(cpu_planning *p) {
+    const node *n = p->node;
+    const window *w = n->attributes;
+    bool backward = n->op == &op_conv2d_backward_input;
+    const int64_t *a = input_shape(n, 0)->dims;
+    const int64_t *c = output_shape(n, 0)->dims;
+    strides a_strides = type_strides(input_type(n, 0));
+    strides b_strides = type_strides(input_type(n, 1));
+    strides c_strides = type_strides(output_type(n, 0));
+
+    inner_gemm *g = p->plan;
+    *g = (inner_gemm){.batch = w->groups,
+                      .images = c[0],
+                      .channels = a[CHANNEL_AXIS] / w->groups,
+                      .columns = c[CHANNEL_AXIS] / w->groups,
+                      .a_batch_stride = a[CHANNEL_AXIS] / w->groups,
+                      .a_image_stride = a_strides.of[0],
+                      .a_channel_stride = 1,
+                      .b_batch_stride = input_shape(n, 1)->dims[0] / w->groups * b_strides.of[0],
+                      .b_channel_stride = backward ? b_strides.of[0] : 1,
+                      .b_column_stride = backward ? 1 : b_strides.of[0],
+                      .c_batch_stride = c[CHANNEL_AXIS] / w->groups,
+                      .c_image_stride = c_strides.of[0],
+                      .column_batch_stride = c[CHANNEL_AXIS] / w->groups};
+    for (int axis = 0; axis < 2; axis++) {
+        axis_geometry geometry = {.window = w,
+                                  .axis = axis,
+                                  .backward = backward,
+                                  .a_length = a[2 + axis],
+                                  .a_stride = a_strides.of[2 + axis],
+                                  .c_length = c[2 + axis],
+                                  .c_stride = c_strides.of[2 + axis]};
+        g->axes[axis].b_tap_stride = b_strides.of[2 + axis];
+        TRY(plan_axis(&g->axes[axis], &geometry, p->plans));
+    }
+    epilogue_plan(&g->epilogue, n, CHANNEL_AXIS);
+    inner_gemm_plan(g, p);
+    return TRGA_OK;
+}
+
+static void launch(const cpu_call *call) {
+    inner_gemm_run(call->plan, call);
+}
+
+static bool can_fuse(const node *n) {
+    return epilogue_plan(&(epilogue){0}, n, CHANNEL_AXIS);
+}
+
+const cpu_kernel cpu_conv2d = {sizeof(inner_gemm), prepare, launch, can_fuse};
+
+static trga_status prepare_weight(cpu_planning *p) {
+    const window *w = p->node->attributes;
+    conv_sizes size = conv_sizes_of(p->node);
+    outer_gemm *g = p->plan;
+    *g = (outer_gemm){.batch = w->groups,
+                      .images = size.batch,
+                      .rows = size.out_channels / w->groups,
+                      .channels = size.in_channels / w->groups,
+                      .window = *w,
+                      .a_size = {size.out_height, size.out_width},
+                      .b_size = {size.in_height, size.in_width},
+                      .a_batch_stride = size.out_channels / w->groups,
+                      .a_pixel_stride = size.out_channels,
+                      .b_batch_stride = size.in_channels / w->groups,
+                      .b_pixel_stride = size.in_channels};
+    epilogue_plan(&g->epilogue, p->node, -1);
+    outer_gemm_plan(g, p);
+    return TRGA_OK;
+}
+
+static void launch_weight(const cpu_call *call) {
+    outer_gemm_run(call->plan, call);
+}
+
+static bool can_fuse_weight(const node *n) {
+    return epilogue_plan(&(epilogue){0}, n, -1);
+}
+
+const cpu_kernel cpu_conv2d_backward_weight = {sizeof(outer_gemm), prepare_weight, launch_weight,
+                                               can_fuse_weight};

@@ -1,0 +1,82 @@
+/* Matmul, as an outer product where only `a` is transposed and an inner product otherwise. */
+#include "ops/matmul.h"
+
+#include "backends/cpu/gemm/inner.h"
+#include "backends/cpu/gemm/outer.h"
+
+typedef struct matmul_plan {
+    bool is_outer;
+    span only_span;
+    union {
+        inner_gemm inner;
+        outer_gemm outer;
+    };
+} matmul_plan;
+
+static bool plan_epilogue(epilogue *e, const node *n) {
+    return epilogue_plan(e, n, output_shape(n, 0)->rank - 1);
+}
+
+static bool can_fuse(const node *n) {
+    return plan_epilogue(&(epilogue){0}, n);
+}
+
+static void plan_outer(outer_gemm *g, cpu_planning *p, matmul_sizes size) {
+    *g = (outer_gemm){.batch = size.batch,
+                      .images = 1,
+                      .rows = size.m,
+                      .channels = size.n,
+                      .window = {.kernel = {1, 1}, .stride = {1, 1}, .dilation = {1, 1}},
+                      .a_size = {1, size.k},
+                      .b_size = {1, size.k},
+                      .a_batch_stride = size.k * size.m,
+                      .a_pixel_stride = size.m,
+                      .b_batch_stride = size.k * size.n,
+                      .b_pixel_stride = size.n};
+    plan_epilogue(&g->epilogue, p->node);
+    outer_gemm_plan(g, p);
+}
+
+static void plan_inner(inner_gemm *g, cpu_planning *p, matmul_sizes size, span *only) {
+    const matmul_attributes *m = p->node->attributes;
+    *only = (span){.count = 1, .tap_count = 1};
+    inner_axis axis = {.spans = only, .span_count = 1, .taps = {0, 1}};
+    *g = (inner_gemm){.batch = size.batch,
+                      .images = size.m,
+                      .channels = size.k,
+                      .columns = size.n,
+                      .axes = {axis, axis},
+                      .a_batch_stride = size.m * size.k,
+                      .a_image_stride = m->transpose_a ? 1 : size.k,
+                      .a_channel_stride = m->transpose_a ? size.m : 1,
+                      .b_batch_stride = size.k * size.n,
+                      .b_channel_stride = m->transpose_b ? 1 : size.n,
+                      .b_column_stride = m->transpose_b ? size.k : 1,
+                      .c_batch_stride = size.m * size.n,
+                      .c_image_stride = size.n};
+    plan_epilogue(&g->epilogue, p->node);
+    inner_gemm_plan(g, p);
+}
+
+static trga_status prepare(cpu_planning *p) {
+    const matmul_attributes *m = p->node->attributes;
+    matmul_plan *plan = p->plan;
+    plan->is_outer = m->transpose_a && !m->transpose_b;
+    if (plan->is_outer) {
+        plan_outer(&plan->outer, p, matmul_sizes_of(p->node));
+    } else {
+        plan_inner(&plan->inner, p, matmul_sizes_of(p->node), &plan->only_span);
+    }
+    return TRGA_OK;
+}
+
+static void launch(const cpu_call *call) {
+    const matmul_plan *plan = call->plan;
+    if (plan->is_outer) {
+        outer_gemm_run(&plan->outer, call);
+    } else {
+        inner_gemm_run(&plan->inner, call);
+    }
+}
+
+const cpu_kernel cpu_matmul = {sizeof(matmul_plan), prepare, launch, can_fuse};

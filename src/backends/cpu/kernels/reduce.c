@@ -1,0 +1,158 @@
+/* Reductions, as a tree: each stage folds short pieces of one axis, until none is left. So rounding
+ * grows slowly, threads have pieces to share, and their number does not change the result. */
+#include "ops/reduce.h"
+
+#include "backends/cpu/kernel.h"
+#include "backends/cpu/walk.h"
+
+enum {
+    PIECE_ROWS = 256,      /* of an axis that has others inside it */
+    PIECE_ELEMENTS = 4096, /* of the innermost axis, whose sum is spread over many lanes */
+    STRIP_COLUMNS = 1024
+};
+
+/* Folds [outer, length, inner] into [outer, pieces, inner]. */
+typedef struct stage {
+    int64_t outer, length, inner;
+    int64_t piece_length, pieces;
+    int64_t workspace_offset; /* of its result, unless it is the last */
+} stage;
+
+typedef struct reduce_plan {
+    stage *stages;
+    int stage_count;
+} reduce_plan;
+
+static trga_status add_stages(cpu_planning *p, int64_t outer, int64_t length, int64_t inner) {
+    reduce_plan *plan = p->plan;
+    do {
+        if (plan->stage_count > 0) {
+            p->workspace_floats += whole_lines(outer * length * inner);
+        }
+        stage *s = ARENA_APPEND(p->plans, plan->stages, plan->stage_count);
+        if (s == NULL) {
+            return TRGA_ERROR_MEMORY;
+        }
+        int64_t piece = inner > 1 ? PIECE_ROWS : PIECE_ELEMENTS;
+        int64_t pieces = max_i64(ceil_div(length, piece), 1);
+        *s = (stage){outer, length, inner, piece, pieces, p->workspace_floats};
+        length = pieces;
+    } while (length > 1);
+    return TRGA_OK;
+}
+
+/* The output has the layout of the input, and so its axes are in the same order. */
+static trga_status prepare(cpu_planning *p) {
+    const tensor_type *input = input_type(p->node, 0);
+    int64_t outer = shape_elements(&input->shape);
+    int64_t results = shape_elements(output_shape(p->node, 0));
+    if (outer <= results) {
+        return add_stages(p, 1, outer / results, results);
+    }
+    strides of_input = type_strides(input);
+    strides of_output = type_broadcast_strides(output_type(p->node, 0), &input->shape);
+    walk order = walk_create(&input->shape, &of_input, &of_output);
+    int64_t inner = 1;
+    for (const walk_axis *axis = order.axes; axis < order.axes + order.rank; axis++) {
+        outer /= axis->length;
+        if (axis->from == 0) {
+            TRY(add_stages(p, outer, axis->length, inner));
+        } else {
+            inner *= axis->length;
+        }
+    }
+    return TRGA_OK;
+}
+
+typedef struct stage_job {
+    const cpu_call *call;
+    const stage *stage;
+    float *to;
+    const float *from;
+} stage_job;
+
+static void fold_pieces(const void *context, range items, int worker) {
+    (void)worker;
+    const stage_job *job = context;
+    const stage *s = job->stage;
+    const isa *routines = job->call->isa;
+    fold_kind kind = job->call->node->op == &op_sum ? FOLD_SUM : FOLD_MAX;
+    int64_t strips = ceil_div(s->inner, STRIP_COLUMNS);
+    for (int64_t i = items.first; i < items.first + items.count; i++) {
+        int64_t piece = i / strips;
+        int64_t column = i % strips * STRIP_COLUMNS;
+        int64_t first = piece % s->pieces * s->piece_length;
+        int64_t length = min_i64(s->piece_length, s->length - first);
+        int64_t offset = (piece / s->pieces * s->length + first) * s->inner + column;
+        const float *from = length > 0 ? job->from + offset : NULL;
+        if (s->inner == 1) {
+            job->to[piece] = routines->fold(kind, from, length);
+        } else {
+            routines->fold_rows(kind, job->to + piece * s->inner + column, from, length, s->inner,
+                                min_i64(STRIP_COLUMNS, s->inner - column));
+        }
+    }
+}
+
+static void launch(const cpu_call *call) {
+    const reduce_plan *plan = call->plan;
+    stage_job job = {.call = call, .from = call->inputs[0]};
+    for (int i = 0; i < plan->stage_count; i++, job.from = job.to) {
+        const stage *s = job.stage = &plan->stages[i];
+        bool last = i + 1 == plan->stage_count;
+        job.to = last ? call->outputs[0] : (float *)call->workspace + s->workspace_offset;
+        int64_t area = min_i64(s->length, s->piece_length) * min_i64(s->inner, STRIP_COLUMNS);
+        workers_run(call->workers, s->outer * s->pieces * ceil_div(s->inner, STRIP_COLUMNS),
+                    grain_of(area), fold_pieces, &job);
+    }
+}
+
+const cpu_kernel cpu_reduce = {sizeof(reduce_plan), prepare, launch, NULL};
+
+/* The sum of squares has a partial sum in the workspace for each piece of each input. */
+
+static int64_t square_pieces(const node *n, int input) {
+    return ceil_div(shape_elements(input_shape(n, input)), GRAIN_ELEMENTS);
+}
+
+static int64_t all_square_pieces(const node *n) {
+    int64_t count = 0;
+    for (int i = 0; i < n->input_count; i++) {
+        count += square_pieces(n, i);
+    }
+    return count;
+}
+
+static trga_status prepare_squares(cpu_planning *p) {
+    p->workspace_floats = all_square_pieces(p->node) * (int64_t)(sizeof(double) / sizeof(float));
+    return TRGA_OK;
+}
+
+static void sum_squares(const void *context, range pieces, int worker) {
+    (void)worker;
+    const cpu_call *call = context;
+    double *sums = call->workspace;
+    int input = 0;
+    int64_t before = 0; /* the pieces of earlier inputs */
+    for (int64_t piece = pieces.first; piece < pieces.first + pieces.count; piece++) {
+        while (piece - before >= square_pieces(call->node, input)) {
+            before += square_pieces(call->node, input++);
+        }
+        int64_t first = (piece - before) * GRAIN_ELEMENTS;
+        int64_t left = shape_elements(input_shape(call->node, input)) - first;
+        sums[piece] = call->isa->sum_of_squares((const float *)call->inputs[input] + first,
+                                                min_i64(left, GRAIN_ELEMENTS));
+    }
+}
+
+static void launch_squares(const cpu_call *call) {
+    int64_t pieces = all_square_pieces(call->node);
+    workers_run(call->workers, pieces, 2, sum_squares, call);
+    double total = 0;
+    for (int64_t i = 0; i < pieces; i++) {
+        total += ((const double *)call->workspace)[i];
+    }
+    *(double *)call->outputs[0] = total;
+}
+
+const cpu_kernel cpu_sum_of_squares = {.prepare = prepare_squares, .launch = launch_squares};

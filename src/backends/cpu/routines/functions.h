@@ -1,0 +1,71 @@
+/* exp, log, tanh and sigmoid of a vector, to a few units in the last place, from their series. */
+#include <float.h>
+#include <math.h>
+
+/* ln 2 in two parts, the first so short that its product with an exponent is exact. */
+#define LN2_HIGH 0x1.62e4p-1F
+#define LN2_LOW 0x1.7f7d1cp-20F
+
+enum { MANTISSA_BITS = 23, EXPONENT_BIAS = 127 };
+
+INLINE vec power_of_two(ivec exponent) {
+    return (vec)((exponent + EXPONENT_BIAS) << MANTISSA_BITS);
+}
+
+/* `coefficients` begin with the highest power's. */
+INLINE vec polynomial(vec x, const float *coefficients, int count) {
+    vec sum = vec_splat(coefficients[0]);
+    UNROLL for (int i = 1; i < count; i++) {
+        sum = vec_fma(sum, x, vec_splat(coefficients[i]));
+    }
+    return sum;
+}
+
+/* Returns p, and sets `exponent` to n, such that exp(x) = 2^n (1 + p). For moderate x. */
+INLINE vec exp_parts(ivec *exponent, vec x) {
+    static const float series[] = {1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F};
+    vec rounder = vec_splat(0x1.8p23F); /* a sum with it has no bits left for a fraction */
+    vec shifted = vec_fma(x, vec_splat((float)M_LOG2E), rounder);
+    *exponent = (ivec)vec_select(vec_is_nan(x), rounder, shifted) - (ivec)rounder;
+    vec n = shifted - rounder;
+    vec r = vec_fma(n, vec_splat(-LN2_LOW), vec_fma(n, vec_splat(-LN2_HIGH), x));
+    return vec_fma(polynomial(r, series, COUNT_OF(series)), r * r, r);
+}
+
+INLINE vec vec_exp(vec x) {
+    /* Those that vanish are kept out of the arithmetic, since an underflow is slow. */
+    ivec vanishes = x < -104;
+    ivec n;
+    vec p = exp_parts(&n, vec_zero_where(vanishes, vec_select(x > 89, vec_splat(89), x)));
+    /* Two factors, so that each is a normal number when the result is not. */
+    return vec_zero_where(vanishes, (p + 1) * power_of_two(n >> 1) * power_of_two(n - (n >> 1)));
+}
+
+INLINE vec vec_sigmoid(vec x) {
+    return 1 / (1 + vec_exp(-x));
+}
+
+/* e / (e + 2), where e = exp(2|x|) - 1 is found without cancellation. */
+INLINE vec vec_tanh(vec x) {
+    vec size = vec_abs(x);
+    ivec n;
+    vec p = exp_parts(&n, 2 * vec_select(size > 10, vec_splat(10), size));
+    vec e = vec_fma(p, power_of_two(n), power_of_two(n) - 1);
+    return (vec)((ivec)(e / (e + 2)) | ((ivec)x & INT32_MIN));
+}
+
+/* With x = 2^n m and m near 1, n ln 2 + 2 atanh((m - 1) / (m + 1)). */
+INLINE vec vec_log(vec x) {
+    static const float series[] = {2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3};
+    ivec subnormal = x < FLT_MIN;
+    ivec bits = (ivec)vec_abs(vec_select(subnormal, x * 0x1p23F, x));
+    ivec exponent = (bits - (ivec)vec_splat((float)M_SQRT1_2)) >> MANTISSA_BITS;
+    vec m = (vec)(bits - exponent * (1 << MANTISSA_BITS));
+    vec n = __builtin_convertvector(exponent - (subnormal & 23), vec);
+    vec s = (m - 1) / (m + 1);
+    vec log_m = vec_fma(polynomial(s * s, series, COUNT_OF(series)), s * s * s, s + s);
+    vec result = vec_fma(n, vec_splat(LN2_HIGH), vec_fma(n, vec_splat(LN2_LOW), log_m));
+    result = vec_select(x == 0, vec_splat(-INFINITY), result);
+    result = vec_select(x < 0, vec_splat(NAN), result);
+    return vec_select(x < INFINITY, result, x);
+}

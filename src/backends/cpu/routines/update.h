@@ -1,0 +1,38 @@
+/* The optimizers, each in one pass over its tensors. */
+
+INLINE vec update_gradient(const update_job *job, vec parameter, int64_t i) {
+    vec gradient = vec_load_upto(job->gradient + i, job->count - i) * job->gradient_scale;
+    return job->coupled_decay != 0 ? gradient + job->coupled_decay * parameter : gradient;
+}
+
+static void sgd(const update_job *given) {
+    update_job job = *given;
+    for (int64_t i = 0; i < job.count; i += LANES) {
+        int64_t left = job.count - i;
+        vec parameter = vec_load_upto(job.parameter + i, left);
+        vec direction = update_gradient(&job, parameter, i);
+        if (job.mean != NULL) {
+            vec velocity = job.beta1 * vec_load_upto(job.mean + i, left) + direction;
+            vec_store_upto(job.mean + i, velocity, left);
+            direction = job.nesterov ? direction + job.beta1 * velocity : velocity;
+        }
+        vec_store_upto(job.parameter + i, parameter - job.step_size * direction, left);
+    }
+}
+
+static void adam(const update_job *given) {
+    update_job job = *given;
+    for (int64_t i = 0; i < job.count; i += LANES) {
+        int64_t left = job.count - i;
+        vec parameter = vec_load_upto(job.parameter + i, left);
+        vec gradient = update_gradient(&job, parameter, i);
+        vec mean = vec_load_upto(job.mean + i, left);
+        vec square = vec_load_upto(job.square + i, left);
+        mean += job.rest1 * (gradient - mean);
+        square = job.beta2 * square + job.rest2 * gradient * gradient;
+        vec step = job.step_size * mean / (vec_sqrt(square) * job.moment_scale + job.epsilon);
+        vec_store_upto(job.mean + i, mean, left);
+        vec_store_upto(job.square + i, square, left);
+        vec_store_upto(job.parameter + i, parameter * job.kept - step, left);
+    }
+}

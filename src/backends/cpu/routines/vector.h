@@ -1,0 +1,81 @@
+/* The vector layer. A file in isa/ defines LANES, includes this, and supplies the six functions
+ * declared below. Arithmetic and comparisons are the compiler's own vector operators.
+ *
+ * The headers of this folder are the bodies of such a file, and are included nowhere else. */
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+
+/* Before a short loop over an array that must stay in registers. */
+#define UNROLL _Pragma("GCC unroll 16")
+
+typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
+
+/* A comparison gives -1 in the lanes where it holds, and 0 in the others. */
+typedef int32_t ivec __attribute__((vector_size(LANES * sizeof(float))));
+
+INLINE vec vec_splat(float x);
+INLINE vec vec_fma(vec a, vec b, vec c); /* a * b + c */
+INLINE vec vec_sqrt(vec x);
+INLINE void vec_transpose(vec rows[LANES]);
+
+/* For 0 < count < LANES. They touch no other memory, and the lanes that are not loaded are 0. */
+INLINE vec vec_load_few(const float *from, int count);
+INLINE void vec_store_few(float *to, vec x, int count);
+
+typedef float unaligned_vec __attribute__((vector_size(sizeof(vec)), aligned(sizeof(float))));
+
+INLINE vec vec_load(const float *from) {
+    return *(const unaligned_vec *)from;
+}
+
+INLINE void vec_store(float *to, vec x) {
+    *(unaligned_vec *)to = x;
+}
+
+/* As much of a vector as fits in the `left` floats, at least one, that remain of an array. */
+INLINE vec vec_load_upto(const float *from, int64_t left) {
+    return left >= LANES ? vec_load(from) : vec_load_few(from, (int)left);
+}
+
+INLINE void vec_store_upto(float *to, vec x, int64_t left) {
+    if (left >= LANES) {
+        vec_store(to, x);
+    } else {
+        vec_store_few(to, x, (int)left);
+    }
+}
+
+INLINE vec vec_select(ivec condition, vec yes, vec no) {
+    return (vec)((condition & (ivec)yes) | (~condition & (ivec)no));
+}
+
+INLINE vec vec_zero_where(ivec condition, vec x) {
+    return (vec)(~condition & (ivec)x);
+}
+
+INLINE ivec vec_is_nan(vec x) {
+    return x != x; /* NOLINT(misc-redundant-expression) */
+}
+
+INLINE vec vec_abs(vec x) {
+    return (vec)((ivec)x & INT32_MAX);
+}
+
+/* These four let a NaN through. */
+
+INLINE vec vec_maximum(vec a, vec b) {
+    return vec_select((a > b) | vec_is_nan(a), a, b);
+}
+
+INLINE vec vec_minimum(vec a, vec b) {
+    return vec_select((a < b) | vec_is_nan(a), a, b);
+}
+
+INLINE vec vec_relu(vec x) {
+    return vec_zero_where(x <= 0, x);
+}
+
+INLINE vec vec_relu_backward(vec dy, vec y) {
+    return vec_zero_where(y <= 0, dy);
+}

@@ -1,0 +1,319 @@
+/* The cpu kernels on shapes large enough to cross the boundaries of their blocks and tasks.
+ *
+ * The operands are small integers, whose sums are exact in any order. So a kernel must give the
+ * very numbers that the reference gives, and one term too many or too few shows. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "backends/cpu/cpu.h"
+#include "backends/cpu/isa.h"
+#include "ops/conv.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/movement.h"
+#include "ops/optimizer.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+#include "ops/softmax.h"
+#include "support/random.h"
+#include "support/testing.h"
+
+enum { MAX_VALUES = 32, MAX_INPUTS = 8 };
+
+/* The graph of the current case, and the reference's result for each of its values. */
+static graph *g;
+static void *memory_of[MAX_VALUES];
+static rng random_numbers;
+
+static void *allocate_for(const value *v) {
+    assert_ok(graph_status(g));
+    assert_in_range(v->id, 0, MAX_VALUES - 1);
+    return memory_of[v->id] = memory_allocate(1, type_bytes(&v->type));
+}
+
+static value *source_of(tensor_type type) {
+    if (g == NULL) {
+        assert_ok(graph_create(&g));
+    }
+    home own = {SLOT_FIRST_PORT + g->value_count, 0};
+    value *v = graph_source(g, "operand", type, REPLICATED, own);
+    void *data = allocate_for(v);
+    for (int64_t i = 0, count = shape_elements(&type.shape); i < count; i++) {
+        if (type.dtype == TRGA_F32) {
+            ((float *)data)[i] = (float)rng_int(&random_numbers, -3, 3);
+        } else {
+            ((int64_t *)data)[i] = rng_int(&random_numbers, 0, 1000);
+        }
+    }
+    return v;
+}
+
+static value *source(trga_shape shape) {
+    return source_of((tensor_type){TRGA_F32, parameter_layout(&shape), shape});
+}
+
+static value *row_major(trga_shape shape) {
+    return source_of((tensor_type){TRGA_F32, LAYOUT_ROW_MAJOR, shape});
+}
+
+static void find_inputs(void **inputs, const node *n) {
+    for (int i = 0; i < n->input_count; i++) {
+        inputs[i] = memory_of[n->inputs[i]->id];
+    }
+}
+
+/* Runs every node on the reference, and returns the first with the others as its fused steps. */
+static node run_unfused(value **operands) {
+    node fused = *g->first;
+    fused.inputs = memcpy(operands, fused.inputs, (size_t)fused.input_count * sizeof(value *));
+    for (node *n = g->first; n != NULL; n = n->next) {
+        void *inputs[MAX_INPUTS];
+        find_inputs(inputs, n);
+        void *output = allocate_for(n->outputs[0]);
+        n->op->reference(&(kernel_call){n, inputs, &output});
+        if (n != g->first) {
+            int operand = n->input_count > 1 ? fused.input_count++ : -1;
+            fused.steps[fused.step_count++] = (fused_step){n->op, n->attributes, operand, false};
+            if (operand >= 0) {
+                operands[operand] = n->inputs[1];
+            }
+            fused.outputs = n->outputs;
+        }
+    }
+    return fused;
+}
+
+static void launch_on_cpu(void *output, const node *n, int threads) {
+    void *inputs[MAX_INPUTS];
+    find_inputs(inputs, n);
+    for (int i = 0; i < n->input_count; i++) {
+        if (home_equal(n->inputs[i]->home, n->outputs[0]->home)) {
+            inputs[i] = memcpy(output, inputs[i], type_bytes(input_type(n, i)));
+        }
+    }
+    device d = {&backend_cpu, 0, "cpu:0"};
+    stream *s = NULL;
+    assert_ok(backend_cpu.stream_create(&s, &d, threads, true));
+    arena plans = {0};
+    kernel k = {.node = n};
+    assert_ok(backend_cpu.prepare(&k, s, &plans));
+    void *workspace = memory_allocate_aligned(k.workspace_bytes);
+    memset(workspace, 0xFF, k.workspace_bytes);
+    kernel_operands operands = {(device_memory **)inputs, (device_memory **)&output, workspace};
+    assert_ok(backend_cpu.launch(s, &k, &operands));
+    memory_free(workspace);
+    arena_release(&plans);
+    backend_cpu.stream_destroy(s);
+}
+
+static double element(const void *data, trga_dtype dtype, int64_t index) {
+    return dtype == TRGA_F64 ? ((const double *)data)[index] : ((const float *)data)[index];
+}
+
+static void compare(const node *n, int threads, double tolerance) {
+    const tensor_type *type = output_type(n, 0);
+    void *output = memset(memory_allocate(1, type_bytes(type)), 0xFF, type_bytes(type));
+    launch_on_cpu(output, n, threads);
+    for (int64_t i = 0, count = shape_elements(&type->shape); i < count; i++) {
+        double actual = element(output, type->dtype, i);
+        double expected = element(memory_of[n->outputs[0]->id], type->dtype, i);
+        if (!(fabs(actual - expected) <= tolerance * fabs(expected))) {
+            fail_msg("%s %s on %d %s threads: element %lld is %.9g, not %.9g", n->op->name,
+                     shape_text(&type->shape).chars, threads, getenv("TRIGA_ISA"), (long long)i,
+                     actual, expected);
+        }
+    }
+    memory_free(output);
+}
+
+/* Checks the graph that ends in `result` as one node, and discards it. */
+static void check_within(const value *result, double tolerance) {
+    static const char *const names[] = {"avx512", "avx2", "neon", "portable"};
+    static const int thread_counts[] = {1, 3, 64};
+    assert_ok(graph_status(g));
+    assert_ptr_equal(result->producer, g->last);
+    value *operands[MAX_INPUTS];
+    node fused = run_unfused(operands);
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        setenv("TRIGA_ISA", names[i], 1);
+        for (int j = 0; j < COUNT_OF(thread_counts) && isa_choose(&(isa_choice){0}) == TRGA_OK;
+             j++) {
+            compare(&fused, thread_counts[j], tolerance);
+        }
+    }
+    for (int i = 0; i < g->value_count; i++) {
+        memory_free(memory_of[i]);
+    }
+    graph_free(g);
+    g = NULL;
+}
+
+static void check(const value *result) {
+    check_within(result, 0);
+}
+
+static value *laid_out(value *v, layout order) {
+    assert_ok(graph_status(g));
+    v->type.layout = order;
+    return v;
+}
+
+static value *image(value *v) {
+    return laid_out(v, LAYOUT_CHANNELS_LAST);
+}
+
+static value *step(const op *operation, value *x, value *operand) {
+    value *y = operand != NULL ? emit_binary(operation, x, operand) : emit_unary(operation, x);
+    return laid_out(y, x->type.layout);
+}
+
+static value *biased_relu(value *x, trga_shape bias) {
+    return step(&op_relu, step(&op_add, x, source(bias)), NULL);
+}
+
+static value *masked(value *x) {
+    return step(&op_relu_backward, x, source_of(x->type));
+}
+
+static value *accumulated(value *x) {
+    value *total = source_of(x->type);
+    return value_succeed(step(&op_add, x, total), total);
+}
+
+static value *product(matmul_sizes size, bool transpose_a, bool transpose_b) {
+    value *a = source(transpose_a ? TRGA_SHAPE(size.batch, size.k, size.m)
+                                  : TRGA_SHAPE(size.batch, size.m, size.k));
+    value *b = source(transpose_b ? TRGA_SHAPE(size.batch, size.n, size.k)
+                                  : TRGA_SHAPE(size.batch, size.k, size.n));
+    matmul_attributes transposes = {transpose_a, transpose_b};
+    return APPLY(&op_matmul, &transposes, NULL, a, b);
+}
+
+TEST(matmul_is_exact_across_blocks_with_each_epilogue) {
+    static const matmul_sizes sizes[] = {
+        {1, 7, 531, 601}, {2, 53, 35, 1301}, {1, 4201, 17, 9}, {1, 5, 3, 20001}};
+    for (int i = 0; i < COUNT_OF(sizes); i++) {
+        for (int transposes = 0; transposes < 4; transposes++) {
+            bool a = transposes & 1;
+            bool b = transposes & 2;
+            check(biased_relu(product(sizes[i], a, b), TRGA_SHAPE(sizes[i].n)));
+            check(a ? accumulated(product(sizes[i], a, b)) : masked(product(sizes[i], a, b)));
+        }
+    }
+}
+
+typedef struct conv_case {
+    int64_t batch, in, out, height, width;
+    int64_t kernel, stride, padding, dilation, groups;
+} conv_case;
+
+static window square_window(int64_t side, int64_t stride, int64_t padding, int64_t dilation) {
+    return (window){{side, side}, {stride, stride}, {padding, padding}, {dilation, dilation}, 1, 0};
+}
+
+static void check_convolution(conv_case c) {
+    window w = square_window(c.kernel, c.stride, c.padding, c.dilation);
+    w.groups = c.groups;
+    trga_shape x = TRGA_SHAPE(c.batch, c.in, c.height, c.width);
+    trga_shape weight = TRGA_SHAPE(c.out, c.in / c.groups, c.kernel, c.kernel);
+    trga_shape y = TRGA_SHAPE(c.batch, c.out, c.height, c.width);
+    assert_ok(window_slide(&y, &w));
+    check(biased_relu(image(APPLY(&op_conv2d, &w, NULL, source(x), source(weight))),
+                      TRGA_SHAPE(c.out, 1, 1)));
+    check(masked(image(APPLY(&op_conv2d_backward_input, &w, &x, source(y), source(weight)))));
+    check(accumulated(image(APPLY(&op_conv2d_backward_weight, &w, &weight, source(y), source(x)))));
+}
+
+TEST(convolutions_are_exact_across_blocks_and_regions) {
+    static const conv_case cases[] = {
+        {7, 1, 20, 28, 28, 3, 1, 0, 1, 1},  /* many rows, and few channels */
+        {2, 20, 50, 13, 13, 5, 1, 0, 1, 1}, /* channels that fill no vector */
+        {2, 3, 19, 37, 30, 7, 2, 3, 1, 1},  /* taps that run on into each other */
+        {2, 150, 147, 3, 4, 3, 1, 1, 1, 1}, /* several blocks of channels */
+        {3, 128, 70, 2, 2, 3, 1, 1, 1, 1},  /* mostly padding */
+        {7, 64, 65, 1, 1, 3, 1, 1, 1, 1},   /* taps that are never used */
+        {2, 70, 275, 7, 6, 1, 2, 0, 1, 1},  /* inputs that are never used */
+        {2, 66, 36, 17, 21, 3, 2, 5, 2, 2}, /* outputs that see only padding */
+        {3, 5, 10, 19, 19, 4, 3, 2, 2, 5},  /* depthwise */
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        check_convolution(cases[i]);
+    }
+}
+
+TEST(pooling_is_exact_across_bands) {
+    trga_shape x = TRGA_SHAPE(3, 21, 37, 30);
+    for (int64_t side = 2; side <= 4; side += 2) {
+        window w = square_window(side, 2, side / 4, 1);
+        trga_shape y = x;
+        assert_ok(window_slide(&y, &w));
+        check(image(APPLY(&op_max_pool2d, &w, NULL, source(x))));
+        check(image(APPLY(&op_avg_pool2d, &w, NULL, source(x))));
+        check(masked(image(APPLY(&op_max_pool2d_backward, &w, NULL, source(y), source(x)))));
+        check(masked(image(APPLY(&op_avg_pool2d_backward, &w, &x, source(y)))));
+    }
+}
+
+TEST(reductions_are_exact_across_stages) {
+    const trga_shape shapes[] = {TRGA_SHAPE(300, 3, 2, 19), TRGA_SHAPE(2, 1100, 5, 7)};
+    for (int i = 0; i < 2 * COUNT_OF(shapes); i++) {
+        layout order = i % 2 == 0 ? LAYOUT_ROW_MAJOR : LAYOUT_CHANNELS_LAST;
+        for (axis_set axes = 1; axes < 16; axes += 2) {
+            value *x = source_of((tensor_type){TRGA_F32, order, shapes[i / 2]});
+            check(laid_out(APPLY(axes == 3 ? &op_amax : &op_sum, &axes, NULL, x), order));
+        }
+    }
+    check(APPLY(&op_sum, &(axis_set){1}, NULL, source(TRGA_SHAPE(70000, 2))));
+    check(APPLY(&op_sum_of_squares, NULL, NULL, source(TRGA_SHAPE(40001)), source(TRGA_SHAPE(0)),
+                source(TRGA_SHAPE(3)), source(TRGA_SHAPE(33000))));
+}
+
+TEST(copies_and_chains_are_exact_across_blocks) {
+    trga_shape shape = TRGA_SHAPE(3, 70, 15, 19);
+    check(laid_out(APPLY(&op_copy, NULL, NULL, source(shape)), LAYOUT_ROW_MAJOR));
+    check(image(APPLY(&op_copy, NULL, NULL, row_major(shape))));
+    permutation order = {{2, 3, 0, 1}};
+    check(laid_out(APPLY(&op_permute, &order, NULL, row_major(shape)), LAYOUT_ROW_MAJOR));
+    check(image(APPLY(&op_concat, &(int){1}, NULL, source(shape), source(shape))));
+
+    value *x = step(&op_sub, source(shape), source(TRGA_SHAPE(70, 1, 1)));
+    x = step(&op_mul, x, source((trga_shape){0}));
+    check(accumulated(step(&op_maximum, x, source(TRGA_SHAPE(15, 1)))));
+}
+
+static value *integers(trga_shape shape) {
+    return source_of((tensor_type){.dtype = TRGA_I64, .shape = shape});
+}
+
+TEST(dropout_has_the_same_mask_across_blocks) {
+    dropout_attributes d = {0.3F, 7};
+    trga_shape shape = TRGA_SHAPE(4, 19, 15, 21);
+    for (layout order = LAYOUT_ROW_MAJOR; order <= LAYOUT_CHANNELS_LAST; order++) {
+        value *x = source_of((tensor_type){TRGA_F32, order, shape});
+        value *key = integers((trga_shape){0});
+        check(laid_out(APPLY(&op_dropout, &d, NULL, x, key, integers(TRGA_SHAPE(2))), order));
+    }
+}
+
+TEST(softmax_stays_accurate_over_a_large_vocabulary) {
+    trga_shape logits = TRGA_SHAPE(3, 50257);
+    float smoothing = 0.1F;
+    check_within(APPLY(&op_softmax, NULL, NULL, source(logits)), 2e-6);
+    check_within(APPLY(&op_log_softmax, NULL, NULL, source(logits)), 2e-6);
+    check_within(
+        APPLY(&op_cross_entropy, &smoothing, NULL, source(logits), integers(TRGA_SHAPE(3))), 2e-6);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(matmul_is_exact_across_blocks_with_each_epilogue),
+        cmocka_unit_test(convolutions_are_exact_across_blocks_and_regions),
+        cmocka_unit_test(pooling_is_exact_across_bands),
+        cmocka_unit_test(reductions_are_exact_across_stages),
+        cmocka_unit_test(copies_and_chains_are_exact_across_blocks),
+        cmocka_unit_test(dropout_has_the_same_mask_across_blocks),
+        cmocka_unit_test(softmax_stays_accurate_over_a_large_vocabulary),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,105 @@
+/* The choice of an instruction set, and the accuracy of the functions written for each. */
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "backends/cpu/cpu.h"
+#include "backends/cpu/isa.h"
+#include "ops/elementwise.h"
+#include "support/testing.h"
+
+static const char *const names[] = {"avx512", "avx2", "neon", "portable"};
+
+static trga_device_info describe(void) {
+    trga_device_info info = TRGA_INIT(trga_device_info);
+    assert_ok(trga_device_describe(&info, "cpu", 0));
+    return info;
+}
+
+TEST(the_default_is_the_first_feature) {
+    unsetenv("TRIGA_ISA");
+    trga_device_info info = describe();
+    assert_int_equal(strncmp(info.features, info.kernels, strlen(info.kernels)), 0);
+    assert_contains(info.features, "portable");
+#if defined(__aarch64__)
+    assert_string_equal(info.kernels, "neon");
+#endif
+}
+
+TEST(any_feature_can_be_chosen_and_no_other) {
+    unsetenv("TRIGA_ISA");
+    const char *features = describe().features;
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        setenv("TRIGA_ISA", names[i], 1);
+        if (strstr(features, names[i]) != NULL) {
+            assert_string_equal(describe().kernels, names[i]);
+            assert_string_equal(describe().features, features);
+        } else {
+            trga_device_info info = TRGA_INIT(trga_device_info);
+            assert_fails(trga_device_describe(&info, "cpu", 0), TRGA_ERROR_INVALID, names[i]);
+            assert_message(features);
+        }
+    }
+}
+
+TEST(an_unknown_name_gives_no_stream) {
+    setenv("TRIGA_ISA", "sse9", 1);
+    device d = {&backend_cpu, 0, "cpu:0"};
+    stream *s = NULL;
+    assert_fails(backend_cpu.stream_create(&s, &d, 1, false), TRGA_ERROR_INVALID, "TRIGA_ISA");
+    assert_message("sse9");
+    assert_null(s);
+}
+
+static double sigmoid(double x) {
+    return 1 / (1 + exp(-x));
+}
+
+enum { SAMPLES = 1 << 16 };
+
+/* Floats of every sign and exponent, and the special ones. */
+static void check_function(const isa *routines, const op *operation, double (*exact)(double)) {
+    static const float special[] = {0, -0.0F, INFINITY, -INFINITY, NAN, 1, 88.7F, 88.8F, -103.9F};
+    static float x[SAMPLES];
+    static float y[SAMPLES];
+    for (uint32_t i = 0; i < SAMPLES; i++) {
+        uint32_t bits = i * 0x9E3779B1U;
+        memcpy(&x[i], &bits, sizeof bits);
+    }
+    memcpy(x, special, sizeof special);
+    isa_map(routines, operation)(y, x, x, SAMPLES, NULL);
+    for (int i = 0; i < SAMPLES; i++) {
+        double expected = exact(x[i]);
+        /* 1 / (1 + exp(-x)) overflows to 0 where the answer is subnormal, as PyTorch's does. */
+        double floor = operation == &op_sigmoid ? FLT_MIN : FLT_TRUE_MIN;
+        bool close = fabs(y[i] - expected) <= 2 * FLT_EPSILON * fabs(expected) + floor;
+        bool same = isnan(expected) ? isnan(y[i]) : y[i] == (float)expected;
+        if (!same && !(close && isfinite(expected))) {
+            fail_msg("%s(%a) is %a, not %a", operation->name, x[i], y[i], expected);
+        }
+    }
+}
+
+TEST(vector_functions_are_within_two_epsilons_of_libm) {
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        setenv("TRIGA_ISA", names[i], 1);
+        isa_choice choice;
+        if (isa_choose(&choice) == TRGA_OK) {
+            check_function(choice.routines, &op_exp, exp);
+            check_function(choice.routines, &op_log, log);
+            check_function(choice.routines, &op_tanh, tanh);
+            check_function(choice.routines, &op_sigmoid, sigmoid);
+        }
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_default_is_the_first_feature),
+        cmocka_unit_test(any_feature_can_be_chosen_and_no_other),
+        cmocka_unit_test(an_unknown_name_gives_no_stream),
+        cmocka_unit_test(vector_functions_are_within_two_epsilons_of_libm),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
