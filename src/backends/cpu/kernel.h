@@ -65,8 +65,8 @@ static inline bool step_reads_output(const node *n, const fused_step *step) {
     if (step->operand < 0 || !value_has_home(n->outputs[0])) {
         return false;
     }
-    home from = n->inputs[step->operand]->home;
-    return from.slot == n->outputs[0]->home.slot && from.offset == n->outputs[0]->home.offset;
+
+    return home_equal(n->inputs[step->operand]->home, n->outputs[0]->home);
 }
 
 /* memcpy, or memset to 0 if `from` is NULL, on all the threads. */
