@@ -2,9 +2,6 @@
 #include "data/loader.h"
 
 #include <inttypes.h>
-#include <math.h>
-#include <pthread.h>
-#include <time.h>
 
 #include "base/dtype.h"
 #include "base/numbers.h"
@@ -32,8 +29,7 @@ struct loader {
 
     pthread_t thread;
     atomic_bool stopping;
-    pthread_mutex_t lock; /* guards what follows */
-    pthread_cond_t changed;
+    monitor lock;     /* guards what follows */
     int64_t made;     /* batches */
     int64_t released; /* batches that the caller is done with */
     int64_t taken;
@@ -133,8 +129,7 @@ static trga_status make_batch(loader *l, int64_t number) {
 }
 
 static void destroy(loader *l) {
-    pthread_cond_destroy(&l->changed);
-    pthread_mutex_destroy(&l->lock);
+    monitor_destroy(&l->lock);
     trga_dataset_free(l->data);
     arena_release(&l->memory);
     memory_free(l);
@@ -142,24 +137,24 @@ static void destroy(loader *l) {
 
 static void *make_batches(void *argument) {
     loader *l = argument;
-    pthread_mutex_lock(&l->lock);
+    monitor_lock(&l->lock);
     while (!atomic_load(&l->stopping) && l->made < l->options.batch_count &&
            l->failure.status == TRGA_OK) {
         if (l->made - l->released == RING_SIZE) {
-            pthread_cond_wait(&l->changed, &l->lock);
+            monitor_wait(&l->lock);
             continue;
         }
-        pthread_mutex_unlock(&l->lock);
+        monitor_unlock(&l->lock);
         trga_status status = make_batch(l, l->made);
-        pthread_mutex_lock(&l->lock);
+        monitor_lock(&l->lock);
         error_save(&l->failure, status);
         l->made += status == TRGA_OK;
-        pthread_cond_broadcast(&l->changed);
+        monitor_notify(&l->lock);
     }
     l->ended = true;
     bool abandoned = l->abandoned;
-    pthread_cond_broadcast(&l->changed);
-    pthread_mutex_unlock(&l->lock);
+    monitor_notify(&l->lock);
+    monitor_unlock(&l->lock);
     if (abandoned) {
         destroy(l);
     }
@@ -210,16 +205,14 @@ trga_status loader_create(loader **created, trga_dataset *data, const loader_opt
     *created = NULL;
     loader *l = NULL;
     TRY(ALLOCATE(l, 1));
+    trga_status status = monitor_init(&l->lock, false);
+    if (status != TRGA_OK) {
+        memory_free(l);
+        return status;
+    }
     l->data = dataset_retain(data);
     l->options = *options;
-    pthread_mutex_init(&l->lock, NULL);
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&l->changed, &monotonic);
-    pthread_condattr_destroy(&monotonic);
-
-    trga_status status = allocate_buffers(l);
+    status = allocate_buffers(l);
     if (status == TRGA_OK) {
         status = thread_start(&l->thread, make_batches, l);
     }
@@ -233,14 +226,9 @@ trga_status loader_create(loader **created, trga_dataset *data, const loader_opt
 
 /* With the lock held, waits until the thread has made `count` batches, ended, or stalled. */
 static void await_batches(loader *l, int64_t count) {
-    struct timespec deadline;
-    clock_gettime(CLOCK_MONOTONIC, &deadline);
-    double seconds = fmin(l->options.timeout, 1e9) + (double)deadline.tv_nsec * 1e-9;
-    deadline.tv_sec += (time_t)seconds;
-    deadline.tv_nsec = (long)((seconds - floor(seconds)) * 1e9);
+    double seconds = l->options.timeout;
     while (l->made < count && !l->ended && !l->stalled) {
-        l->stalled = pthread_cond_timedwait(&l->changed, &l->lock, &deadline) != 0 &&
-                     l->made < count && !l->ended;
+        l->stalled = !monitor_wait_for(&l->lock, &seconds) && l->made < count && !l->ended;
     }
 }
 
@@ -256,14 +244,14 @@ static trga_status explain_absence(const loader *l) {
 }
 
 trga_status loader_next(const host_batch **batch, loader *l) {
-    pthread_mutex_lock(&l->lock);
+    monitor_lock(&l->lock);
     l->released = l->taken;
-    pthread_cond_broadcast(&l->changed);
+    monitor_notify(&l->lock);
     await_batches(l, l->taken + 1);
     bool ready = l->made > l->taken;
     trga_status status = ready ? TRGA_OK : explain_absence(l);
     *batch = ready ? &l->ring[l->taken++ % RING_SIZE].batch : NULL;
-    pthread_mutex_unlock(&l->lock);
+    monitor_unlock(&l->lock);
     return status;
 }
 
@@ -272,12 +260,12 @@ void loader_free(loader *l) {
         return;
     }
     pthread_t thread = l->thread;
-    pthread_mutex_lock(&l->lock);
+    monitor_lock(&l->lock);
     atomic_store(&l->stopping, true);
-    pthread_cond_broadcast(&l->changed);
+    monitor_notify(&l->lock);
     await_batches(l, INT64_MAX);
     bool abandoned = l->abandoned = !l->ended;
-    pthread_mutex_unlock(&l->lock);
+    monitor_unlock(&l->lock);
     if (abandoned) {
         pthread_detach(thread);
     } else {
