@@ -97,6 +97,9 @@ static trga_status build(trga_model **model, const blueprint *b,
     define(graph, b, options->label_smoothing);
     trga_status status = trga_model_create(
         model, graph, TRGA_OPTIONS(trga_model_options, .init_std = options->init_std));
+    if (trga_graph_status(graph) != TRGA_OK) {
+        error_prefix("on inputs of shape %s", shape_text(&b->input_shape).chars);
+    }
     trga_graph_free(graph);
     TRY(status);
     return record(*model, b);
