@@ -1,6 +1,7 @@
 /* What a model says about itself. */
 #include <string.h>
 
+#include "base/utf8.h"
 #include "runtime/model.h"
 
 #define HAS(model, count, index)                                                                   \
@@ -64,6 +65,10 @@ trga_status trga_model_set_metadata(trga_model *model, const char *key, const ch
     REQUIRE(model);
     REQUIRE(key);
     REQUIRE(text);
+    if (!utf8_is_valid(key) || !utf8_is_valid(text)) {
+        return FAIL(TRGA_ERROR_INVALID, "metadata \"%s\" could not be saved; give it in UTF-8",
+                    key);
+    }
     metadata_entry copy = {arena_copy_string(&model->text, key),
                            arena_copy_string(&model->text, text)};
     if (copy.key == NULL || copy.text == NULL) {

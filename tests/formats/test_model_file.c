@@ -89,6 +89,7 @@ TEST(saving_writes_the_documented_file) {
     trga_model *model = known_model();
     assert_ok(model_set_class_names(model, (const char *[]){"é"}));
     assert_ok(trga_model_set_metadata(model, "note", "text"));
+    assert_fails(trga_model_set_metadata(model, "note", "caf\xE9"), TRGA_ERROR_INVALID, "UTF-8");
     assert_ok(trga_model_save(model, "file"));
     size_t size = 0;
     const char *saved = scratch_read("file", &size);
