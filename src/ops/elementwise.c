@@ -90,6 +90,14 @@ static value *power_slope(const node *n) {
     return emit_scale(APPLY(&op_pow, &lower, NULL, n->inputs[0]), exponent);
 }
 
+/* 1 between a clamp's bounds, and 0 on them, as in PyTorch 2.16. */
+static value *within_bounds(const node *n) {
+    const scalar_pair *bounds = n->attributes;
+    value *x = n->inputs[0];
+    value *above = emit_binary(&op_greater, x, emit_scalar(x->graph, bounds->a));
+    return times(above, emit_binary(&op_greater, emit_scalar(x->graph, bounds->b), x));
+}
+
 /* 1 where a > b, a half where they are equal. */
 static value *wins(value *a, value *b) {
     value *tie = emit_scale(emit_binary(&op_equal, a, b), 0.5);
@@ -98,7 +106,7 @@ static value *wins(value *a, value *b) {
 
 /* clang-format off */
 GRADIENT(pow, times(dy, power_slope(n)))
-GRADIENT(clamp, times(dy, emit_binary(&op_equal, x, y)))
+GRADIENT(clamp, times(dy, within_bounds(n)))
 GRADIENT(abs, times(dy, emit_unary(&op_sign, x)))
 GRADIENT(square, times(dy, emit_scale(x, 2)))
 GRADIENT(sqrt, emit_binary(&op_div, dy, emit_scale(y, 2)))
