@@ -16,5 +16,5 @@ const published_set fashion_mnist = {
     .train.labels = {"train-labels-idx1-ubyte.gz", 60008, 0x48A2C630B815EF5A, 0x775518DB990EBF87},
     .test.images = {"t10k-images-idx3-ubyte.gz", 7840016, 0x00620A3FBEA59460, 0xA60BAF710224B311},
     .test.labels = {"t10k-labels-idx1-ubyte.gz", 10008, 0xCA8383985FA2CBC6, 0x20515CB4512A5B03},
-    .classes = {COUNT_OF(class_names), class_names},
+    .classes = {.count = COUNT_OF(class_names), .names = class_names},
 };
