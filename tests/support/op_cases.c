@@ -1,0 +1,354 @@
+#include "support/op_cases.h"
+
+#include "base/numbers.h"
+#include "ops/reduce.h"
+
+/* ---- Random shapes ---- */
+
+static int pick(trial *t, int low, int high) {
+    return (int)rng_int(&t->rng, low, high);
+}
+
+/* Often beside a multiple of a vector's width. */
+static int64_t length(trial *t, int most) {
+    int near = 8 * pick(t, 1, 8) + pick(t, -1, 1);
+    return rng_one_in(&t->rng, 3) && near <= most ? near : pick(t, 1, most);
+}
+
+static int64_t length_or_zero(trial *t, int most) {
+    return rng_one_in(&t->rng, 10) ? 0 : length(t, most);
+}
+
+/* One long dimension and some short ones, with or without the batch. */
+static trga_shape some_shape(trial *t, int least_rank, bool may_be_empty) {
+    trga_shape shape = {.rank = pick(t, least_rank, 5)};
+    int long_axis = pick(t, 0, shape.rank > 0 ? shape.rank - 1 : 0);
+    for (int axis = 0; axis < shape.rank; axis++) {
+        int most = axis == long_axis ? 70 : 3;
+        shape.dims[axis] =
+            may_be_empty && axis == long_axis ? length_or_zero(t, most) : length(t, most);
+    }
+    if (shape.rank > 1 && rng_one_in(&t->rng, 2)) {
+        shape.dims[0] = TRGA_BATCH;
+    }
+    return shape;
+}
+
+/* A shape that broadcasts to `shape`. */
+static trga_shape part_of(trial *t, trga_shape shape) {
+    while (shape.rank > 0 && rng_one_in(&t->rng, 3)) {
+        shape = shape_without(&shape, 0);
+    }
+    for (int axis = 0; axis < shape.rank; axis++) {
+        shape.dims[axis] = rng_one_in(&t->rng, 4) ? 1 : shape.dims[axis];
+    }
+    return shape;
+}
+
+static trga_value *operand(trial *t, trga_shape shape) {
+    return trial_operand(t, shape, -1, 1);
+}
+
+/* An axis that is not the batch. */
+static int plain_axis(trial *t, const trga_shape *shape) {
+    return pick(t, shape->dims[0] == TRGA_BATCH, shape->rank - 1);
+}
+
+/* ---- Elementwise ---- */
+
+static trga_value *odd_power(trga_value *x) {
+    return trga_pow(x, 3);
+}
+
+static trga_value *fractional_power(trga_value *x) {
+    return trga_pow(x, -0.5);
+}
+
+static trga_value *clamp_middle(trga_value *x) {
+    return trga_clamp(x, -0.5, 1);
+}
+
+static const struct unary {
+    trga_value *(*function)(trga_value *);
+    double low, high;
+} unaries[] = {
+    {trga_neg, -2, 2},  {trga_abs, -2, 2},          {trga_square, -2, 2},  {trga_exp, -4, 2},
+    {trga_sin, -7, 7},  {trga_cos, -7, 7},          {trga_tanh, -12, 12},  {trga_sigmoid, -20, 20},
+    {trga_relu, -2, 2}, {odd_power, -2, 2},         {clamp_middle, -2, 2}, {trga_sqrt, 0.3, 9},
+    {trga_log, 0.3, 9}, {fractional_power, 0.5, 4},
+};
+
+static trga_value *(*const binaries[])(trga_value *, trga_value *) = {
+    trga_add, trga_sub, trga_mul, trga_maximum, trga_minimum, trga_div};
+
+static trga_value *unary(trial *t) {
+    const struct unary *u = &unaries[t->rng.seed % COUNT_OF(unaries)];
+    return u->function(trial_operand(t, some_shape(t, 0, true), u->low, u->high));
+}
+
+static trga_value *binary(trial *t) {
+    trga_shape shape = some_shape(t, 0, true);
+    trga_value *a = trial_operand(t, part_of(t, shape), -2, 2);
+    return binaries[t->rng.seed % COUNT_OF(binaries)](a,
+                                                      trial_operand(t, part_of(t, shape), 0.5, 2));
+}
+
+/* Elementwise ops after `y`, which a back end may fuse into the op that makes it. */
+static trga_value *with_epilogue(trial *t, trga_value *y) {
+    trial_adopt_layers(t);
+    for (int count = pick(t, 0, 3); count > 0; count--) {
+        trga_shape shape = trga_value_shape(y);
+        switch (pick(t, 0, 4)) {
+        case 0:
+            y = trga_add(operand(t, shape), y);
+            break;
+        case 1:
+            y = binaries[pick(t, 0, 2)](y, operand(t, part_of(t, shape)));
+            break;
+        case 2:
+            y = trga_sub(trga_scalar(t->graph, 0.25), trga_tanh(y));
+            break;
+        default:
+            y = trga_relu(y);
+        }
+    }
+    return y;
+}
+
+static trga_value *chain(trial *t) {
+    return with_epilogue(t, with_epilogue(t, trga_square(operand(t, some_shape(t, 0, true)))));
+}
+
+static trga_value *detach(trial *t) {
+    trga_value *x = operand(t, TRGA_SHAPE(TRGA_BATCH, length(t, 20)));
+    return trga_mul(trga_detach(x), x);
+}
+
+/* ---- Movement ---- */
+
+static trga_value *reshape(trial *t) {
+    trga_shape shape = some_shape(t, 2, false);
+    trga_value *x = trga_flatten(operand(t, shape), pick(t, 0, shape.rank - 1));
+    return trga_square(trga_reshape(x, TRGA_SHAPE(-1, shape.dims[shape.rank - 1])));
+}
+
+static trga_value *transpose(trial *t) {
+    trga_shape shape = some_shape(t, 2, true);
+    trga_value *x = operand(t, shape);
+    for (int i = 0; i < 2; i++) {
+        int axis = pick(t, 0, shape.rank - 1);
+        x = trga_transpose(x, axis, pick(t, -shape.rank, -1));
+    }
+    return x;
+}
+
+static trga_value *slice(trial *t) {
+    trga_shape shape = some_shape(t, 1, true);
+    int axis = plain_axis(t, &shape);
+    int most = (int)shape.dims[axis] + 1;
+    int start = pick(t, -most, most / 2);
+    int end = pick(t, most / 2, most);
+    int step = pick(t, 1, 3);
+    return trga_slice(operand(t, shape), axis, start, end, step);
+}
+
+static trga_value *concat(trial *t) {
+    trga_shape shape = some_shape(t, 1, true);
+    int axis = plain_axis(t, &shape);
+    trga_value *parts[4];
+    int count = pick(t, 1, COUNT_OF(parts));
+    for (int i = 0; i < count; i++) {
+        shape.dims[axis] = length_or_zero(t, 9);
+        parts[i] = operand(t, shape);
+    }
+    return trga_concat(parts, count, axis);
+}
+
+/* ---- Reductions and losses ---- */
+
+static trga_value *reduction(trial *t) {
+    trga_value *(*const functions[])(trga_value *, int, bool) = {trga_sum, trga_mean, trga_amax,
+                                                                 trga_amin};
+    size_t which = t->rng.seed % COUNT_OF(functions);
+    trga_shape shape = some_shape(t, 1, which == 0);
+    int axis = rng_one_in(&t->rng, 4) ? TRGA_ALL_AXES : pick(t, -shape.rank, shape.rank - 1);
+    bool keep = rng_one_in(&t->rng, 2);
+    return functions[which](operand(t, shape), axis, keep);
+}
+
+static trga_value *softmax(trial *t) {
+    trga_shape shape = some_shape(t, 1, true);
+    int axis = pick(t, -shape.rank, shape.rank - 1);
+    trga_value *x = trial_operand(t, shape, -6, 6);
+    return t->rng.seed % 2 == 0 ? trga_softmax(x, axis) : trga_log_softmax(x, axis);
+}
+
+static trga_value *cross_entropy(trial *t) {
+    int64_t classes = length(t, 70);
+    trga_shape labels =
+        rng_one_in(&t->rng, 2) ? TRGA_SHAPE(TRGA_BATCH) : TRGA_SHAPE(TRGA_BATCH, length(t, 5));
+    trga_value *logits = trial_operand(t, shape_with(&labels, labels.rank, classes), -6, 6);
+    double smoothing = rng_one_in(&t->rng, 2) ? 0 : 0.2;
+    return trga_cross_entropy(
+        logits, trial_labels(t, labels, classes),
+        TRGA_OPTIONS(trga_cross_entropy_options, .label_smoothing = smoothing));
+}
+
+static trga_value *mse(trial *t) {
+    trga_shape shape = TRGA_SHAPE(TRGA_BATCH, length(t, 70));
+    trga_value *prediction = operand(t, shape);
+    return trga_mse(prediction, operand(t, shape));
+}
+
+/* Only evaluation uses it, so the builder has no function for it. The places go on as labels. */
+static trga_value *argmax(trial *t) {
+    trga_shape shape = TRGA_SHAPE(TRGA_BATCH, length(t, 70));
+    trga_value *places = APPLY(&op_argmax, NULL, NULL, operand(t, shape));
+    return trga_cross_entropy(operand(t, shape), places, NULL);
+}
+
+/* ---- Layers ---- */
+
+static trga_value *matmul(trial *t) {
+    int64_t m = length_or_zero(t, 40);
+    int64_t k = length_or_zero(t, 70);
+    int64_t n = length_or_zero(t, 70);
+    trga_shape stack = {pick(t, 0, 2), {rng_one_in(&t->rng, 2) ? TRGA_BATCH : 3, 2}};
+    trga_shape a = part_of(t, stack);
+    trga_shape b = part_of(t, stack);
+    a.dims[a.rank++] = m;
+    a.dims[a.rank++] = k;
+    b.dims[b.rank++] = k;
+    b.dims[b.rank++] = n;
+    trga_value *left = trial_operand(t, a, -0.5, 0.5);
+    return with_epilogue(t, trga_matmul(left, operand(t, b)));
+}
+
+static trga_value *linear(trial *t) {
+    trga_shape shape = TRGA_SHAPE(TRGA_BATCH, length(t, 70));
+    trga_value *x =
+        operand(t, rng_one_in(&t->rng, 2) ? shape : shape_with(&shape, 1, length(t, 9)));
+    for (int layer = 0; layer < 2; layer++) {
+        bool no_bias = rng_one_in(&t->rng, 3);
+        x = trga_linear(x, layer == 0 ? "a" : "b", length(t, 70),
+                        TRGA_OPTIONS(trga_linear_options, .no_bias = no_bias));
+        x = with_epilogue(t, x);
+    }
+    return x;
+}
+
+/* Large enough for a window of this reach, once padded. */
+static trga_value *image(trial *t, int64_t channels, const int reach[2], const int padding[2]) {
+    trga_shape shape = TRGA_SHAPE(TRGA_BATCH, channels, 0, 0);
+    for (int axis = 0; axis < 2; axis++) {
+        shape.dims[2 + axis] = max_i64(reach[axis] - 2 * padding[axis], 1) + pick(t, 0, 6);
+    }
+    trga_value *x = operand(t, shape);
+    return rng_one_in(&t->rng, 2) ? trga_relu(x) : x;
+}
+
+static trga_value *conv2d(trial *t) {
+    trga_conv2d_options o = TRGA_INIT(trga_conv2d_options);
+    int kernel[2];
+    int reach[2];
+    for (int axis = 0; axis < 2; axis++) {
+        kernel[axis] = pick(t, 1, 4);
+        o.stride[axis] = rng_one_in(&t->rng, 2) ? 1 : pick(t, 1, 3);
+        o.padding[axis] = rng_one_in(&t->rng, 2) ? 0 : pick(t, 1, 3);
+        o.dilation[axis] = rng_one_in(&t->rng, 4) ? 2 : 1;
+        reach[axis] = o.dilation[axis] * (kernel[axis] - 1) + 1;
+    }
+    o.kernel_width = kernel[1];
+    o.groups = rng_one_in(&t->rng, 3) ? pick(t, 2, 4) : 1;
+    o.no_bias = rng_one_in(&t->rng, 3);
+    int64_t in = o.groups * (rng_one_in(&t->rng, 4) ? 1 : length(t, 20 / o.groups));
+    int64_t out = o.groups * length(t, 36 / o.groups);
+    return with_epilogue(t,
+                         trga_conv2d(image(t, in, reach, o.padding), "conv", out, kernel[0], &o));
+}
+
+static trga_value *pool2d(trial *t) {
+    trga_pool2d_options o = TRGA_INIT(trga_pool2d_options);
+    int kernel[2];
+    for (int axis = 0; axis < 2; axis++) {
+        kernel[axis] = pick(t, 1, 4);
+        o.stride[axis] = pick(t, 0, 3);
+        o.padding[axis] = pick(t, 0, kernel[axis] / 2);
+    }
+    o.kernel_width = kernel[1];
+    o.ceil_mode = rng_one_in(&t->rng, 2);
+    trga_value *x = image(t, length(t, 36), kernel, o.padding);
+    return with_epilogue(t, t->rng.seed % 2 == 0 ? trga_max_pool2d(x, kernel[0], &o)
+                                                 : trga_avg_pool2d(x, kernel[0], &o));
+}
+
+static trga_value *dropout(trial *t) {
+    trga_shape shape = some_shape(t, 1, true);
+    trga_value *x = operand(t, shape);
+    x = trga_transpose(x, 0, rng_one_in(&t->rng, 4) ? -1 : 0);
+    return trga_dropout(x, rng_one_in(&t->rng, 8) ? 1 : 0.3);
+}
+
+/* ---- Samples that depend on each other, which takes collectives ---- */
+
+static trga_value *across_the_batch(trial *t) {
+    trga_value *x = operand(t, TRGA_SHAPE(TRGA_BATCH, length(t, 20)));
+    switch (t->rng.seed % 4) {
+    case 0: { /* standardized over the batch */
+        trga_value *centred = trga_sub(x, trga_mean(x, 0, true));
+        trga_value *variance = trga_mean(trga_square(centred), 0, true);
+        return trga_div(centred, trga_sqrt(trga_add(variance, trga_scalar(t->graph, 0.5))));
+    }
+    case 1: { /* each sample's share of the others' attention */
+        trga_value *attention = trga_softmax(trga_matmul(x, trga_transpose(x, 0, 1)), 1);
+        return trga_mul(x, trga_transpose(trga_sum(attention, 0, true), 0, 1));
+    }
+    case 2: /* a sum over the batch beside a term that every rank has */
+        return trga_add(trga_sum(x, TRGA_ALL_AXES, false), trga_square(operand(t, TRGA_SCALAR)));
+    default:
+        return trga_softmax(x, 0);
+    }
+}
+
+/* ---- Optimizers, over a few steps ---- */
+
+static trga_value *optimizer(trial *t) {
+    const trga_recipe recipes[] = {TRGA_RECIPE_SGD, TRGA_RECIPE_SGD, TRGA_RECIPE_ADAM,
+                                   TRGA_RECIPE_ADAMW};
+    trga_recipe *r = &t->recipe;
+    *r = recipes[t->rng.seed % COUNT_OF(recipes)];
+    r->lr = 0.1;
+    r->momentum = t->rng.seed % COUNT_OF(recipes) == 1 ? 0.9 : 0;
+    r->nesterov = r->momentum > 0 && rng_one_in(&t->rng, 2);
+    r->epsilon *= 1e6; /* so that rounding cannot flip the step of a gradient near zero */
+    r->weight_decay = rng_one_in(&t->rng, 2) ? 0.1 : 0;
+    r->clip_norm = rng_one_in(&t->rng, 2) ? 0.5 : 0;
+    t->steps = 3;
+    trga_shape shape = some_shape(t, 0, true);
+    trga_value *a = operand(t, shape);
+    return trga_mul(a, operand(t, part_of(t, shape)));
+}
+
+const op_case op_cases[] = {
+    {"unary", unary, 4 * COUNT_OF(unaries), false},
+    {"binary", binary, 6 * COUNT_OF(binaries), false},
+    {"chain", chain, 20, false},
+    {"detach", detach, 4, true},
+    {"reshape", reshape, 12, false},
+    {"transpose", transpose, 20, false},
+    {"slice", slice, 20, false},
+    {"concat", concat, 20, false},
+    {"reduction", reduction, 48, false},
+    {"softmax", softmax, 24, false},
+    {"cross_entropy", cross_entropy, 16, false},
+    {"mse", mse, 4, false},
+    {"argmax", argmax, 4, true},
+    {"matmul", matmul, 30, false},
+    {"linear", linear, 16, false},
+    {"conv2d", conv2d, 40, false},
+    {"pool2d", pool2d, 32, false},
+    {"dropout", dropout, 20, false},
+    {"across_the_batch", across_the_batch, 12, false},
+    {"optimizer", optimizer, 24, true},
+    {NULL, NULL, 0, false},
+};
