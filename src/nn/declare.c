@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/utf8.h"
 #include "nn/builder.h"
 #include "ops/movement.h"
 
@@ -166,7 +167,9 @@ static value *add_variable(definition *d, variable **variables, int *count,
 
 value *builder_parameter(definition *d, const variable *wanted) {
     const trga_tensor_info *info = &wanted->info;
-    trga_status status = shape_check(&info->shape, false);
+    trga_status status = utf8_is_valid(info->name)
+                             ? shape_check(&info->shape, false)
+                             : FAIL(TRGA_ERROR_INVALID, "a name must be UTF-8, to be saved");
     if (status != TRGA_OK) {
         error_prefix("parameter '%s'", info->name);
         return graph_fail(d->graph, status);
