@@ -46,7 +46,7 @@ typedef struct usual_recipe {
 
 /* The last serves every other model, and suits one that has been trained already. */
 static const usual_recipe usual_recipes[] = {
-    {"lenet", 64, "4", "adamw", "0.004", "cosine"},
+    {"lenet", 64, "4", "adamw", "0.008", "cosine"},
     {"mlp", 128, "10", "adamw", "0.002", "cosine"},
     {"linear", 128, "10", "adamw", "0.003", "cosine"},
     {NULL, 64, "3", "adamw", "0.001", "cosine"},
