@@ -222,6 +222,7 @@ static void check_convolution(conv_case c) {
     check(biased_relu(image(APPLY(&op_conv2d, &w, NULL, source(x), source(weight))),
                       TRGA_SHAPE(c.out, 1, 1)));
     check(masked(image(APPLY(&op_conv2d_backward_input, &w, &x, source(y), source(weight)))));
+    check(image(APPLY(&op_conv2d_backward_input, &w, &x, source(y), source(weight))));
     check(accumulated(image(APPLY(&op_conv2d_backward_weight, &w, &weight, source(y), source(x)))));
 }
 

@@ -40,7 +40,7 @@ static void try_grid(gemm_division *best, double *least, gemm_division grid, con
                      const isa *routines, int threads) {
     int64_t panel = routines->panel_columns;
     int64_t widest = min_i64(e->max_block_columns / panel, ceil_div(e->columns, panel));
-    for (int64_t panels = max_i64(widest, 1); panels > 0; panels--) {
+    for (int64_t panels = widest; panels >= (e->can_split_columns ? 1 : widest); panels--) {
         grid.block_columns = panels * panel;
         grid.column_blocks = ceil_div(e->columns, grid.block_columns);
         double cost = total_cost(e, &grid, routines->lanes, threads);

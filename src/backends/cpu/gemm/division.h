@@ -10,6 +10,7 @@ enum { CHUNK_ROWS = 8 * TILE_ROWS };
 typedef struct gemm_extent {
     int64_t batch, rows, columns, depth;
     int64_t max_block_columns;
+    bool can_split_columns; /* else they must fit in a block */
     bool can_split_depth;
 } gemm_extent;
 

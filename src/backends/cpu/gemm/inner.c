@@ -21,6 +21,10 @@ static int64_t axis_total(const inner_axis *axis, bool of_taps) {
     return total;
 }
 
+int64_t inner_gemm_block_columns(const isa *routines) {
+    return routines->block_floats / USUAL_DEPTH;
+}
+
 void inner_gemm_plan(inner_gemm *g, cpu_planning *p) {
     int64_t positions = axis_total(&g->axes[0], false) * axis_total(&g->axes[1], false);
     int64_t uses = axis_total(&g->axes[0], true) * axis_total(&g->axes[1], true);
@@ -28,13 +32,13 @@ void inner_gemm_plan(inner_gemm *g, cpu_planning *p) {
                           .rows = g->images * positions,
                           .columns = g->columns,
                           .depth = g->channels * ceil_div(uses, positions),
-                          .max_block_columns = p->isa->block_floats / USUAL_DEPTH};
+                          .max_block_columns = inner_gemm_block_columns(p->isa), .can_split_columns = !g->overlaps};
     g->division = gemm_divide(&extent, p->isa, p->threads);
 
     int64_t width = g->division.block_columns;
     int64_t depth = min_i64(p->isa->block_floats / width, MAX_DEPTH);
-    int64_t lines = max_i64(depth / max_i64(tap_count(g), 1) / MAX_LANES, 1);
-    int64_t channels = MAX_LANES * even_block(ceil_div(g->channels, MAX_LANES), lines);
+    int64_t lines = ceil_div(depth, max_i64(tap_count(g), 1) * LINE_FLOATS);
+    int64_t channels = LINE_FLOATS * even_block(ceil_div(g->channels, LINE_FLOATS), lines);
     g->block_channels = min_i64(channels, max_i64(g->channels, 1));
 
     g->packed_floats = whole_lines(tap_count(g) * g->block_channels * width);
@@ -165,7 +169,7 @@ static void run_task(inner_task *t) {
     for (int64_t first = 0; !place.last; first += g->block_channels) {
         t->channels = (range){first, min_i64(g->block_channels, g->channels - first)};
         t->block.b_panel_stride = tap_count(g) * t->channels.count * t->block.b_row_stride;
-        place.first = first == 0;
+        place.first = first == 0 && !g->overlaps;
         place.last = first + t->channels.count == g->channels;
         epilogue_bind(&t->block, &g->epilogue, t->call, place);
         pack_block(t);
@@ -188,6 +192,9 @@ static void run_tasks(const void *context, range tasks, int worker) {
 }
 
 void inner_gemm_run(const inner_gemm *g, const cpu_call *call) {
+    if (g->overlaps) {
+        parallel_copy(call->workers, call->outputs[0], NULL, (int64_t)type_bytes(output_type(call->node, 0)));
+    }
     workers_run(call->workers, g->division.task_count, g->division.grain, run_tasks,
                 &(inner_task){.gemm = g, .call = call});
 }

@@ -37,11 +37,18 @@ typedef struct inner_gemm {
     int64_t column_batch_stride; /* how far a batch moves a bias */
     epilogue epilogue;
 
+    /* The rows of different spans across overlap in C, and are added up. Each such span has one
+     * position, so that a line of C belongs to one task. There can be no epilogue, and no more
+     * columns than a block has. */
+    bool overlaps;
+
     /* Set by inner_gemm_plan. */
     gemm_division division;
     int64_t block_channels;
     int64_t packed_floats, scratch_floats; /* per thread */
 } inner_gemm;
+
+int64_t inner_gemm_block_columns(const isa *routines);
 
 void inner_gemm_plan(inner_gemm *g, cpu_planning *p);
 void inner_gemm_run(const inner_gemm *g, const cpu_call *call);

@@ -34,7 +34,8 @@ void outer_gemm_plan(outer_gemm *g, cpu_planning *p) {
                           .columns = g->columns,
                           .depth = g->images * g->a_size[0] * g->a_size[1],
                           .max_block_columns = p->isa->block_floats / BLOCK_DEPTH,
-                          .can_split_depth = g->epilogue.early_count == g->epilogue.count};
+                          .can_split_columns = true,
+.can_split_depth = g->epilogue.early_count == g->epilogue.count};
     if (g->channels % (4 * MAX_LANES) == 0 && mostly_border(g)) {
         extent.max_block_columns = min_i64(extent.max_block_columns, g->channels);
     }

@@ -87,6 +87,35 @@ static trga_status plan_axis(inner_axis *axis, const axis_geometry *g, arena *pl
     return TRGA_OK;
 }
 
+/* The input gradient of few channels fills its vectors badly. But what a pixel of dy gives to a line
+ * of dx is one run of floats, the kernel's width times as long, and that can be the columns. */
+static bool better_scattered(const cpu_planning *p, int64_t channels) {
+    const window *w = p->node->attributes;
+    int64_t run = w->kernel[1] * channels;
+    int64_t lanes = p->isa->lanes;
+    return p->node->step_count == 0 && w->groups == 1 && w->dilation[1] == 1 &&
+           w->padding[1] == 0 && run <= inner_gemm_block_columns(p->isa) &&
+           8 * round_up(run, lanes) < 7 * w->kernel[1] * round_up(channels, lanes);
+}
+
+static trga_status plan_scattering(inner_gemm *g, const axis_geometry *across, arena *plans) {
+    inner_axis *axis = &g->axes[1];
+    for (int64_t position = 0; position < across->a_length; position++) {
+        span *added = ARENA_APPEND(plans, axis->spans, axis->span_count);
+        if (added == NULL) {
+            return TRGA_ERROR_MEMORY;
+        }
+        *added = (span){.count = 1,
+                        .c_first = window_source(across->window, 1, position, 0) * across->c_stride,
+                        .a_first = position * across->a_stride,
+                        .tap_count = 1};
+    }
+    axis->taps = (range){0, 1};
+    g->columns *= across->window->kernel[1];
+    g->overlaps = true;
+    return TRGA_OK;
+}
+
 static trga_status prepare(cpu_planning *p) {
     const node *n = p->node;
     const window *w = n->attributes;
@@ -120,7 +149,8 @@ static trga_status prepare(cpu_planning *p) {
                                   .c_length = c[2 + axis],
                                   .c_stride = c_strides.of[2 + axis]};
         g->axes[axis].b_tap_stride = b_strides.of[2 + axis];
-        TRY(plan_axis(&g->axes[axis], &geometry, p->plans));
+        bool scatter = backward && axis == 1 && better_scattered(p, g->columns);
+        TRY(scatter ? plan_scattering(g, &geometry, p->plans) : plan_axis(&g->axes[axis], &geometry, p->plans));
     }
     epilogue_plan(&g->epilogue, n, CHANNEL_AXIS);
     inner_gemm_plan(g, p);
