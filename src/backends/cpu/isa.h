@@ -56,18 +56,31 @@ typedef struct matrix_copy {
 /* The corner of a window, which may lie outside its image. */
 typedef struct patch {
     int64_t offset; /* from the first image */
-    int64_t y, x;   /* a row, and a float within it */
+    int64_t y, x;   /* a line, and a float within it */
+    bool inside;    /* all of the window is */
 } patch;
 
-/* Row i of `to` gets the `length` floats at (y, x) from patch i, with zeros for those outside. */
+/* A stretch of one line of a window, placed from its corner. */
+typedef struct patch_run {
+    int64_t offset;
+    int64_t y, x;
+    int64_t length;
+} patch_run;
+
+/* Row i of `to` gets the runs of patch i one after another, with zeros for what is outside. */
 typedef struct patch_copy {
     float *to;
     int64_t to_stride;
     const float *images;
-    int64_t height, row_length;
+    int64_t height, line_length;
     const patch *patches;
-    int64_t patch_count;
-    int64_t y, x, length;
+    const patch_run *runs;
+    int64_t patch_count, run_count;
+
+    /* Along with patch i, `next_length` floats at `next_offsets[i]` are asked into the cache. */
+    const float *next;
+    const int64_t *next_offsets;
+    int64_t next_length;
 } patch_copy;
 
 /* An elementwise op. `to` may be `a` or `b`; a unary op is given its input as both. */
@@ -135,6 +148,10 @@ typedef struct isa {
     void (*pack)(const matrix_copy *copy);
     void (*pack_transposed)(const matrix_copy *copy);
     void (*pack_patches)(const patch_copy *copy);
+
+    /* Element i from each of `depth` offsets goes to [i / TILE_ROWS][depth][TILE_ROWS]. */
+    void (*pack_tiles)(float *to, const float *from, const int64_t *offsets, int64_t depth,
+                       int64_t rows);
 
     void (*transpose)(const matrix_copy *copy); /* of any 4-byte elements */
 

@@ -32,7 +32,8 @@ void inner_gemm_plan(inner_gemm *g, cpu_planning *p) {
                           .rows = g->images * positions,
                           .columns = g->columns,
                           .depth = g->channels * ceil_div(uses, positions),
-                          .max_block_columns = inner_gemm_block_columns(p->isa), .can_split_columns = !g->overlaps};
+                          .max_block_columns = inner_gemm_block_columns(p->isa),
+                          .can_split_columns = !g->overlaps};
     g->division = gemm_divide(&extent, p->isa, p->threads);
 
     int64_t width = g->division.block_columns;
@@ -193,7 +194,8 @@ static void run_tasks(const void *context, range tasks, int worker) {
 
 void inner_gemm_run(const inner_gemm *g, const cpu_call *call) {
     if (g->overlaps) {
-        parallel_copy(call->workers, call->outputs[0], NULL, (int64_t)type_bytes(output_type(call->node, 0)));
+        parallel_copy(call->workers, call->outputs[0], NULL,
+                      (int64_t)type_bytes(output_type(call->node, 0)));
     }
     workers_run(call->workers, g->division.task_count, g->division.grain, run_tasks,
                 &(inner_task){.gemm = g, .call = call});

@@ -8,6 +8,7 @@
 
 enum {
     BLOCK_DEPTH = 256,
+    MAX_BLOCK_COLUMNS = 512,
     STAGED_FLOATS = BLOCK_DEPTH * CHUNK_ROWS,
     NARROW_PIXEL = 32 /* floats; up to this, a tile of A wastes little of the lines that it reads */
 };
@@ -33,9 +34,10 @@ void outer_gemm_plan(outer_gemm *g, cpu_planning *p) {
                           .rows = g->rows,
                           .columns = g->columns,
                           .depth = g->images * g->a_size[0] * g->a_size[1],
-                          .max_block_columns = p->isa->block_floats / BLOCK_DEPTH,
+                          .max_block_columns =
+                              min_i64(p->isa->block_floats / BLOCK_DEPTH, MAX_BLOCK_COLUMNS),
                           .can_split_columns = true,
-.can_split_depth = g->epilogue.early_count == g->epilogue.count};
+                          .can_split_depth = g->epilogue.early_count == g->epilogue.count};
     if (g->channels % (4 * MAX_LANES) == 0 && mostly_border(g)) {
         extent.max_block_columns = min_i64(extent.max_block_columns, g->channels);
     }
@@ -67,6 +69,8 @@ typedef struct outer_task {
     int64_t depth;
     int64_t a_offsets[BLOCK_DEPTH];
     patch patches[BLOCK_DEPTH];
+    int64_t run_count;
+    patch_run runs[MAX_BLOCK_COLUMNS];
 } outer_task;
 
 static void find_positions(outer_task *t) {
@@ -86,6 +90,9 @@ static void list_patches(outer_task *t, int64_t first) {
     int64_t x = t->across.first + first % t->across.count;
     int64_t a_step = g->a_pixel_stride;
     int64_t b_step = g->window.stride[1] * g->b_pixel_stride;
+    int64_t last_y = g->b_size[0] - 1 - (g->window.kernel[0] - 1) * g->window.dilation[0];
+    int64_t last_x =
+        (g->b_size[1] - 1 - (g->window.kernel[1] - 1) * g->window.dilation[1]) * g->b_pixel_stride;
     for (int64_t k = 0; k < t->depth; line++, x = t->across.first) {
         int64_t image = line / t->down.count;
         int64_t y = t->down.first + line % t->down.count;
@@ -96,51 +103,46 @@ static void list_patches(outer_task *t, int64_t first) {
         int64_t end = min_i64(t->depth, k + t->across.first + t->across.count - x);
         for (; k < end; k++, a += a_step, p.x += b_step, p.offset += b_step) {
             t->a_offsets[k] = a;
+            p.inside = p.y >= 0 && p.y <= last_y && p.x >= 0 && p.x <= last_x;
             t->patches[k] = p;
         }
     }
 }
 
-static void pack_block(const outer_task *t) {
+static void list_runs(outer_task *t) {
     const outer_gemm *g = t->gemm;
     const window *w = &g->window;
     bool taps_adjoin = w->dilation[1] == 1 && g->channels == g->b_pixel_stride;
-    range columns = t->place.columns;
-    patch_copy copy = {.to_stride = g->packed_stride,
-                       .images =
-                           (const float *)t->call->inputs[1] + t->place.batch * g->b_batch_stride,
-                       .height = g->b_size[0],
-                       .row_length = g->b_size[1] * g->b_pixel_stride,
-                       .patches = t->patches,
-                       .patch_count = t->depth};
-    for (int64_t done = 0; done < columns.count; done += copy.length) {
-        int64_t channel = (columns.first + done) % g->channels;
-        int64_t tap = (columns.first + done) / g->channels;
+    int64_t end = t->place.columns.first + t->place.columns.count;
+    t->run_count = 0;
+    for (int64_t column = t->place.columns.first; column < end;) {
+        int64_t tap = column / g->channels;
         int64_t taps = taps_adjoin ? w->kernel[1] - tap % w->kernel[1] : 1;
-        copy.to = t->packed + done;
-        copy.y = tap / w->kernel[1] * w->dilation[0];
-        copy.x = tap % w->kernel[1] * w->dilation[1] * g->b_pixel_stride + channel;
-        copy.length = min_i64(taps * g->channels - channel, columns.count - done);
-        t->call->isa->pack_patches(&copy);
+        patch_run run = {.y = tap / w->kernel[1] * w->dilation[0],
+                         .x = tap % w->kernel[1] * w->dilation[1] * g->b_pixel_stride +
+                              column % g->channels,
+                         .length = min_i64((tap + taps) * g->channels, end) - column};
+        run.offset = run.y * g->b_size[1] * g->b_pixel_stride + run.x;
+        t->runs[t->run_count++] = run;
+        column += run.length;
     }
 }
 
-/* Copies some rows of A so that each tile is dense, position after position. */
-static void stage_rows(const outer_task *t, const float *a, int64_t rows) {
-    int64_t tiles = rows / TILE_ROWS;
-    int64_t depth = t->depth;
-    for (int64_t k = 0; k < depth; k++) {
-        const float *from = a + t->a_offsets[k];
-        float *to = t->staged + k * TILE_ROWS;
-        for (int64_t i = 0; i < tiles; i++, from += TILE_ROWS, to += depth * TILE_ROWS) {
-            memcpy(to, from, TILE_ROWS * sizeof(float));
-        }
-        for (int64_t i = 0; i < TILE_ROWS - 1; i++) {
-            if (tiles * TILE_ROWS + i < rows) {
-                to[i] = from[i];
-            }
-        }
-    }
+static void pack_block(const outer_task *t, range rows) {
+    const outer_gemm *g = t->gemm;
+    t->call->isa->pack_patches(&(patch_copy){
+        .to = t->packed,
+        .to_stride = g->packed_stride,
+        .images = (const float *)t->call->inputs[1] + t->place.batch * g->b_batch_stride,
+        .height = g->b_size[0],
+        .line_length = g->b_size[1] * g->b_pixel_stride,
+        .patches = t->patches,
+        .runs = t->runs,
+        .patch_count = t->depth,
+        .run_count = t->run_count,
+        .next = (const float *)t->call->inputs[0] + t->place.batch * g->a_batch_stride + rows.first,
+        .next_offsets = t->a_offsets,
+        .next_length = min_i64(rows.count, 4 * LINE_FLOATS)});
 }
 
 static void multiply_rows(const outer_task *t, gemm_block block, range rows) {
@@ -169,7 +171,7 @@ static void multiply_rows(const outer_task *t, gemm_block block, range rows) {
             if (in_place) {
                 block.a = a + t->a_offsets[0];
             } else {
-                stage_rows(t, a, block.rows);
+                t->call->isa->pack_tiles(t->staged, a, t->a_offsets, t->depth, block.rows);
             }
         }
         t->call->isa->multiply(&block);
@@ -186,6 +188,7 @@ static void run_task(outer_task *t) {
     const outer_gemm *g = t->gemm;
     const gemm_task *task = &t->place;
     find_positions(t);
+    list_runs(t);
     range rows = gemm_task_rows(&g->division, task, g->rows);
     range depth = range_part(g->images * t->down.count * t->across.count, g->division.depth_parts,
                              task->depth_part);
@@ -208,7 +211,7 @@ static void run_task(outer_task *t) {
         epilogue_bind(&block, task->depth_part == 0 ? &g->epilogue : &nothing, t->call, place);
         if (t->depth > 0) {
             list_patches(t, depth.first + done);
-            pack_block(t);
+            pack_block(t, rows);
         }
         multiply_rows(t, block, rows);
     }

@@ -87,8 +87,9 @@ static trga_status plan_axis(inner_axis *axis, const axis_geometry *g, arena *pl
     return TRGA_OK;
 }
 
-/* The input gradient of few channels fills its vectors badly. But what a pixel of dy gives to a line
- * of dx is one run of floats, the kernel's width times as long, and that can be the columns. */
+/* The input gradient of few channels fills its vectors badly. But what a pixel of dy gives to a
+ * line of dx is one run of floats, the kernel's width times as long, and that can be the columns.
+ */
 static bool better_scattered(const cpu_planning *p, int64_t channels) {
     const window *w = p->node->attributes;
     int64_t run = w->kernel[1] * channels;
@@ -150,7 +151,8 @@ static trga_status prepare(cpu_planning *p) {
                                   .c_stride = c_strides.of[2 + axis]};
         g->axes[axis].b_tap_stride = b_strides.of[2 + axis];
         bool scatter = backward && axis == 1 && better_scattered(p, g->columns);
-        TRY(scatter ? plan_scattering(g, &geometry, p->plans) : plan_axis(&g->axes[axis], &geometry, p->plans));
+        TRY(scatter ? plan_scattering(g, &geometry, p->plans)
+                    : plan_axis(&g->axes[axis], &geometry, p->plans));
     }
     epilogue_plan(&g->epilogue, n, CHANNEL_AXIS);
     inner_gemm_plan(g, p);

@@ -7,6 +7,7 @@
                            const void *attributes) {                                               \
         __attribute__((unused)) const scalar_pair *pair = attributes;                              \
         for (int64_t i = 0; i < count; i += LANES) {                                               \
+            prefetch_beyond(from_b + i);                                                           \
             vec a = vec_load_upto(from_a + i, count - i);                                          \
             __attribute__((unused)) vec b = vec_load_upto(from_b + i, count - i);                  \
             vec_store_upto(to + i, expression, count - i);                                         \

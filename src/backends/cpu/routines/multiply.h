@@ -6,16 +6,7 @@
 
 enum { PANEL_COLUMNS = TILE_VECTORS * LANES };
 
-/* How many rows of B are asked for ahead of their use. */
-enum { PREFETCH_ROWS = 8 };
-
 typedef vec tile[TILE_ROWS][TILE_VECTORS];
-
-/* The address need not be valid, so it is not computed as a pointer. */
-INLINE void prefetch(const float *base, int64_t offset) {
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset * sizeof(float)));
-}
 
 INLINE void tile_accumulate(tile sums, const gemm_block *block, const depth_run *run,
                             const int64_t *a_rows, const float *panel, int vectors) {
@@ -33,9 +24,7 @@ INLINE void tile_accumulate(tile sums, const gemm_block *block, const depth_run 
         UNROLL for (int v = 0; v < vectors; v++) {
             row[v] = vec_load(b + v * LANES);
         }
-        UNROLL for (int j = 0; j < vectors * LANES; j += LINE_FLOATS) {
-            prefetch(b, PREFETCH_ROWS * b_step + j);
-        }
+
         UNROLL for (int i = 0; i < TILE_ROWS; i++) {
             vec element = vec_splat(a[i][k]);
             UNROLL for (int v = 0; v < vectors; v++) {
@@ -91,7 +80,7 @@ INLINE void multiply_tile(const gemm_block *block, int64_t row, int64_t column, 
             sums[i][v] = vec_splat(0);
         }
         UNROLL for (int j = 0; j < vectors * LANES; j += LINE_FLOATS) {
-            prefetch(block->c, c_rows[i] + column + j);
+            __builtin_prefetch(block->c + c_rows[i] + column + j);
         }
     }
     const float *panel = block->b + column / PANEL_COLUMNS * block->b_panel_stride;

@@ -1,9 +1,10 @@
 /* Copies that put an operand in the order in which the micro-kernel reads it. */
 
 INLINE void pack_row(float *to, const float *from, int64_t count) {
-    for (int64_t j = 0; j < count; j += LANES) {
-        vec_store(to + j, vec_load_upto(from + j, count - j));
+    for (; count > LANES; count -= LANES, to += LANES, from += LANES) {
+        vec_store(to, vec_load(from));
     }
+    vec_store(to, vec_load_upto(from, count));
 }
 
 static void pack(const matrix_copy *copy) {
@@ -52,25 +53,65 @@ static void transpose(const matrix_copy *copy) {
     transpose_matrix(copy, false);
 }
 
+static void pack_clipped(const patch_copy *c, const patch *p, const patch_run *run, float *to) {
+    int64_t y = p->y + run->y;
+    int64_t first = max_i64(-(p->x + run->x), 0);
+    int64_t end = min_i64(run->length, c->line_length - (p->x + run->x));
+    bool some = y >= 0 && y < c->height && first < end;
+    for (int64_t j = 0; j < run->length && (!some || end - first < run->length); j += LANES) {
+        vec_store(to + j, vec_splat(0));
+    }
+    if (some) {
+        pack_row(to + first, c->images + (p->offset + run->offset + first), end - first);
+    }
+}
+
 static void pack_patches(const patch_copy *copy) {
     patch_copy c = *copy;
-    int64_t shift = c.y * c.row_length + c.x;
-    for (int64_t i = 0; i < c.patch_count; i++) {
-        const patch *p = &c.patches[i];
-        float *to = c.to + i * c.to_stride;
-        int64_t x = p->x + c.x;
-        bool row_inside = (uint64_t)(p->y + c.y) < (uint64_t)c.height;
-        if (row_inside && x >= 0 && x + c.length <= c.row_length) {
-            pack_row(to, c.images + (p->offset + shift), c.length);
-            continue;
+    const patch_run *end = c.runs + c.run_count;
+    for (const patch *p = c.patches; p < c.patches + c.patch_count; p++, c.to += c.to_stride) {
+        for (int64_t j = 0; j < c.next_length; j += LINE_FLOATS) {
+            __builtin_prefetch(c.next + c.next_offsets[p - c.patches] + j, 0, 2);
         }
-        for (int64_t j = 0; j < c.length; j += LANES) {
-            vec_store(to + j, vec_splat(0));
+        float *to = c.to;
+        if (p->inside) {
+            const float *corner = c.images + p->offset;
+            for (const patch_run *run = c.runs; run < end; to += run++->length) {
+                pack_row(to, corner + run->offset, run->length);
+            }
+        } else {
+            for (const patch_run *run = c.runs; run < end; to += run++->length) {
+                pack_clipped(copy, p, run, to);
+            }
         }
-        int64_t first = max_i64(-x, 0);
-        int64_t end = min_i64(c.length, c.row_length - x);
-        if (row_inside && first < end) {
-            pack_row(to + first, c.images + (p->offset + shift + first), end - first);
+    }
+}
+
+/* A few steps of the depth at a time, so that each tile is written in whole cache lines. */
+static void pack_tiles(float *to, const float *from, const int64_t *offsets, int64_t depth,
+                       int64_t rows) {
+    enum { STRETCH = 8, AHEAD = 2 * STRETCH };
+    for (int64_t first = 0; first < depth; first += STRETCH) {
+        int64_t end = min_i64(first + STRETCH, depth);
+        for (int64_t k = first + AHEAD; k < min_i64(end + AHEAD, depth); k++) {
+            for (int64_t row = 0; row < rows; row += LINE_FLOATS) {
+                __builtin_prefetch(from + offsets[k] + row);
+            }
+        }
+        for (int64_t row = 0; row < rows; row += TILE_ROWS) {
+            float *tile_start = to + row * depth;
+            if (row + TILE_ROWS <= rows) {
+                for (int64_t k = first; k < end; k++) {
+                    memcpy(tile_start + k * TILE_ROWS, from + offsets[k] + row,
+                           TILE_ROWS * sizeof(float));
+                }
+                continue;
+            }
+            for (int64_t k = first; k < end; k++) {
+                UNROLL for (int i = 0; i < TILE_ROWS - 1; i++) {
+                    tile_start[k * TILE_ROWS + i] = from[offsets[k] + min_i64(row + i, rows - 1)];
+                }
+            }
         }
     }
 }

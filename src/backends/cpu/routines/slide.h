@@ -5,7 +5,11 @@ INLINE vec slide_vector(slide_kind kind, const slide_job *job, const reach *r, i
                         int64_t left) {
     vec result = vec_splat(kind == SLIDE_MAX ? -INFINITY : 0);
     for (int64_t source = r->first; source < r->end; source++) {
-        vec x = vec_load_upto(job->from + source * job->columns + column, left);
+        const float *from = job->from + source * job->columns + column;
+        vec x = vec_load_upto(from, left);
+        if (job->rows == 1) { /* else it reads a line that has just been written */
+            prefetch_beyond(from);
+        }
         if (kind == SLIDE_AVERAGE_BACKWARD) {
             result = vec_fma(x, vec_splat(job->windows[source].weight), result);
         } else {
@@ -22,6 +26,7 @@ INLINE void slide_as(slide_kind kind, slide_job job) {
         reach r = job.reaches[i];
         float *to = job.to + i * job.columns;
         for (int64_t j = 0; j < whole; j += LANES) {
+            prefetch_beyond(to + j);
             vec_store(to + j, slide_vector(kind, &job, &r, j, LANES));
         }
         if (left > 0) {

@@ -17,6 +17,7 @@ const isa ISA = {
     .pack = pack,
     .pack_transposed = pack_transposed,
     .pack_patches = pack_patches,
+    .pack_tiles = pack_tiles,
     .transpose = transpose,
     .maps = maps,
     .affine = affine,
