@@ -25,7 +25,8 @@ trga_status graph_status(const graph *g) {
 
 static value *new_value(graph *g, const value *like) {
     value *v = arena_copy(&g->arena, like, 1, sizeof *v);
-    value **entry = v != NULL ? ARENA_APPEND(&g->arena, g->values, g->value_count) : NULL;
+    value **entry =
+        v != NULL ? arena_append(&g->arena, &g->values, &g->value_count, sizeof(value *)) : NULL;
     if (entry == NULL) {
         return graph_fail(g, TRGA_ERROR_MEMORY);
     }

@@ -5,12 +5,12 @@
 #include "ops/movement.h"
 
 #define UNARY(name)                                                                                \
-    trga_value *trga_##name(trga_value *x) {                                                       \
+    trga_value *(trga_##name)(trga_value * x) {                                                    \
         return emit_unary(&op_##name, x);                                                          \
     }
 
 #define BINARY(name)                                                                               \
-    trga_value *trga_##name(trga_value *a, trga_value *b) {                                        \
+    trga_value *(trga_##name)(trga_value * a, trga_value * b) {                                    \
         return emit_binary(&op_##name, a, b);                                                      \
     }
 

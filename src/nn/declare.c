@@ -78,7 +78,7 @@ static port *add_port(definition *d, port **ports, int *count, const char *kind,
         return NULL;
     }
     const char *name = arena_copy_string(&d->graph->arena, info->name);
-    port *added = name != NULL ? ARENA_APPEND(&d->graph->arena, *ports, *count) : NULL;
+    port *added = name != NULL ? arena_append(&d->graph->arena, ports, count, sizeof(port)) : NULL;
     if (added == NULL) {
         graph_fail(d->graph, TRGA_ERROR_MEMORY);
         return NULL;
@@ -151,7 +151,8 @@ static value *add_variable(definition *d, variable **variables, int *count,
     tensor_type type = {TRGA_F32, parameter_layout(&wanted->info.shape), wanted->info.shape};
     value *x = graph_source(g, wanted->info.name, type, REPLICATED,
                             (home){SLOT_PARAMETERS, d->variable_bytes});
-    variable *added = x != NULL ? ARENA_APPEND(&g->arena, *variables, *count) : NULL;
+    variable *added =
+        x != NULL ? arena_append(&g->arena, variables, count, sizeof(variable)) : NULL;
     if (added == NULL) {
         return graph_fail(g, TRGA_ERROR_MEMORY);
     }

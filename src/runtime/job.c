@@ -268,7 +268,11 @@ static trga_status set_up(job *j, job_purpose use, const update_rule *rule) {
             j->state_offsets[which] + (uint64_t)round_up((int64_t)bytes[which], MEMORY_ALIGNMENT);
     }
     for (int rank = 0; rank < rank_count(j); rank++) {
-        TRY(ALLOCATE(j->ranks[rank].slots, SLOT_FIRST_PORT + port_count(j)));
+        size_t slot_count = SLOT_FIRST_PORT + (size_t)port_count(j);
+        j->ranks[rank].slots = memory_allocate(slot_count, sizeof(device_memory *));
+        if (j->ranks[rank].slots == NULL) {
+            return TRGA_ERROR_MEMORY;
+        }
     }
     return TRGA_OK;
 }
