@@ -20,6 +20,10 @@ INLINE vec vec_sqrt(vec x) {
     return _mm256_sqrt_ps(x);
 }
 
+INLINE wide_vec vec_multiply_wide(wide_vec x, uint32_t y) {
+    return (wide_vec)_mm256_mul_epu32((__m256i)x, _mm256_set1_epi64x(y));
+}
+
 INLINE vec vec_load_few(const float *from, int count) {
     return _mm256_maskload_ps(from, (__m256i)((ivec){0, 1, 2, 3, 4, 5, 6, 7} < count));
 }

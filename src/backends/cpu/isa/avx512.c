@@ -20,6 +20,10 @@ INLINE vec vec_sqrt(vec x) {
     return _mm512_sqrt_ps(x);
 }
 
+INLINE wide_vec vec_multiply_wide(wide_vec x, uint32_t y) {
+    return (wide_vec)_mm512_mul_epu32((__m512i)x, _mm512_set1_epi64(y));
+}
+
 INLINE vec vec_load_few(const float *from, int count) {
     return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), from);
 }

@@ -20,6 +20,10 @@ INLINE vec vec_sqrt(vec x) {
     return vsqrtq_f32(x);
 }
 
+INLINE wide_vec vec_multiply_wide(wide_vec x, uint32_t y) {
+    return vmull_n_u32(vmovn_u64(x), y);
+}
+
 INLINE vec vec_load_few(const float *from, int count) {
     return (vec){from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
 }

@@ -21,6 +21,10 @@ INLINE vec vec_sqrt(vec x) {
     return (vec){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
 }
 
+INLINE wide_vec vec_multiply_wide(wide_vec x, uint32_t y) {
+    return (wide_vec){(x[0] & UINT32_MAX) * y, (x[1] & UINT32_MAX) * y};
+}
+
 INLINE vec vec_load_few(const float *from, int count) {
     return (vec){from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
 }

@@ -1,122 +1,132 @@
-/* The micro-kernel of every matrix product and convolution: TILE_ROWS rows of C by up to
- * TILE_VECTORS vectors, summed in registers from elements of A, which is read where it lies, and
- * rows of packed B, which stream from the second-level cache.
- *
- * `vectors` is a constant wherever these functions are inlined. */
+/* The micro-kernel of every matrix product and convolution. A tile of C is summed in registers from
+ * elements of A, which is read where it lies, and rows of packed B, which stream from the
+ * second-level cache. */
 
 enum { PANEL_COLUMNS = TILE_VECTORS * LANES };
 
-typedef vec tile[TILE_ROWS][TILE_VECTORS];
+/* `rows` and `vectors` are constants wherever the functions below are inlined. */
+typedef struct tile {
+    int rows, vectors;
+    const gemm_block *block;
+    int64_t row, column;
+} tile;
 
-INLINE void tile_accumulate(tile sums, const gemm_block *block, const depth_run *run,
-                            const int64_t *a_rows, const float *panel, int vectors) {
+typedef vec tile_sums[TILE_ROWS][TILE_VECTORS];
+
+INLINE void tile_accumulate(tile_sums sums, tile t, const float *panel, const depth_run *run) {
     const float *a[TILE_ROWS];
-    UNROLL for (int i = 0; i < TILE_ROWS; i++) {
-        a[i] = block->a + (a_rows[i] + run->a_offset);
+    UNROLL for (int i = 0; i < t.rows; i++) {
+        a[i] = t.block->a + (t.block->a_rows[t.row + i] + run->a_offset);
     }
-    int64_t a_step = block->a_step;
-    int64_t b_step = block->b_row_stride;
+    int64_t a_step = t.block->a_step;
+    int64_t b_step = t.block->b_row_stride;
     const float *b = panel + run->b_row * b_step;
     int64_t end = run->length * a_step;
     int64_t k = 0;
     do {
         vec row[TILE_VECTORS];
-        UNROLL for (int v = 0; v < vectors; v++) {
+        UNROLL for (int v = 0; v < t.vectors; v++) {
             row[v] = vec_load(b + v * LANES);
         }
-
-        UNROLL for (int i = 0; i < TILE_ROWS; i++) {
+        UNROLL for (int i = 0; i < t.rows; i++) {
             vec element = vec_splat(a[i][k]);
-            UNROLL for (int v = 0; v < vectors; v++) {
+            UNROLL for (int v = 0; v < t.vectors; v++) {
                 sums[i][v] = vec_fma(element, row[v], sums[i][v]);
             }
         }
         b += b_step;
         k += a_step;
+        __asm__("" : "+r"(k)); /* keeps one index for all the rows, which GCC would not */
     } while (k != end);
 }
 
 /* `last` is the number of columns in the last vector. */
-INLINE void tile_finish(tile sums, finish_kind kind, const finish_step *step, const int64_t *c_rows,
-                        int64_t column, int vectors, int last) {
-    UNROLL for (int i = 0; i < TILE_ROWS; i++) {
-        int64_t at = column + (step->per_row ? c_rows[i] : 0);
-        UNROLL for (int v = 0; v < vectors; v++) {
+INLINE void tile_finish(tile_sums sums, tile t, int last, finish_kind kind,
+                        const finish_step *step) {
+    UNROLL for (int i = 0; i < t.rows; i++) {
+        int64_t at = t.column + (step->per_row ? t.block->c_rows[t.row + i] : 0);
+        UNROLL for (int v = 0; v < t.vectors; v++) {
             if (kind == FINISH_RELU) {
                 sums[i][v] = vec_relu(sums[i][v]);
                 continue;
             }
-            vec x = vec_load_upto(step->operand + at + v * LANES, v < vectors - 1 ? LANES : last);
+            vec x = vec_load_upto(step->operand + at + v * LANES, v < t.vectors - 1 ? LANES : last);
             sums[i][v] = kind == FINISH_ADD ? sums[i][v] + x : vec_relu_backward(sums[i][v], x);
         }
     }
 }
 
 /* Nothing is stored until all is loaded, so an operand may be C, and a row may be repeated. */
-INLINE void tile_store(tile sums, const gemm_block *block, const int64_t *c_rows, int64_t column,
-                       int vectors, int last) {
-    for (const finish_step *step = block->steps; step < block->steps + block->step_count; step++) {
+INLINE void tile_store(tile_sums sums, tile t, int last) {
+    const finish_step *end = t.block->steps + t.block->step_count;
+    for (const finish_step *step = t.block->steps; step < end; step++) {
         if (step->kind == FINISH_ADD) {
-            tile_finish(sums, FINISH_ADD, step, c_rows, column, vectors, last);
+            tile_finish(sums, t, last, FINISH_ADD, step);
         } else if (step->kind == FINISH_RELU) {
-            tile_finish(sums, FINISH_RELU, step, c_rows, column, vectors, last);
+            tile_finish(sums, t, last, FINISH_RELU, step);
         } else {
-            tile_finish(sums, FINISH_RELU_BACKWARD, step, c_rows, column, vectors, last);
+            tile_finish(sums, t, last, FINISH_RELU_BACKWARD, step);
         }
     }
-    float *c = block->c + column;
-    UNROLL for (int i = 0; i < TILE_ROWS; i++) {
-        UNROLL for (int v = 0; v < vectors; v++) {
-            vec_store_upto(c + c_rows[i] + v * LANES, sums[i][v], v < vectors - 1 ? LANES : last);
+    float *corner = t.block->c + t.column;
+    const int64_t *c_rows = t.block->c_rows + t.row;
+    UNROLL for (int i = 0; i < t.rows; i++) {
+        float *c = corner + c_rows[i];
+        UNROLL for (int v = 0; v < t.vectors; v++) {
+            vec_store_upto(c + v * LANES, sums[i][v], v < t.vectors - 1 ? LANES : last);
         }
     }
 }
 
-INLINE void multiply_tile(const gemm_block *block, int64_t row, int64_t column, int vectors) {
-    const int64_t *c_rows = block->c_rows + row;
-    tile sums;
-    UNROLL for (int i = 0; i < TILE_ROWS; i++) {
-        UNROLL for (int v = 0; v < vectors; v++) {
+INLINE void multiply_tile(tile t) {
+    const gemm_block *block = t.block;
+    tile_sums sums;
+    UNROLL for (int i = 0; i < t.rows; i++) {
+        UNROLL for (int v = 0; v < t.vectors; v++) {
             sums[i][v] = vec_splat(0);
         }
-        UNROLL for (int j = 0; j < vectors * LANES; j += LINE_FLOATS) {
-            __builtin_prefetch(block->c + c_rows[i] + column + j);
+        UNROLL for (int j = 0; j < t.vectors * LANES; j += LINE_FLOATS) {
+            __builtin_prefetch(block->c + block->c_rows[t.row + i] + t.column + j);
         }
     }
-    const float *panel = block->b + column / PANEL_COLUMNS * block->b_panel_stride;
+    const float *panel = block->b + t.column / PANEL_COLUMNS * block->b_panel_stride;
     for (int64_t i = 0; i < block->run_count; i++) {
-        tile_accumulate(sums, block, &block->runs[i], block->a_rows + row, panel, vectors);
+        tile_accumulate(sums, t, panel, &block->runs[i]);
     }
-    int64_t last = block->columns - column - (vectors - 1) * LANES;
+    int64_t last = block->columns - t.column - (t.vectors - 1) * LANES;
     if (last >= LANES) {
-        tile_store(sums, block, c_rows, column, vectors, LANES);
+        tile_store(sums, t, LANES);
     } else {
-        tile_store(sums, block, c_rows, column, vectors, (int)last);
+        tile_store(sums, t, (int)last);
     }
 }
 
-#define DEFINE_TILE(vectors)                                                                       \
-    static void multiply_tile_##vectors(const gemm_block *block, int64_t row, int64_t column) {    \
-        multiply_tile(block, row, column, (vectors) < TILE_VECTORS ? (vectors) : TILE_VECTORS);    \
+/* Each is a function of its own, so that it has all the registers. */
+#define DEFINE_TILE(name, rows, vectors)                                                           \
+    __attribute__((noinline)) static void name(const gemm_block *block, int64_t row,               \
+                                               int64_t column) {                                   \
+        multiply_tile((tile){rows, (vectors) < TILE_VECTORS ? (vectors) : TILE_VECTORS, block,     \
+                             row, column});                                                        \
     }
 
-DEFINE_TILE(1)
-DEFINE_TILE(2)
-DEFINE_TILE(3)
-DEFINE_TILE(4)
+DEFINE_TILE(whole_tile, TILE_ROWS, TILE_VECTORS)
+DEFINE_TILE(four_rows, 4, TILE_VECTORS)
+DEFINE_TILE(two_rows, 2, TILE_VECTORS)
+DEFINE_TILE(three_vectors, TILE_ROWS, 3)
+DEFINE_TILE(two_vectors, TILE_ROWS, 2)
+DEFINE_TILE(one_vector, TILE_ROWS, 1)
 
 static void multiply(const gemm_block *block) {
     for (int64_t row = 0; row < block->rows; row += TILE_ROWS) {
+        int64_t rows = block->rows - row;
         for (int64_t column = 0; column < block->columns; column += PANEL_COLUMNS) {
-            int64_t left = min_i64(block->columns - column, PANEL_COLUMNS);
-            if (left > 3 * LANES) {
-                multiply_tile_4(block, row, column);
-            } else if (left > 2 * LANES) {
-                multiply_tile_3(block, row, column);
-            } else if (left > LANES) {
-                multiply_tile_2(block, row, column);
+            int64_t columns = block->columns - column;
+            if (columns > PANEL_COLUMNS - LANES) {
+                (rows > 4 ? whole_tile : rows > 2 ? four_rows : two_rows)(block, row, column);
+            } else if (columns > LANES) {
+                (columns > 2 * LANES ? three_vectors : two_vectors)(block, row, column);
             } else {
-                multiply_tile_1(block, row, column);
+                one_vector(block, row, column);
             }
         }
     }

@@ -1,4 +1,4 @@
-/* The vector layer. A file in isa/ defines LANES, includes this, and supplies the six functions
+/* The vector layer. A file in isa/ defines LANES, includes this, and supplies the seven functions
  * declared below. Arithmetic and comparisons are the compiler's own vector operators.
  *
  * The headers of this folder are the bodies of such a file, and are included nowhere else. */
@@ -14,10 +14,13 @@ typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
 /* A comparison gives -1 in the lanes where it holds, and 0 in the others. */
 typedef int32_t ivec __attribute__((vector_size(LANES * sizeof(float))));
 
+typedef uint64_t wide_vec __attribute__((vector_size(LANES * sizeof(float))));
+
 INLINE vec vec_splat(float x);
 INLINE vec vec_fma(vec a, vec b, vec c); /* a * b + c */
 INLINE vec vec_sqrt(vec x);
 INLINE void vec_transpose(vec rows[LANES]);
+INLINE wide_vec vec_multiply_wide(wide_vec x, uint32_t y); /* of the low half of each lane */
 
 /* For 0 < count < LANES. They touch no other memory, and the lanes that are not loaded are 0. */
 INLINE vec vec_load_few(const float *from, int count);
