@@ -58,6 +58,9 @@ static bool resolve_flags(settings *flags) {
             !setting_unused(&flags->model_config, &flags->model, reason)) {
             return false;
         }
+        if (flags->weights.origin < flags->model.origin) {
+            setting_clear(&flags->weights);
+        }
     }
     setting_default(&flags->seed, "0");
     setting_default(&flags->log_every, "10");

@@ -225,6 +225,12 @@ class Config(CommandTest):
                 config = read_config(self.train(flags, f"train --config {run}"))
                 self.assertEqual({key: config.get(key) for key in expected}, expected)
 
+    def test_a_saved_model_on_the_command_line_wins_over_the_file_s_weights(self):
+        write_linear("w.safetensors")
+        first = self.train("--weights w.safetensors")
+        second = self.train(f"--model {first}", f"train --config {first}")
+        self.assertLess(logged(second, "loss")[0], logged(first, "loss")[1])
+
     def test_a_plain_object_of_flags_works_as_an_editor_saves_it(self):
         text = '\ufeff{"model": "linear",\r\n"data": "data", "batch-size": "9", "seed": null}\r\n'
         Path("flags.json").write_text(text, encoding="utf-8")
