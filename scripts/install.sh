@@ -143,10 +143,10 @@ need_python() {
 need_pytorch() {
     local file=scripts/requirements-peer.txt
     have_python $file && return
-    python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
-        fail "this PyTorch needs Python 3.11 or newer; put one first on PATH as python3"
-    say "Installing PyTorch in $VENV"
     make_venv
+    "$VENV/bin/python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+        fail "this PyTorch needs Python 3.11 or newer; with one, run: python3 -m venv --clear $VENV"
+    say "Installing PyTorch in $VENV"
     pip_install --quiet --no-deps --retries 0 --timeout 10 \
         --index-url https://download.pytorch.org/whl/cpu "$(grep '^torch==' $file)" 2>/dev/null ||
         say "PyTorch's CPU index did not answer; the default index has a build of a few gigabytes"
