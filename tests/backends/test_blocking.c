@@ -89,7 +89,7 @@ static void launch_on_cpu(void *output, const node *n, int threads) {
     find_inputs(inputs, n);
     for (int i = 0; i < n->input_count; i++) {
         if (home_equal(n->inputs[i]->home, n->outputs[0]->home)) {
-            inputs[i] = memcpy(output, inputs[i], type_bytes(input_type(n, i)));
+            inputs[i] = memcpy(output, memory_of[n->inputs[i]->id], type_bytes(input_type(n, i)));
         }
     }
     device d = {&backend_cpu, 0, "cpu:0"};

@@ -31,7 +31,7 @@ void inner_gemm_plan(inner_gemm *g, cpu_planning *p) {
     gemm_extent extent = {.batch = g->batch,
                           .rows = g->images * positions,
                           .columns = g->columns,
-                          .depth = g->channels * ceil_div(uses, positions),
+                          .depth = g->channels * ceil_div(uses, max_i64(positions, 1)),
                           .max_block_columns = inner_gemm_block_columns(p->isa),
                           .can_split_columns = !g->overlaps};
     g->division = gemm_divide(&extent, p->isa, p->threads);

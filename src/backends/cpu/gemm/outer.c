@@ -209,7 +209,7 @@ static void run_task(outer_task *t) {
         place.first = done == 0;
         place.last = done + t->depth == depth.count;
         epilogue_bind(&block, task->depth_part == 0 ? &g->epilogue : &nothing, t->call, place);
-        if (t->depth > 0) {
+        if (t->down.count > 0 && t->across.count > 0 && t->depth > 0) {
             list_patches(t, depth.first + done);
             pack_block(t, rows);
         }
