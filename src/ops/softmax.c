@@ -16,13 +16,13 @@ static matrix matrix_of(const trga_shape *shape) {
 }
 
 static double log_sum_exp(const float *x, int64_t length) {
-    double greatest = -INFINITY;
+    float greatest = -INFINITY; /* GCC 12 for Arm crashes vectorizing this in double */
     for (int64_t i = 0; i < length; i++) {
-        greatest = fmax(greatest, x[i]);
+        greatest = fmaxf(greatest, x[i]);
     }
     double sum = 0;
     for (int64_t i = 0; i < length; i++) {
-        sum += exp(x[i] - greatest);
+        sum += exp((double)x[i] - greatest);
     }
     return greatest + log(sum);
 }

@@ -240,9 +240,9 @@ bool trial_run(outcome *result, trial *t, const trial_setup *setup) {
 /* ---- Comparing ---- */
 
 static double magnitude(const float *values, int64_t count) {
-    double largest = 1;
+    float largest = 1;
     for (int64_t i = 0; i < count; i++) {
-        largest = fmax(largest, fabsf(values[i]));
+        largest = fmaxf(largest, fabsf(values[i]));
     }
     return largest;
 }
