@@ -8,6 +8,7 @@
 
 #include "base/dtype.h"
 #include "base/shape.h"
+#include "base/thread.h"
 #include "base/versioned.h"
 #include "triga/graph.h"
 
@@ -114,14 +115,20 @@ trga_status trga_dataset_from_arrays(trga_dataset **dataset, const trga_field *f
 typedef struct callback {
     trga_sample_fn read;
     void *user;
+    monitor turn; /* the loaders of a dataset's training and validation parts take turns */
 } callback;
 
 static trga_status read_from_callback(const trga_dataset *source, void *const *fields,
                                       int64_t index, int64_t epoch) {
-    const callback *call = source->state;
-    return call->read(fields, index, epoch, call->user)
-               ? TRGA_OK
-               : FAIL(TRGA_ERROR_CALLBACK, "the callback returned false");
+    callback *call = source->state;
+    monitor_lock(&call->turn);
+    bool done = call->read(fields, index, epoch, call->user);
+    monitor_unlock(&call->turn);
+    return done ? TRGA_OK : FAIL(TRGA_ERROR_CALLBACK, "the callback returned false");
+}
+
+static void release_callback(void *state) {
+    monitor_destroy(&((callback *)state)->turn);
 }
 
 trga_status trga_dataset_from_callback(trga_dataset **dataset, const trga_field *fields,
@@ -136,12 +143,15 @@ trga_status trga_dataset_from_callback(trga_dataset **dataset, const trga_field 
     for (int i = 0; i < field_count; i++) {
         data->fields[i].data = NULL;
     }
-    data->read = read_from_callback;
-    data->state = arena_copy(&data->memory, &(callback){read, user}, 1, sizeof(callback));
-    if (data->state == NULL) {
+    callback *call =
+        arena_copy(&data->memory, &(callback){.read = read, .user = user}, 1, sizeof *call);
+    if (call == NULL || monitor_init(&call->turn, false) != TRGA_OK) {
         trga_dataset_free(data);
         return TRGA_ERROR_MEMORY;
     }
+    data->read = read_from_callback;
+    data->release = release_callback;
+    data->state = call;
     *dataset = data;
     return TRGA_OK;
 }

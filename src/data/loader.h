@@ -11,14 +11,14 @@ typedef struct loader_column {
     trga_dtype dtype; /* to convert it to */
 } loader_column;
 
-/* Batch b of a run is batch b % batches_per_epoch of epoch b / batches_per_epoch. An epoch has each
- * sample once, in an order that depends only on the seed and the epoch; its last batch may be
- * short. */
+/* Batches begin at the start of `first_epoch`. An epoch has each sample once, in an order that
+ * depends only on the seed and the epoch; its last batch may be short. */
 typedef struct loader_options {
     const loader_column *columns;
     int column_count;
     int64_t batch_size;
     int64_t batch_count;
+    int64_t first_epoch;
     bool shuffle;
     uint64_t seed;
     double timeout; /* seconds to wait for one batch */

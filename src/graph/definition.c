@@ -4,7 +4,7 @@
 
 trga_status definition_create(definition **created) {
     TRY(ALLOCATE(*created, 1));
-    **created = (definition){.loss = NO_VALUE, .logits = NO_VALUE};
+    **created = (definition){.loss = NO_VALUE, .logits = NO_VALUE, .labels = NO_VALUE};
     trga_status status = graph_create(&(*created)->graph);
     if (status != TRGA_OK) {
         definition_free(*created);

@@ -45,8 +45,9 @@ struct trga_graph {
     int layer_count;
     uint64_t variable_bytes; /* the size of SLOT_PARAMETERS */
     int loss;
-    int logits;      /* of the first cross-entropy whose labels are a target, */
-    int label_input; /* and the index of that target */
+    int logits; /* these three are of the first cross-entropy over a fixed number of classes */
+    int labels;
+    int64_t class_count;
     uint32_t random_op_count;
 };
 

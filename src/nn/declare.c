@@ -168,9 +168,11 @@ static value *add_variable(definition *d, variable **variables, int *count,
 
 value *builder_parameter(definition *d, const variable *wanted) {
     const trga_tensor_info *info = &wanted->info;
-    trga_status status = utf8_is_valid(info->name)
-                             ? shape_check(&info->shape, false)
-                             : FAIL(TRGA_ERROR_INVALID, "a name must be UTF-8, to be saved");
+    bool can_be_saved = utf8_is_valid(info->name) && strcmp(info->name, "__metadata__") != 0;
+    trga_status status =
+        can_be_saved
+            ? shape_check(&info->shape, false)
+            : FAIL(TRGA_ERROR_INVALID, "a name must be UTF-8, and not __metadata__, to be saved");
     if (status != TRGA_OK) {
         error_prefix("parameter '%s'", info->name);
         return graph_fail(d->graph, status);

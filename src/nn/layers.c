@@ -52,13 +52,17 @@ static value *parameter(layer *l, variable_role role, trga_shape shape, double f
     if (name == NULL) {
         return graph_fail(l->graph, TRGA_ERROR_MEMORY);
     }
-    value *x = builder_parameter(l->graph->definition,
-                                 &(variable){.info = {name, TRGA_F32, shape},
-                                             .role = role,
-                                             .init = TRGA_INIT_UNIFORM,
-                                             .scale = fan_in > 0 ? 1 / sqrt(fan_in) : 0});
+    definition *d = l->graph->definition;
+    bool shared = definition_find_parameter(d, name) >= 0;
+    if (shared && prefix[0] == '\0') {
+        GRAPH_FAIL(l->graph, "%s: a second layer has no name; give each its own", l->info.kind);
+    }
+    value *x = builder_parameter(d, &(variable){.info = {name, TRGA_F32, shape},
+                                                .role = role,
+                                                .init = TRGA_INIT_UNIFORM,
+                                                .scale = fan_in > 0 ? 1 / sqrt(fan_in) : 0});
     memory_free(name);
-    l->info.parameters += x != NULL ? shape_elements(&shape) : 0;
+    l->info.parameters += usable(x) && !shared ? shape_elements(&shape) : 0;
     return x;
 }
 

@@ -4,25 +4,31 @@
 #include "ops/movement.h"
 #include "ops/softmax.h"
 
-/* Tells the input that `labels` come from, even through reshapes, what range they must be in. */
-static void note_labels(value *logits, const value *labels) {
-    definition *d = logits->graph->definition;
-    while (labels->producer != NULL && labels->producer->op == &op_reshape) {
+/* If all of an input's elements are these labels, its batches can be checked before a step. */
+static void limit_input(const value *labels, int64_t classes) {
+    while (labels->producer != NULL &&
+           (labels->producer->op == &op_reshape || labels->producer->op == &op_permute)) {
         labels = labels->producer->inputs[0];
     }
+    if (labels->home.slot >= SLOT_FIRST_PORT) {
+        port *input = &labels->graph->definition->inputs[labels->home.slot - SLOT_FIRST_PORT];
+        if (input->class_count == 0 || classes < input->class_count) {
+            input->class_count = classes;
+        }
+    }
+}
+
+static void note_classifier(const value *logits, const value *labels) {
+    definition *d = logits->graph->definition;
     int64_t classes = logits->type.shape.dims[logits->type.shape.rank - 1];
-    int index = labels->home.slot - SLOT_FIRST_PORT;
-    if (index < 0 || dim_is_symbolic(classes) || d->inputs[index].class_count != 0) {
+    if (dim_is_symbolic(classes)) {
         return;
     }
-    port *input = &d->inputs[index];
-    input->class_count = classes;
-    if (d->logits == NO_VALUE && input->info.shape.rank < TRGA_MAX_RANK) {
-        trga_shape shape = input->info.shape;
-        shape.dims[shape.rank++] = classes;
-        logits = emit_reshape(logits, &shape);
-        d->logits = logits != NULL ? logits->id : NO_VALUE;
-        d->label_input = index;
+    limit_input(labels, classes);
+    if (d->class_count == 0) {
+        d->logits = logits->id;
+        d->labels = labels->id;
+        d->class_count = classes;
     }
 }
 
@@ -42,7 +48,7 @@ trga_value *trga_cross_entropy(trga_value *logits, trga_value *labels,
     if (losses == NULL) {
         return NULL;
     }
-    note_labels(logits, labels);
+    note_classifier(logits, labels);
     value *sum = trga_sum(losses, TRGA_ALL_AXES, false);
     return builder_weighted_mean(sum, emit_unary(&op_label_weight, labels));
 }

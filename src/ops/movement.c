@@ -127,12 +127,28 @@ value *emit_scalar(graph *g, double number) {
 
 /* ---- reshape ---- */
 
+/* The product of the dimensions before `end`: `factor` times a power of the batch size. */
+typedef struct extent {
+    int64_t factor;
+    int power;
+} extent;
+
+static extent extent_before(const trga_shape *shape, int end) {
+    extent product = {1, 0};
+    for (int axis = 0; axis < end; axis++) {
+        product.factor *= dim_resolve(shape->dims[axis], 1);
+        product.power += dim_is_symbolic(shape->dims[axis]);
+    }
+    return product;
+}
+
+static bool extents_equal(extent a, extent b) {
+    return a.factor == b.factor && (a.power == b.power || a.factor == 0);
+}
+
 static trga_status reshape_infer(tensor_type *type, const node *n, int index) {
     const trga_shape *from = input_shape(n, index);
-    int64_t before = 0;
-    int64_t after = 0;
-    if (!shape_symbolic_product(&before, from, 0, from->rank) ||
-        !shape_symbolic_product(&after, &n->shape, 0, n->shape.rank) || before != after) {
+    if (!extents_equal(extent_before(from, from->rank), extent_before(&n->shape, n->shape.rank))) {
         return FAIL(TRGA_ERROR_INVALID, "%s cannot be made %s at every batch size",
                     shape_text(from).chars, shape_text(&n->shape).chars);
     }
@@ -146,15 +162,17 @@ static value *reshape_gradient(const node *n, value *dy, int index) {
 
 /* Rows of the batch stay rows if as many elements come before that dimension on both sides. */
 static int reshape_label(const node *n, int operand, int axis) {
-    int axes[2];
-    int64_t outer[2];
-    for (int side = 0; side < 2; side++) {
-        const trga_shape *shape = &node_operand(n, side)->type.shape;
-        axes[side] = shape_batch_axis(shape);
-        outer[side] = shape_product(shape, 0, axes[side]);
+    const trga_shape *own = &node_operand(n, operand)->type.shape;
+    const trga_shape *other = &node_operand(n, 1 - operand)->type.shape;
+    extent before = extent_before(own, axis);
+    for (int twin = 0; dim_is_symbolic(own->dims[axis]) && twin < other->rank; twin++) {
+        extent theirs = extent_before(other, twin);
+        if (dim_is_symbolic(other->dims[twin]) && theirs.power == before.power &&
+            theirs.factor == before.factor) {
+            return before.power;
+        }
     }
-    bool stays = axes[0] >= 0 && axes[1] >= 0 && outer[0] == outer[1];
-    return stays && axis == axes[operand] ? 0 : LABEL_WHOLE;
+    return LABEL_WHOLE;
 }
 
 const op op_reshape = {.name = "reshape",

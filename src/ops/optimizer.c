@@ -69,7 +69,7 @@ static void plan_update_reference(const kernel_call *call) {
         s.grad_norm = sqrt(*(const double *)call->inputs[PLAN_SQUARES]);
         s.lr = *(const double *)call->inputs[PLAN_LR] * schedule_factor(rule, s.updates);
         s.skip = 1;
-        if (counts_are_zero(call)) {
+        if (counts_are_zero(call) && s.grad_norm == 0) {
             s.skipped++;
         } else if (!isfinite(s.loss) || !isfinite(s.grad_norm)) {
             s.diverged_step = s.updates + s.skipped + 1;

@@ -31,8 +31,8 @@ typedef struct update_rule {
     int64_t milestones[MAX_MILESTONES];
 } update_rule;
 
-/* (state, sum of squares, loss, lr, counts...) -> state. Skips if there are counts and all are 0.
- */
+/* (state, sum of squares, loss, lr, counts...) -> state. Skips if there are counts, and they and
+ * the gradient are all 0. */
 extern const op op_plan_update;
 
 /* Each output has the home, and so the memory, of the input that it succeeds. The tensors of a node

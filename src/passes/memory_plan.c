@@ -52,6 +52,17 @@ static void find_lives(planner *p, const graph *g, const uint64_t *workspace_byt
     }
 }
 
+/* Whether the node reads each element of `from` only for the same element of `y`. */
+static bool reads_in_step(planner *p, const node *n, const block *from, const value *y) {
+    for (int i = 0; i < n->input_count; i++) {
+        if (root(p->of[n->inputs[i]->id]) == from &&
+            !shape_equal(input_shape(n, i), &y->type.shape)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* Lets an output take over an input that is not needed after this node. */
 static void work_in_place(planner *p, const node *n, int output, int time) {
     const value *y = n->outputs[output];
@@ -59,8 +70,7 @@ static void work_in_place(planner *p, const node *n, int output, int time) {
     int end = n->op->scalar != NULL ? n->input_count : output + 1;
     for (int i = first; i < end && !value_has_home(y); i++) {
         block *from = root(p->of[n->inputs[i]->id]);
-        if (from->at.slot == SLOT_ARENA && from->last == time &&
-            shape_equal(input_shape(n, i), &y->type.shape)) {
+        if (from->at.slot == SLOT_ARENA && from->last == time && reads_in_step(p, n, from, y)) {
             from->last = p->blocks[y->id].last;
             p->blocks[y->id].merged = from;
             return;

@@ -131,7 +131,7 @@ trga_status job_reserve(job *j, int64_t rows) {
     for (int rank = 0; status == TRGA_OK && rank < rank_count(j); rank++) {
         status = plan_scratch(j, rows, rank);
     }
-    status = status == TRGA_OK ? model_reserve(j->model) : status;
+    status = status == TRGA_OK ? model_reserve(j->model, j) : status;
     for (int rank = 0; status == TRGA_OK && rank < rank_count(j); rank++) {
         status = allocate_state(j, rank);
     }

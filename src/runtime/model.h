@@ -22,6 +22,8 @@ typedef struct replica {
 struct trga_model {
     definition *definition;
     uint64_t seed;
+    int64_t batches_consumed; /* these two count over all its training, and key its random draws */
+    int64_t epochs_begun;
     int references; /* the caller's, and one per trainer */
     atomic_bool interrupted;
 
@@ -39,9 +41,9 @@ struct trga_model {
 /* Allocates and initializes the weights, unless that has been done. */
 trga_status model_materialize(trga_model *model);
 
-/* Checks that the weights and all the jobs' plans fit, then materializes the weights and makes the
- * scratch memory large enough. */
-trga_status model_reserve(trga_model *model);
+/* Checks that the weights, every job's state and this job's batch fit. Then materializes the
+ * weights and makes the scratch memory large enough. */
+trga_status model_reserve(trga_model *model, const struct job *asking);
 
 /* Refuses `host_bytes` more where the model's devices have no room for it beside the model. */
 trga_status model_check_memory(const trga_model *model, uint64_t host_bytes);

@@ -24,10 +24,7 @@ const trga_tensor_info *trga_model_output(const trga_model *model, int index) {
 }
 
 int64_t trga_model_class_count(const trga_model *model) {
-    if (model == NULL || model->definition->logits == NO_VALUE) {
-        return 0;
-    }
-    return model->definition->inputs[model->definition->label_input].class_count;
+    return model != NULL ? model->definition->class_count : 0;
 }
 
 const char *trga_model_class_name(const trga_model *model, int64_t index) {

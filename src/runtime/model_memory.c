@@ -56,8 +56,23 @@ trga_status model_check_memory(const trga_model *model, uint64_t host_bytes) {
     return TRGA_OK;
 }
 
-trga_status model_reserve(trga_model *model) {
-    TRY(model_check_memory(model, 0));
+/* Other jobs will plan again when they next run. */
+static void keep_only(trga_model *model, const job *asking) {
+    for (int rank = 0; rank < team_size(model->team); rank++) {
+        device_release(team_rank(model->team, rank)->stream, &model->replicas[rank].scratch);
+        model->replicas[rank].scratch_bytes = 0;
+        for (job *j = model->jobs; j != NULL; j = j->next) {
+            j->reserved_rows = -1;
+            j->ranks[rank].scratch_bytes = j == asking ? j->ranks[rank].scratch_bytes : 0;
+        }
+    }
+}
+
+trga_status model_reserve(trga_model *model, const job *asking) {
+    if (model_check_memory(model, 0) != TRGA_OK) {
+        keep_only(model, asking);
+        TRY(model_check_memory(model, 0));
+    }
     TRY(model_materialize(model));
     for (int rank = 0; rank < team_size(model->team); rank++) {
         replica *own = &model->replicas[rank];

@@ -13,9 +13,25 @@ static void store_output(stages *s, const definition *model, value *output) {
     }
 }
 
+/* Labels of any shape as [batch, labels of one sample]. */
+static value *by_sample(value *labels) {
+    if (labels == NULL) {
+        return NULL;
+    }
+    const trga_shape *shape = &labels->type.shape;
+    int axis = shape_batch_axis(shape);
+    int64_t count = 0;
+    if (!shape_symbolic_product(&count, shape, 0, shape->rank) ||
+        !dim_divide(&count, count, TRGA_BATCH)) {
+        return GRAPH_FAIL(labels->graph, "labels of shape %s cannot be scored by sample",
+                          shape_text(shape).chars);
+    }
+    return emit_reshape(emit_transpose(labels, 0, axis), &TRGA_SHAPE(TRGA_BATCH, count));
+}
+
 /* Storing a result is what keeps the nodes that lead to it alive. */
 static trga_status store_results(stages *s, graph *g, const definition *model, job_purpose use) {
-    TRY(ALLOCATE(s->outputs, model->output_count + 1));
+    TRY(ALLOCATE(s->outputs, model->output_count + 2));
     if (use == PURPOSE_PREDICT) {
         for (int i = 0; i < model->output_count; i++) {
             store_output(s, model, g->values[model->outputs[i].value]);
@@ -26,8 +42,9 @@ static trga_status store_results(stages *s, graph *g, const definition *model, j
         return FAIL(TRGA_ERROR_INVALID, "the model has no loss; give it one with trga_loss");
     }
     emit_store(g->values[model->loss], LAYOUT_ROW_MAJOR, LOSS_HOME);
-    if (use == PURPOSE_EVALUATE && model->logits != NO_VALUE) {
-        store_output(s, model, APPLY(&op_argmax, NULL, NULL, g->values[model->logits]));
+    if (use == PURPOSE_EVALUATE && model->class_count > 0) {
+        store_output(s, model, by_sample(APPLY(&op_argmax, NULL, NULL, g->values[model->logits])));
+        store_output(s, model, by_sample(g->values[model->labels]));
     }
     return TRGA_OK;
 }
@@ -48,14 +65,28 @@ static trga_status find_inputs(stages *s, const graph *g, const definition *mode
     return TRGA_OK;
 }
 
+/* The first op after a collective, other than a change of shape, that takes its result. */
+static const char *consumer_name(const node *join) {
+    const value *result = join->outputs[0];
+    for (const node *n = join->next; n != NULL; n = n->next) {
+        for (int i = 0; i < n->input_count; i++) {
+            if (n->inputs[i] == result && n->op->is_view == NULL && n->op->places == NULL) {
+                return n->op->name;
+            }
+            result = n->inputs[i] == result ? n->outputs[0] : result;
+        }
+    }
+    return "output";
+}
+
 /* Micro-batches run one after another, so they cannot exchange anything. */
 static trga_status check_separable(const graph *g) {
     for (const node *n = g->first; n != NULL; n = n->next) {
         if (node_joins_pieces(n)) {
             return FAIL(TRGA_ERROR_UNSUPPORTED,
-                        "the model cannot be cut into micro-batches: it computes on a value %s of "
+                        "the model cannot be cut into micro-batches, since its %s needs a value of "
                         "the whole batch; use 1 micro-batch",
-                        shape_text(output_shape(n, 0)).chars);
+                        consumer_name(n));
         }
     }
     return TRGA_OK;

@@ -7,7 +7,7 @@
 
 typedef enum job_purpose {
     PURPOSE_PREDICT,  /* the model's outputs */
-    PURPOSE_EVALUATE, /* the loss, and for a classifier one output: the predicted labels */
+    PURPOSE_EVALUATE, /* the loss, and for a classifier the predicted and the true labels */
     PURPOSE_TRAIN     /* the loss and an update */
 } job_purpose;
 

@@ -104,9 +104,10 @@ int64_t batches_per_epoch(const batch_source *source) {
     return ceil_div(trga_dataset_size(source->data), source->options.batch_size);
 }
 
-trga_status batches_start(batch_source *source, int64_t count, bool shuffle) {
+trga_status batches_start(batch_source *source, int64_t first_epoch, int64_t count, bool shuffle) {
     loader_free(source->loader);
     source->loader = NULL;
+    source->options.first_epoch = first_epoch;
     source->options.batch_count = count;
     source->options.shuffle = shuffle;
     TRY(model_check_memory(source->model, loader_bytes(source->data, &source->options)));

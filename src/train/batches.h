@@ -21,8 +21,8 @@ void batches_close(batch_source *source);
 
 int64_t batches_per_epoch(const batch_source *source);
 
-/* Starts reading from the first batch, in place of any reading that is under way. */
-trga_status batches_start(batch_source *source, int64_t count, bool shuffle);
+/* Starts reading from the start of an epoch, in place of any reading that is under way. */
+trga_status batches_start(batch_source *source, int64_t first_epoch, int64_t count, bool shuffle);
 
 /* Sets the `rows` and `host` of `batch`, which stay valid until the next call. */
 trga_status batches_next(feed *batch, batch_source *source);

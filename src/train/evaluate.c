@@ -12,13 +12,16 @@ typedef struct tally {
     int64_t actual, predicted, correct;
 } tally;
 
+enum { PREDICTED, ACTUAL, LABEL_KINDS };
+
 struct evaluator {
     trga_model *model;
     batch_source batches;
     job *job;
+    float *totals;       /* of a batch: its loss, then its counts */
     int64_t class_count; /* the rest is for a classifier */
-    trga_tensor *predicted;
-    int64_t *predicted_on_host;
+    trga_tensor *outputs[LABEL_KINDS];
+    int64_t *labels[LABEL_KINDS];
     tally *classes;
 };
 
@@ -27,11 +30,12 @@ static trga_status set_up(evaluator *e, trga_dataset *data, int64_t batch_size) 
     batch_size = e->batches.options.batch_size;
     TRY(job_create(&e->job, e->model, PURPOSE_EVALUATE, NULL));
     TRY(job_reserve(e->job, batch_size));
-    if (e->class_count > 0) {
-        tensor_type type = job_output_type(e->job, 0, batch_size);
-        TRY(trga_tensor_create(&e->predicted, trga_model_device(e->model, 0), type.dtype,
+    TRY(ALLOCATE(e->totals, 1 + e->job->stages.count_count));
+    for (int kind = 0; e->class_count > 0 && kind < LABEL_KINDS; kind++) {
+        tensor_type type = job_output_type(e->job, kind, batch_size);
+        TRY(trga_tensor_create(&e->outputs[kind], trga_model_device(e->model, 0), type.dtype,
                                type.shape, NULL));
-        TRY(ALLOCATE(e->predicted_on_host, shape_elements(&type.shape)));
+        TRY(ALLOCATE(e->labels[kind], shape_elements(&type.shape)));
     }
     return ALLOCATE(e->classes, e->class_count);
 }
@@ -52,22 +56,31 @@ void evaluator_free(evaluator *e) {
     if (e != NULL) {
         batches_close(&e->batches);
         job_free(e->job);
-        trga_tensor_free(e->predicted);
-        memory_free(e->predicted_on_host);
+        for (int kind = 0; kind < LABEL_KINDS; kind++) {
+            trga_tensor_free(e->outputs[kind]);
+            memory_free(e->labels[kind]);
+        }
+        memory_free(e->totals);
         memory_free(e->classes);
         memory_free(e);
     }
 }
 
-static trga_status tally_batch(evaluator *e, const feed *batch) {
-    TRY(trga_tensor_read(e->predicted, e->predicted_on_host, e->predicted->bytes));
-    const int64_t *labels = batch->host[e->model->definition->label_input];
-    int64_t count = batch->rows * shape_product(&e->predicted->shape, 1, e->predicted->shape.rank);
-    for (int64_t i = 0; i < count; i++) {
-        if (labels[i] != TRGA_IGNORE_LABEL) {
-            e->classes[labels[i]].actual++;
-            e->classes[labels[i]].correct += labels[i] == e->predicted_on_host[i];
-            e->classes[e->predicted_on_host[i]].predicted++;
+static trga_status tally_batch(evaluator *e, int64_t rows) {
+    for (int kind = 0; kind < LABEL_KINDS; kind++) {
+        TRY(trga_tensor_read(e->outputs[kind], e->labels[kind], e->outputs[kind]->bytes));
+    }
+    for (int64_t i = 0; i < rows * e->outputs[ACTUAL]->shape.dims[1]; i++) {
+        int64_t actual = e->labels[ACTUAL][i];
+        int64_t predicted = e->labels[PREDICTED][i];
+        if (actual >= 0 && actual < e->class_count) {
+            e->classes[actual].actual++;
+            e->classes[actual].correct += actual == predicted;
+            e->classes[predicted].predicted++;
+        } else if (actual != TRGA_IGNORE_LABEL) {
+            return FAIL(TRGA_ERROR_INVALID,
+                        "a label is %" PRId64 ", but the model's run from 0 to %" PRId64, actual,
+                        e->class_count - 1);
         }
     }
     return TRGA_OK;
@@ -97,31 +110,33 @@ static void score_classes(trga_scores *scores, double *recall, const evaluator *
     scores->macro_f1 = ratio(f1_sum, present);
 }
 
-/* A loss that is one mean weighs in with that mean's count, which makes the result the mean over
- * the whole dataset. Any other loss weighs in with the batch's rows. */
+/* A batch weighs in with all that its means are taken over, or with its rows if it has none. */
 static trga_status read_loss(double *loss, double *weight, evaluator *e, int64_t rows) {
-    bool one_mean = e->job->stages.count_count == 1;
-    float totals[2] = {0, (float)rows};
-    TRY(job_read(e->job, totals, LOSS_HOME, (one_mean ? 2 : 1) * sizeof(float)));
-    *loss += (double)totals[0] * totals[1];
-    *weight += totals[1];
+    int counts = e->job->stages.count_count;
+    TRY(job_read(e->job, e->totals, LOSS_HOME, COUNT_HOME(counts).offset));
+    double own = counts > 0 ? 0 : (double)rows;
+    for (int i = 1; i <= counts; i++) {
+        own += e->totals[i];
+    }
+    *loss += e->totals[0] * own;
+    *weight += own;
     return TRGA_OK;
 }
 
 trga_status evaluator_run(trga_scores *scores, double *recall, evaluator *e) {
     int64_t count = batches_per_epoch(&e->batches);
-    TRY(batches_start(&e->batches, count, false));
+    TRY(batches_start(&e->batches, 0, count, false));
     memset(e->classes, 0, (size_t)e->class_count * sizeof(tally));
     *scores = (trga_scores){.size = sizeof *scores};
     double loss = 0;
     double weight = 0;
     for (int64_t i = 0; i < count; i++) {
-        feed batch = {.outputs = &e->predicted};
+        feed batch = {.outputs = e->outputs};
         TRY(batches_next(&batch, &e->batches));
         TRY(job_run(e->job, &batch));
         TRY(read_loss(&loss, &weight, e, batch.rows));
         if (e->class_count > 0) {
-            TRY(tally_batch(e, &batch));
+            TRY(tally_batch(e, batch.rows));
         }
         scores->samples += batch.rows;
     }
@@ -142,6 +157,9 @@ trga_status trga_evaluate(trga_scores *scores, trga_model *model, trga_dataset *
     if (o.batch_size < 0) {
         return FAIL(TRGA_ERROR_INVALID, "the batch size is %" PRId64 "; it must be 1 or more",
                     o.batch_size);
+    }
+    if (o.recall != NULL && trga_model_class_count(model) == 0) {
+        return FAIL(TRGA_ERROR_INVALID, "the model is not a classifier, so it has no recall");
     }
     evaluator *e = NULL;
     TRY(evaluator_create(&e, model, data, o.batch_size > 0 ? o.batch_size : USUAL_BATCH_SIZE));

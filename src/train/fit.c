@@ -79,7 +79,7 @@ static trga_status prepare(fit *f, trga_dataset *data, const trga_recipe *recipe
     if (o->validation != NULL) {
         TRY(evaluator_create(&f->validator, f->model, o->validation, rule.recipe.batch_size));
     }
-    TRY(batches_start(&f->batches, rule.recipe.steps, !o->no_shuffle));
+    TRY(batches_start(&f->batches, f->model->epochs_begun, rule.recipe.steps, !o->no_shuffle));
     TRY(describe_data(f->model, data));
     return o->out != NULL ? run_folder_open(&f->folder, o->out, o->config, o->overwrite) : TRGA_OK;
 }
@@ -144,6 +144,9 @@ static trga_status take_step(fit *f, double *since) {
         TRY(validate(f));
         *since = system_seconds();
     }
+    if (logged || validated) { /* one that came during the reports is for this run too */
+        p->interrupted |= atomic_exchange(&f->model->interrupted, false);
+    }
     return TRGA_OK;
 }
 
@@ -156,6 +159,7 @@ static trga_status train(fit *f) {
            !f->progress.interrupted) {
         error_save(&first, take_step(f, &since));
     }
+    f->model->epochs_begun += f->progress.epoch;
     if (f->folder != NULL && f->progress.step > 0) {
         error_save(&first, run_folder_save_model(f->folder, f->model));
     }

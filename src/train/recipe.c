@@ -1,5 +1,6 @@
 #include "train/recipe.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -16,7 +17,7 @@ static trga_status check_number(const char *name, double number, double below) {
 }
 
 trga_status recipe_check_lr(double lr) {
-    return check_number("the learning rate", lr, INFINITY);
+    return check_number("the learning rate", lr, lr >= FLT_MAX ? FLT_MAX : INFINITY);
 }
 
 static trga_status check_optimizer(const trga_recipe *r) {

@@ -70,9 +70,10 @@ trga_status trga_trainer_set_lr(trga_trainer *trainer, double lr) {
 }
 
 trga_status trainer_run(trga_trainer *trainer, feed *batch) {
-    batch->number = trainer->steps;
+    batch->number = trainer->model->batches_consumed;
     batch->lr = trainer->lr;
     TRY(job_run(trainer->job, batch));
+    trainer->model->batches_consumed++;
     trainer->steps++;
     return TRGA_OK;
 }
@@ -83,11 +84,11 @@ trga_status trainer_result(trga_step_result *result, trga_trainer *trainer) {
     *result = (trga_step_result){sizeof *result, trainer->steps,  state.skipped,
                                  state.loss,     state.grad_norm, state.lr};
     if (state.diverged_step != 0) {
-        return FAIL(TRGA_ERROR_DIVERGED,
-                    "step %" PRId64
-                    ": the %s is not finite, so the weights stay as they were before "
-                    "it; lower the learning rate, or check the data for NaN",
-                    state.diverged_step, isfinite(state.loss) ? "gradient" : "loss");
+        return FAIL(
+            TRGA_ERROR_DIVERGED,
+            "step %" PRId64 ": the %s is not finite, so the weights stay as they were before "
+            "it; lower the learning rate, or check the data for NaN and for labels out of range",
+            state.diverged_step, isfinite(state.loss) ? "gradient" : "loss");
     }
     return TRGA_OK;
 }

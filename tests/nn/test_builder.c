@@ -67,6 +67,8 @@ TEST(a_mistake_is_named_with_its_shapes) {
     assert_refused(trga_reshape(images(), TRGA_SHAPE(32, 600)), "at every batch size");
     assert_refused(trga_slice(images(), 0, 0, 1, 1), "not the batch");
     assert_refused(trga_linear(images(), "caf\xE9", 4, NULL), "must be UTF-8");
+    assert_refused(trga_linear(trga_linear(images(), NULL, 10, NULL), "", 10, NULL),
+                   "a second layer has no name");
     assert_refused(trga_softmax(images(), 4), "has no axis 4");
     assert_refused(trga_dropout(images(), 1.5), "from 0 to 1");
     x = images();

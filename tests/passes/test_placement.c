@@ -49,7 +49,23 @@ static trga_value *local_step(pool *p) {
 
 static trga_value *joining_step(pool *p) {
     trga_value *x = any_rows(p);
-    switch (rng_int(&p->t->rng, 0, 5)) {
+    switch (rng_int(&p->t->rng, 0, 9)) {
+    case 5:
+        return trga_relu(trga_mean(x, 0, true));
+    case 6: {
+        trga_value *positive = trga_mean(trga_sigmoid(x), 0, true);
+        return trga_div(trga_scalar(p->t->graph, 0.25), positive);
+    }
+    case 7: { /* two rows per sample, gathered and split again */
+        trga_value *halves = trga_reshape(x, TRGA_SHAPE(-1, 2));
+        return trga_reshape(trga_add(trga_softmax(halves, 0), halves),
+                            TRGA_SHAPE(TRGA_BATCH, WIDTH));
+    }
+    case 8: { /* the mean distance to the other samples */
+        trga_value *pairs = trga_sub(trga_reshape(x, TRGA_SHAPE(TRGA_BATCH, 1, WIDTH)), x);
+        trga_value *distances = trga_tanh(trga_sum(trga_square(pairs), 2, false));
+        return trga_mul(x, trga_mean(distances, 1, true));
+    }
     case 0:
         return trga_mean(x, 0, true);
     case 1:
@@ -196,6 +212,26 @@ TEST(the_same_run_twice_gives_the_same_bits) {
     free_pictures(&data);
 }
 
+static void build_penalized(trga_graph *g) {
+    trga_value *x = trga_input(g, "x", TRGA_F32, TRGA_SHAPE(TRGA_BATCH));
+    trga_value *w = trga_parameter(g, "w", TRGA_SCALAR, TRGA_INIT_CONSTANT, 3);
+    trga_loss(trga_add(trga_mean(trga_mul(w, x), 0, false), trga_square(w)));
+}
+
+TEST(a_penalty_on_the_weights_counts_once) {
+    trga_model *model = make_model(build_penalized, "cpu:0-1", 3);
+    trga_tensor *x = make_tensor("cpu", TRGA_F32, TRGA_SHAPE(4), (float[]){1, 2, 3, 6});
+    trga_trainer *trainer = NULL;
+    trga_step_result result = TRGA_INIT(trga_step_result);
+    assert_ok(trga_trainer_create(&trainer, model, &(trga_recipe)TRGA_RECIPE_SGD));
+    assert_ok(trga_trainer_step(&result, trainer, &x, 1));
+    assert_close(result.loss, 3 * 3 + 3 * 3, 1e-6);
+    assert_close(result.grad_norm, 3 + 2 * 3, 1e-6);
+    trga_trainer_free(trainer);
+    trga_tensor_free(x);
+    trga_model_free(model);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_graphs_agree_on_any_devices_and_micro_batches),
@@ -204,6 +240,7 @@ int main(void) {
         cmocka_unit_test(five_samples_train_on_four_ranks_as_on_one),
         cmocka_unit_test(pieces_with_unequal_label_counts_equal_one_batch),
         cmocka_unit_test(the_same_run_twice_gives_the_same_bits),
+        cmocka_unit_test(a_penalty_on_the_weights_counts_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

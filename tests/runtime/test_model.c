@@ -193,6 +193,68 @@ TEST(micro_batches_bring_a_batch_under_the_memory_limit) {
     trga_trainer_free(trainer);
 }
 
+static void build_shares(trga_graph *g) {
+    trga_output(trga_softmax(trga_input(g, "x", TRGA_F32, TRGA_SHAPE(TRGA_BATCH, 1)), 0), "y");
+}
+
+/* Predicts for `rows` of zeros, and returns the first element. */
+static float predict_zeros(trga_model *model, int64_t rows) {
+    static float y[4096];
+    trga_shape shape = trga_model_input(model, 0)->shape;
+    shape.dims[0] = rows;
+    trga_tensor *input = make_tensor(trga_model_device(model, 0), TRGA_F32, shape, NULL);
+    trga_tensor *output = NULL;
+    assert_ok(trga_model_predict(&output, 1, model, &input, 1, NULL));
+    assert_true(trga_tensor_bytes(output) <= sizeof y);
+    assert_ok(trga_tensor_read(output, y, trga_tensor_bytes(output)));
+    trga_tensor_free(input);
+    trga_tensor_free(output);
+    return y[0];
+}
+
+/* Rank 0 has two rows of both batches. */
+TEST(batches_of_different_sizes_do_not_share_a_program) {
+    trga_model *model = make_model(build_shares, "cpu:0-1", 1);
+    assert_close(predict_zeros(model, 4), 1.0 / 4, 1e-6);
+    assert_close(predict_zeros(model, 3), 1.0 / 3, 1e-6);
+    trga_model_free(model);
+}
+
+/* The sum of a matrix and its transpose, where the transpose is a view of the same bytes. */
+static void build_symmetric(trga_graph *g) {
+    trga_value *x = trga_input(g, "x", TRGA_F32, TRGA_SHAPE(TRGA_BATCH, 1, 1, 1));
+    trga_value *p = trga_sin(trga_parameter(g, "p", TRGA_SHAPE(1, 96, 96, 1), TRGA_INIT_NORMAL, 1));
+    p = trga_add(p, trga_reshape(trga_transpose(p, 1, 2), TRGA_SHAPE(96, 96, 1)));
+    p = trga_abs(trga_sub(p, trga_transpose(p, 1, 2)));
+    trga_output(trga_add(x, trga_amax(p, TRGA_ALL_AXES, false)), "asymmetry");
+}
+
+TEST(a_value_is_not_overwritten_while_a_view_of_it_is_read) {
+    trga_model *model = make_model(build_symmetric, "reference", 1);
+    assert_close(predict_zeros(model, 1), 0, 0);
+    trga_model_free(model);
+}
+
+static void build_square(trga_graph *g) {
+    trga_value *x = trga_input(g, "x", TRGA_F32, TRGA_SHAPE(TRGA_BATCH, 256));
+    x = trga_mean(trga_linear(x, "fc", 256, NULL), 1, true);
+    trga_output(x, "y");
+    trga_loss(trga_mean(x, TRGA_ALL_AXES, false));
+}
+
+/* The weights take 1/4 MiB, the prediction 1.5 MiB, and Adam with its gradients 3/4 MiB. */
+TEST(memory_held_for_an_earlier_batch_is_given_up_when_needed) {
+    trga_model *model = make_model(build_square, "reference", 1);
+    assert_ok(trga_model_to(model, "reference",
+                            TRGA_OPTIONS(trga_device_options, .memory_limit = 2 << 20)));
+    predict_zeros(model, 768);
+    trga_trainer *trainer = NULL;
+    assert_ok(trga_trainer_create(&trainer, model, &(trga_recipe)TRGA_RECIPE_ADAM));
+    trga_trainer_free(trainer);
+    predict_zeros(model, 768);
+    trga_model_free(model);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(layers_start_uniform_within_one_over_the_root_of_their_fan_in),
@@ -203,6 +265,9 @@ int main(void) {
         cmocka_unit_test(mixed_devices_and_wrong_shapes_are_named),
         cmocka_unit_test(a_model_too_large_can_be_described_but_not_trained),
         cmocka_unit_test(micro_batches_bring_a_batch_under_the_memory_limit),
+        cmocka_unit_test(batches_of_different_sizes_do_not_share_a_program),
+        cmocka_unit_test(a_value_is_not_overwritten_while_a_view_of_it_is_read),
+        cmocka_unit_test(memory_held_for_an_earlier_batch_is_given_up_when_needed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -278,13 +278,14 @@ bool trial_compare(trial *t, const outcome *expected, const trial_setup *setup) 
     return true;
 }
 
-/* A new trainer each time, so that dropout draws the mask of step 1 again. */
+/* The loss of step 1, with its dropout masks, if one element were `number`. */
 static double loss_with(const trial *t, const placed *p, const trial_array *array, int64_t index,
                         float number) {
     float *element = (float *)array->data + index;
     float kept = *element;
     *element = number;
     set_parameter(p, array);
+    p->model->batches_consumed = 0;
     trga_recipe frozen = t->recipe;
     frozen.lr = 0;
     trga_trainer *trainer = NULL;

@@ -1,6 +1,9 @@
 /* The whole loop, and evaluation. */
 #include <math.h>
 #include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <time.h>
 
 #include "base/memory.h"
 #include "support/models.h"
@@ -66,8 +69,8 @@ TEST(another_thread_can_stop_a_run_whose_steps_allocate_nothing) {
                        TRGA_OPTIONS(trga_fit_options, .epochs = 1000000, .log_every = 1,
                                     .on_event = observe, .user = &w)));
     assert_true(result.interrupted);
-    assert_int_equal(result.step, 13);
-    assert_int_equal(w.allocations[12], w.allocations[2]); /* step 3 is the first short batch */
+    assert_int_equal(result.step, 12);
+    assert_int_equal(w.allocations[11], w.allocations[2]); /* step 3 is the first short batch */
     assert_ok(trga_fit(&result, w.model, data.dataset, &recipe, NULL));
     assert_false(result.interrupted);
     trga_model_free(w.model);
@@ -143,12 +146,99 @@ TEST(every_sample_counts_once_in_the_scores) {
     trga_dataset_free(data);
 }
 
+typedef struct visits {
+    atomic_int inside, overlaps;
+    int64_t latest_epoch;
+    trga_model *model;
+} visits;
+
+static bool read_slowly(void *const *fields, int64_t index, int64_t epoch, void *user) {
+    visits *v = user;
+    atomic_fetch_add(&v->overlaps, atomic_fetch_add(&v->inside, 1));
+    nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
+    memset(fields[0], 0, PICTURE_SIZE * sizeof(float));
+    *(int64_t *)fields[1] = index % PICTURE_CLASSES;
+    v->latest_epoch = epoch > v->latest_epoch ? epoch : v->latest_epoch;
+    atomic_fetch_sub(&v->inside, 1);
+    return true;
+}
+
+TEST(a_callback_is_never_entered_twice_and_a_second_run_has_new_epochs) {
+    visits v = {.model = make_model(build_classifier, "cpu", 1)};
+    const trga_field fields[] = {
+        TRGA_FIELD(.name = "x", .dtype = TRGA_F32, .shape = TRGA_SHAPE(1, 8, 8)),
+        TRGA_FIELD(.name = "label", .is_target = true, .dtype = TRGA_I64)};
+    trga_dataset *data = NULL;
+    assert_ok(trga_dataset_from_callback(&data, fields, 2, 24, read_slowly, &v));
+    for (int run = 1; run <= 2; run++) {
+        assert_ok(trga_fit(NULL, v.model, data, &(trga_recipe)TRGA_RECIPE_SGD,
+                           TRGA_OPTIONS(trga_fit_options, .epochs = 3, .validation = data)));
+        assert_int_equal(v.latest_epoch, 3 * run - 1);
+    }
+    assert_int_equal(v.overlaps, 0);
+    trga_dataset_free(data);
+    trga_model_free(v.model);
+}
+
+static void interrupt_in_validation(trga_event what, const trga_progress *progress, void *model) {
+    if (what == TRGA_EVENT_VALIDATION && progress->step == progress->total_steps) {
+        trga_interrupt(model);
+    }
+}
+
+TEST(an_interrupt_during_the_last_validation_does_not_reach_the_next_run) {
+    pictures data = make_pictures(8, 1);
+    trga_model *model = make_model(build_classifier, "cpu", 1);
+    trga_progress result = TRGA_INIT(trga_progress);
+    for (int run = 0; run < 2; run++) {
+        assert_ok(trga_fit(&result, model, data.dataset, &(trga_recipe)TRGA_RECIPE_SGD,
+                           TRGA_OPTIONS(trga_fit_options, .epochs = 3, .validation = data.dataset,
+                                        .on_event = interrupt_in_validation, .user = model)));
+        assert_int_equal(result.step, 3);
+        assert_true(result.interrupted);
+    }
+    trga_model_free(model);
+    free_pictures(&data);
+}
+
+/* The label is the second of two tokens, and the loss has two means. */
+static void build_next_token(trga_graph *g) {
+    trga_value *logits = trga_input(g, "logits", TRGA_F32, TRGA_SHAPE(TRGA_BATCH, 1, 2));
+    trga_value *next =
+        trga_slice(trga_target(g, "tokens", TRGA_I64, TRGA_SHAPE(TRGA_BATCH, 2)), 1, 1, 2, 1);
+    trga_value *first = trga_cross_entropy(logits, next, NULL);
+    trga_loss(trga_add(first, trga_cross_entropy(logits, next, NULL)));
+}
+
+TEST(labels_sliced_from_an_input_are_scored_and_checked) {
+    const float logits[4][2] = {{1, 0}, {1, 0}, {1, 0}, {1, 0}};
+    int64_t tokens[4][2] = {{9, 0}, {9, 0}, {9, TRGA_IGNORE_LABEL}, {9, 1}};
+    const trga_field fields[] = {
+        TRGA_FIELD(.name = "logits", .dtype = TRGA_F32, .shape = TRGA_SHAPE(1, 2), .data = logits),
+        TRGA_FIELD(.name = "tokens", .dtype = TRGA_I64, .shape = TRGA_SHAPE(2), .data = tokens)};
+    trga_dataset *data = NULL;
+    assert_ok(trga_dataset_from_arrays(&data, fields, 2, 4));
+    trga_model *model = make_model(build_next_token, "cpu:0-1", 2);
+    trga_scores scores = TRGA_INIT(trga_scores);
+    assert_ok(
+        trga_evaluate(&scores, model, data, TRGA_OPTIONS(trga_evaluate_options, .batch_size = 2)));
+    assert_close(scores.accuracy, 2.0 / 3, 1e-12);
+    assert_close(scores.loss, 2 * (log(exp(1) + 1) - 2.0 / 3), 1e-6);
+    tokens[3][1] = 2;
+    assert_fails(trga_evaluate(&scores, model, data, NULL), TRGA_ERROR_INVALID, "a label is 2");
+    trga_model_free(model);
+    trga_dataset_free(data);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_classifier_learns_and_reports_its_progress),
         cmocka_unit_test(another_thread_can_stop_a_run_whose_steps_allocate_nothing),
         cmocka_unit_test(data_that_does_not_fit_the_model_is_refused_before_the_start),
         cmocka_unit_test(every_sample_counts_once_in_the_scores),
+        cmocka_unit_test(a_callback_is_never_entered_twice_and_a_second_run_has_new_epochs),
+        cmocka_unit_test(an_interrupt_during_the_last_validation_does_not_reach_the_next_run),
+        cmocka_unit_test(labels_sliced_from_an_input_are_scored_and_checked),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

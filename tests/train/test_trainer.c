@@ -264,6 +264,27 @@ TEST(structs_of_an_older_or_newer_program_work) {
     stop(&r);
 }
 
+static void build_two_terms(trga_graph *g) {
+    trga_value *x = trga_flatten(trga_input(g, "x", TRGA_F32, TRGA_SHAPE(TRGA_BATCH, 1, 8, 8)), 1);
+    trga_value *label = trga_target(g, "label", TRGA_I64, TRGA_SHAPE(TRGA_BATCH));
+    trga_value *wide = trga_linear(x, "wide", 5, NULL);
+    trga_value *loss = trga_cross_entropy(wide, label, NULL);
+    loss = trga_add(loss, trga_cross_entropy(trga_linear(x, "narrow", 3, NULL), label, NULL));
+    trga_loss(trga_add(loss, trga_sum(trga_square(wide), TRGA_ALL_AXES, false)));
+}
+
+TEST(another_term_of_the_loss_trains_without_labels) {
+    pictures data = make_pictures(1, 0);
+    run r = start(build_two_terms, &(trga_recipe)TRGA_RECIPE_SGD);
+    float before = parameter_at(r.model, "wide.bias", 0);
+    assert_fails(classify(&r, &data, 1, (int64_t[]){4}), TRGA_ERROR_INVALID, "from 0 to 2");
+    assert_ok(classify(&r, &data, 1, (int64_t[]){TRGA_IGNORE_LABEL}));
+    assert_int_equal(r.result.skipped_steps, 0);
+    assert_true(parameter_at(r.model, "wide.bias", 0) != before);
+    stop(&r);
+    free_pictures(&data);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sgd_follows_its_closed_forms),
@@ -278,6 +299,7 @@ int main(void) {
         cmocka_unit_test(steady_steps_allocate_nothing),
         cmocka_unit_test(settings_that_would_do_nothing_are_refused),
         cmocka_unit_test(structs_of_an_older_or_newer_program_work),
+        cmocka_unit_test(another_term_of_the_loss_trains_without_labels),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
