@@ -9,7 +9,8 @@ if(TRIGA_CORE_ONLY)
   list(FILTER sources EXCLUDE REGEX "/src/(formats|models|data/readers)/[^/]*$|/run_folder\\.c$")
 else()
   find_package(PkgConfig REQUIRED)
-  pkg_check_modules(file_libraries REQUIRED IMPORTED_TARGET jansson zlib libcurl libxxhash)
+  pkg_check_modules(file_libraries REQUIRED IMPORTED_TARGET jansson zlib libcurl libxxhash
+                    libjpeg libpng libarchive)
   list(APPEND libraries PkgConfig::file_libraries)
 endif()
 

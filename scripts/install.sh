@@ -30,6 +30,7 @@ have() {
     zlib1g-dev) pkg-config zlib ;;
     libcurl4-openssl-dev) pkg-config libcurl ;;
     libxxhash-dev) pkg-config libxxhash ;;
+    libjpeg-dev | libpng-dev | libarchive-dev) pkg-config "${1%-dev}" ;;
     libcmocka-dev) pkg-config cmocka ;;
     python3) python3 -c 'import unittest' ;;
     python3-venv) python3 -c 'import ensurepip' ;;

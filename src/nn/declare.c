@@ -83,7 +83,7 @@ static port *add_port(definition *d, port **ports, int *count, const char *kind,
         graph_fail(d->graph, TRGA_ERROR_MEMORY);
         return NULL;
     }
-    added->info = (trga_tensor_info){name, info->dtype, info->shape};
+    added->info = (trga_tensor_info){name, info->dtype, info->shape, false};
     return added;
 }
 
@@ -107,18 +107,18 @@ static value *add_input(definition *d, const trga_tensor_info *info, bool is_tar
 }
 
 trga_value *trga_input(trga_graph *d, const char *name, trga_dtype dtype, trga_shape shape) {
-    return add_input(d, &(trga_tensor_info){name, dtype, shape}, false);
+    return add_input(d, &(trga_tensor_info){name, dtype, shape, false}, false);
 }
 
 trga_value *trga_target(trga_graph *d, const char *name, trga_dtype dtype, trga_shape shape) {
-    return add_input(d, &(trga_tensor_info){name, dtype, shape}, true);
+    return add_input(d, &(trga_tensor_info){name, dtype, shape, false}, true);
 }
 
 void trga_output(trga_value *x, const char *name) {
     if (usable(x)) {
         definition *d = x->graph->definition;
         port *added = add_port(d, &d->outputs, &d->output_count, "output",
-                               &(trga_tensor_info){name, x->type.dtype, x->type.shape});
+                               &(trga_tensor_info){name, x->type.dtype, x->type.shape, false});
         if (added != NULL) {
             added->value = x->id;
         }
@@ -206,7 +206,7 @@ trga_value *trga_parameter(trga_graph *d, const char *name, trga_shape shape, tr
         return GRAPH_FAIL(d->graph, "parameter '%s' needs a trga_init and a finite scale", name);
     }
     return builder_parameter(
-        d, &(variable){.info = {name, TRGA_F32, shape}, .init = init, .scale = scale});
+        d, &(variable){.info = {name, TRGA_F32, shape, false}, .init = init, .scale = scale});
 }
 
 trga_value *trga_scalar(trga_graph *d, double number) {
@@ -223,7 +223,7 @@ trga_value *trga_constant(trga_graph *d, trga_shape shape, const float *data) {
         error_prefix("constant");
         return graph_fail(d->graph, status);
     }
-    variable wanted = {.info = {"constant", TRGA_F32, shape}};
+    variable wanted = {.info = {"constant", TRGA_F32, shape, false}};
     wanted.data = arena_copy(&d->graph->arena, data, (size_t)shape_elements(&shape), sizeof(float));
     return wanted.data != NULL ? add_variable(d, &d->constants, &d->constant_count, &wanted)
                                : graph_fail(d->graph, TRGA_ERROR_MEMORY);

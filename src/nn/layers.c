@@ -57,7 +57,7 @@ static value *parameter(layer *l, variable_role role, trga_shape shape, double f
     if (shared && prefix[0] == '\0') {
         GRAPH_FAIL(l->graph, "%s: a second layer has no name; give each its own", l->info.kind);
     }
-    value *x = builder_parameter(d, &(variable){.info = {name, TRGA_F32, shape},
+    value *x = builder_parameter(d, &(variable){.info = {name, TRGA_F32, shape, false},
                                                 .role = role,
                                                 .init = TRGA_INIT_UNIFORM,
                                                 .scale = fan_in > 0 ? 1 / sqrt(fan_in) : 0});

@@ -31,6 +31,18 @@ typedef struct update_rule {
     int64_t milestones[MAX_MILESTONES];
 } update_rule;
 
+static inline int moment_count(const trga_recipe *recipe) {
+    return recipe->optimizer != TRGA_SGD ? 2 : recipe->momentum > 0;
+}
+
+/* SLOT_OPTIMIZER holds the update_state, and then each kind of moment laid out as the gradients
+ * are. */
+static inline home moment_home(uint64_t gradient_bytes, uint64_t gradient_offset, int moment) {
+    _Static_assert(sizeof(update_state) <= MEMORY_ALIGNMENT, "the state comes before the moments");
+    return (home){SLOT_OPTIMIZER,
+                  MEMORY_ALIGNMENT + (uint64_t)moment * gradient_bytes + gradient_offset};
+}
+
 /* (state, sum of squares, loss, lr, counts...) -> state. Skips if there are counts, and they and
  * the gradient are all 0. */
 extern const op op_plan_update;

@@ -30,25 +30,22 @@ static value *plan_update(graph *g, const gradient_table *table, int count_count
     return value_succeed(graph_apply(&op_plan_update, rule, NULL, scratch, count), state);
 }
 
-/* Each kind of moment is laid out as the gradients are, after the state. */
 static void update(graph *g, const gradient_table *table, const gradient_entry *entry,
                    const update_rule *rule, value *state) {
     bool adam = rule->recipe.optimizer != TRGA_SGD;
-    int moment_count = adam ? 2 : rule->recipe.momentum > 0;
+    int moments = moment_count(&rule->recipe);
     value *parameter = g->values[entry->parameter];
     value *inputs[5] = {state, graph_latest(g, (home){SLOT_GRADIENTS, entry->offset}), parameter};
-    for (int i = 0; i < moment_count; i++) {
-        uint64_t offset =
-            type_aligned_bytes(&state_type) + (uint64_t)i * table->bytes + entry->offset;
-        inputs[3 + i] =
-            graph_source(g, "moment", parameter->type, REPLICATED, (home){SLOT_OPTIMIZER, offset});
+    for (int i = 0; i < moments; i++) {
+        inputs[3 + i] = graph_source(g, "moment", parameter->type, REPLICATED,
+                                     moment_home(table->bytes, entry->offset, i));
     }
     value *updated = graph_add(g, &(node_spec){.op = adam ? &op_adam : &op_sgd,
                                                .attributes = rule,
                                                .inputs = inputs,
-                                               .input_count = 3 + moment_count,
-                                               .output_count = 1 + moment_count});
-    for (int i = 0; updated != NULL && i <= moment_count; i++) {
+                                               .input_count = 3 + moments,
+                                               .output_count = 1 + moments});
+    for (int i = 0; updated != NULL && i <= moments; i++) {
         value_succeed(updated->producer->outputs[i], inputs[2 + i]);
     }
 }

@@ -92,6 +92,20 @@ static trga_status check_separable(const graph *g) {
     return TRGA_OK;
 }
 
+static trga_status locate_gradients(stages *s, const definition *model,
+                                    const gradient_table *table) {
+    s->gradient_bytes = table->bytes;
+    TRY(ALLOCATE(s->gradient_offsets, model->parameter_count));
+    for (int i = 0; i < model->parameter_count; i++) {
+        s->gradient_offsets[i] = NO_GRADIENT;
+        for (const gradient_entry *e = table->entries; e < table->entries + table->count; e++) {
+            s->gradient_offsets[i] =
+                e->parameter == model->parameters[i].value ? e->offset : s->gradient_offsets[i];
+        }
+    }
+    return TRGA_OK;
+}
+
 static trga_status finish_piece(stages *s, graph *g, bool first, bool last,
                                 const gradient_table *gradients, const update_rule *rule) {
     if (!first) {
@@ -127,7 +141,8 @@ static trga_status build(stages *s, graph *g, const definition *model, job_purpo
     gradient_table gradients = {0};
     if (use == PURPOSE_TRAIN) {
         TRY(pass_differentiate(g, &gradients));
-        s->gradient_bytes = gradients.bytes;
+        TRY(locate_gradients(s, model, &gradients));
+        s->moment_count = moment_count(&rule->recipe);
     }
     if (micro_batches) {
         TRY(check_separable(g));
@@ -159,5 +174,6 @@ void stages_release(stages *s) {
     }
     memory_free(s->outputs);
     memory_free(s->uses_input);
+    memory_free(s->gradient_offsets);
     *s = (stages){0};
 }

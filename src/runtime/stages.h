@@ -23,7 +23,17 @@ typedef struct stages {
     bool *uses_input; /* by the model's inputs and targets */
     uint64_t gradient_bytes;
     uint64_t optimizer_bytes;
+    int moment_count; /* tensors of optimizer state per parameter */
+    uint64_t
+        *gradient_offsets; /* by the model's parameters; NO_GRADIENT for one that is not trained */
 } stages;
+
+#define NO_GRADIENT UINT64_MAX
+
+/* Where a moment of a trained parameter is. It has the parameter's type and layout. */
+static inline home stages_moment(const stages *s, int parameter, int moment) {
+    return moment_home(s->gradient_bytes, s->gradient_offsets[parameter], moment);
+}
 
 /* `rule` is for training. After a failure too, the stages are to be released. */
 trga_status stages_build(stages *built, const definition *model, job_purpose use,
