@@ -7,10 +7,19 @@ project(triga VERSION ${version} LANGUAGES C)
 option(TRIGA_CORE_ONLY "Leave out the command, file readers, downloads and their libraries" OFF)
 option(TRIGA_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
 option(TRIGA_WERROR "Treat compiler warnings as errors" OFF)
+option(TRIGA_FUZZ "Build the fuzz targets, with clang's libFuzzer, ASan and UBSan" OFF)
 set(TRIGA_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+if(TRIGA_FUZZ)
+  if(NOT CMAKE_C_COMPILER_ID MATCHES "Clang" OR TRIGA_CORE_ONLY OR TRIGA_SANITIZE)
+    message(FATAL_ERROR "TRIGA_FUZZ needs -DCMAKE_C_COMPILER=clang, "
+                        "and neither TRIGA_CORE_ONLY nor TRIGA_SANITIZE")
+  endif()
+  set(TRIGA_SANITIZE address,undefined,fuzzer-no-link)
 endif()
 
 include(cmake/Compiler.cmake)
@@ -25,4 +34,8 @@ if(TRIGA_TESTS)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(examples)
+endif()
+
+if(TRIGA_FUZZ)
+  add_subdirectory(fuzz)
 endif()
