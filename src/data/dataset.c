@@ -190,6 +190,24 @@ const void *field_sample(const trga_field *field, int64_t index) {
     return (const char *)field->data + (size_t)index * field_bytes(field);
 }
 
+int dataset_class_field(const trga_dataset *data) {
+    for (int i = 0; i < data->field_count; i++) {
+        const trga_field *field = &data->fields[i];
+        if (field->is_target && !dtype_is_float(field->dtype) &&
+            shape_elements(&field->shape) == 1 && dataset_holds(data, i)) {
+            return i;
+        }
+    }
+    return -1;
+}
+
+int64_t dataset_label(const trga_dataset *data, int field, int64_t index) {
+    const trga_field *labels = &dataset_locate(data, &index)->fields[field];
+    int64_t label = 0;
+    dtype_convert(&label, TRGA_I64, field_sample(labels, index), labels->dtype, 1);
+    return label;
+}
+
 static trga_status check_sample_labels(const trga_dataset *source, const trga_field *labels,
                                        int64_t index, int64_t class_count) {
     const char *held = field_sample(labels, index);
@@ -221,12 +239,42 @@ trga_status dataset_check_labels(const trga_dataset *data, int field, int64_t cl
     return TRGA_OK;
 }
 
+trga_status trga_dataset_class_sizes(int64_t *sizes, int64_t class_count,
+                                     const trga_dataset *dataset) {
+    REQUIRE(sizes);
+    REQUIRE(dataset);
+    int field = dataset_class_field(dataset);
+    if (field < 0) {
+        return FAIL(TRGA_ERROR_INVALID,
+                    "%s has no classes to count: it does not hold one whole number per sample as "
+                    "a target",
+                    dataset->name);
+    }
+    if (class_count < 1 || (dataset->class_count > 0 && class_count != dataset->class_count)) {
+        return FAIL(TRGA_ERROR_INVALID, "%s has %" PRId64 " classes, not %" PRId64, dataset->name,
+                    dataset->class_count, class_count);
+    }
+    TRY(dataset_check_labels(dataset, field, class_count));
+    memset(sizes, 0, (size_t)class_count * sizeof *sizes);
+    for (int64_t i = 0; i < dataset->size; i++) {
+        int64_t label = dataset_label(dataset, field, i);
+        if (label != TRGA_IGNORE_LABEL) {
+            sizes[label]++;
+        }
+    }
+    return TRGA_OK;
+}
+
 const char *dataset_name(const trga_dataset *data) {
     return data->name;
 }
 
 const char *dataset_preprocessing(const trga_dataset *data) {
     return data->preprocessing;
+}
+
+const char *trga_dataset_preprocessing(const trga_dataset *dataset) {
+    return dataset != NULL ? dataset->preprocessing : NULL;
 }
 
 int64_t trga_dataset_size(const trga_dataset *dataset) {

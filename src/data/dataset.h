@@ -32,6 +32,7 @@ struct trga_dataset {
     source_read_fn read;          /* NULL if it holds every field */
     void (*release)(void *state); /* may be NULL */
     void *state;
+    uint64_t identity; /* a hash of what decides the fields that it does not hold */
 
     /* A view: its sample i is sample `indices[i]`, or else i, of its parts laid end to end. */
     trga_dataset *parts[2];
@@ -57,9 +58,17 @@ size_t field_bytes(const trga_field *field);
 /* Where a source holds a sample's field. */
 const void *field_sample(const trga_field *field, int64_t index);
 
+/* The first target that is held and is one integer, or -1; and a sample's value of it. */
+int dataset_class_field(const trga_dataset *data);
+int64_t dataset_label(const trga_dataset *data, int field, int64_t index);
+
 /* Refuses a label that is neither a class nor TRGA_IGNORE_LABEL, naming its source and sample.
  * Labels that are made on request, as a callback's are, pass unseen. */
 trga_status dataset_check_labels(const trga_dataset *data, int field, int64_t class_count);
+
+/* Changes with the samples, their number, labels, split or preprocessing, but not with where they
+ * lie. It decodes nothing, and cannot see what a callback makes. */
+uint64_t dataset_fingerprint(const trga_dataset *data);
 
 /* For messages. */
 const char *dataset_name(const trga_dataset *data);

@@ -115,9 +115,10 @@ static trga_status make_row(loader *l, const slot *into, int64_t row) {
 static trga_status make_batch(loader *l, int64_t number) {
     int64_t size = l->data->size;
     int64_t per_epoch = ceil_div(size, l->options.batch_size);
-    int64_t first = number % per_epoch * l->options.batch_size;
+    int64_t place = l->options.first_batch + number;
+    int64_t first = place % per_epoch * l->options.batch_size;
     slot *into = &l->ring[number % RING_SIZE];
-    into->batch.epoch = l->options.first_epoch + number / per_epoch;
+    into->batch.epoch = l->options.first_epoch + place / per_epoch;
     into->batch.rows = min_i64(l->options.batch_size, size - first);
 
     sampler order = sampler_for_epoch(size, l->options.seed, into->batch.epoch);

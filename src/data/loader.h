@@ -11,15 +11,17 @@ typedef struct loader_column {
     trga_dtype dtype; /* to convert it to */
 } loader_column;
 
-/* Batches begin at the start of `first_epoch`. An epoch has each sample once, in an order that
- * depends only on the seed and the epoch; its last batch may be short. */
+/* Batches begin `first_batch` batches after the start of `first_epoch`. An epoch has each sample
+ * once, in an order that depends only on the seed and the epoch; its last batch may be short. */
 typedef struct loader_options {
     const loader_column *columns;
     int column_count;
     int64_t batch_size;
     int64_t batch_count;
     int64_t first_epoch;
+    int64_t first_batch; /* those before it are not read, nor counted in `batch_count` */
     bool shuffle;
+    bool training; /* only then are samples augmented */
     uint64_t seed;
     double timeout; /* seconds to wait for one batch */
 } loader_options;

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/dtype.h"
 #include "base/philox.h"
 #include "base/shape.h"
 #include "data/dataset.h"
@@ -43,18 +42,6 @@ static int by_label_then_lot(const void *left, const void *right) {
     return a->index < b->index ? -1 : 1;
 }
 
-/* The first target that is held and is one integer, or -1. */
-static int class_field(const trga_dataset *data) {
-    for (int i = 0; i < data->field_count; i++) {
-        const trga_field *field = &data->fields[i];
-        if (field->is_target && !dtype_is_float(field->dtype) &&
-            shape_elements(&field->shape) == 1 && dataset_holds(data, i)) {
-            return i;
-        }
-    }
-    return -1;
-}
-
 /* Lines the samples up class by class, at random within each, and marks `count` of them at even
  * intervals. So the total is exact, and each class is within one sample of its share. */
 static trga_status mark_held_out(bool *held_out, const trga_dataset *data, int64_t count,
@@ -62,14 +49,10 @@ static trga_status mark_held_out(bool *held_out, const trga_dataset *data, int64
     candidate *line = NULL;
     TRY(ALLOCATE(line, data->size));
     uint64_t key = philox_key(seed, RANDOM_SPLIT, 0);
-    int labels = class_field(data);
+    int labels = dataset_class_field(data);
     for (int64_t i = 0; i < data->size; i++) {
         line[i] = (candidate){.lot = philox_u64(key, (uint64_t)i), .index = i};
-        if (labels >= 0) {
-            int64_t index = i;
-            const trga_field *field = &dataset_locate(data, &index)->fields[labels];
-            dtype_convert(&line[i].label, TRGA_I64, field_sample(field, index), field->dtype, 1);
-        }
+        line[i].label = labels >= 0 ? dataset_label(data, labels, i) : 0;
     }
     qsort(line, (size_t)data->size, sizeof *line, by_label_then_lot);
 

@@ -71,12 +71,31 @@ static trga_status read_names(class_list *classes, arena *memory) {
     return TRGA_OK;
 }
 
+static trga_status take_names(class_list *classes, const trga_dataset_options *options) {
+    if (options->classes_path != NULL) {
+        return FAIL(TRGA_ERROR_INVALID, "give `class_names` or `classes_path`, not both");
+    }
+    if (options->class_count == 0) {
+        return FAIL(TRGA_ERROR_INVALID, "`class_names` needs their number in `class_count`");
+    }
+    for (int64_t i = 0; i < options->class_count; i++) {
+        if (options->class_names[i] == NULL) {
+            return FAIL(TRGA_ERROR_INVALID, "`class_names[%" PRId64 "]` is NULL", i);
+        }
+    }
+    classes->names = options->class_names;
+    return TRGA_OK;
+}
+
 trga_status classes_from_options(class_list *classes, const trga_dataset_options *options,
                                  arena *memory) {
     *classes = (class_list){.count = options->class_count, .path = options->classes_path};
     if (options->class_count < 0 || options->class_count > MOST_CLASSES) {
         return FAIL(TRGA_ERROR_INVALID, "there cannot be %" PRId64 " classes; give from 1 to %d",
                     options->class_count, MOST_CLASSES);
+    }
+    if (options->class_names != NULL) {
+        return take_names(classes, options);
     }
     return classes->path != NULL ? read_names(classes, memory) : TRGA_OK;
 }

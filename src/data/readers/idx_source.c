@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <xxhash.h>
 
 #include "base/dtype.h"
 #include "base/shape.h"
@@ -108,6 +109,7 @@ static trga_status fill(trga_dataset *data, idx_pair *pair, const class_list *cl
     data->fields[LABEL].data = labels;
     data->preprocessing = pair->images.dtype == TRGA_U8 ? "{\"kind\":\"array\",\"divide_by\":255}"
                                                         : "{\"kind\":\"array\",\"divide_by\":1}";
+    data->identity = XXH3_64bits(pair->images.contents, pair->images.size);
     data->read = read_image;
     data->release = release_images;
     pair->images.contents = NULL;
