@@ -21,7 +21,7 @@ typedef struct port {
 
 typedef enum variable_role { ROLE_OTHER, ROLE_LAYER_WEIGHT, ROLE_LAYER_BIAS } variable_role;
 
-/* A parameter or a constant. Its value has a home in SLOT_PARAMETERS. */
+/* A parameter, a running statistic or a constant. Its value has a home in SLOT_PARAMETERS. */
 typedef struct variable {
     trga_tensor_info info;
     int value;
@@ -31,6 +31,13 @@ typedef struct variable {
     const float *data; /* of a constant, row-major */
 } variable;
 
+/* A batch norm. The graph has both kinds of its statistics, and normalizes with the batch's. */
+typedef struct batch_norm {
+    int weight, running_mean, running_variance;
+    int moments, batch_statistics, fixed_statistics;
+    double momentum;
+} batch_norm;
+
 struct trga_graph {
     graph *graph; /* whose arena holds the arrays below */
     port *inputs;
@@ -38,17 +45,20 @@ struct trga_graph {
     variable *parameters;
     variable *constants;
     trga_layer_info *layers;
+    batch_norm *norms;
     int input_count;
     int output_count;
     int parameter_count;
     int constant_count;
     int layer_count;
+    int norm_count;
     uint64_t variable_bytes; /* the size of SLOT_PARAMETERS */
     int loss;
     int logits; /* these three are of the first cross-entropy over a fixed number of classes */
     int labels;
     int64_t class_count;
     uint32_t random_op_count;
+    bool local_statistics; /* each rank's batch norms see only its own rows */
 };
 
 trga_status definition_create(definition **created);

@@ -73,7 +73,7 @@ struct trga_value {
     home home;
     node *producer;     /* NULL for a source, which is in its home before the graph runs */
     const char *name;   /* of a source, for dumps */
-    bool trainable;     /* it is a parameter */
+    bool trainable;     /* it is a parameter, and not frozen */
     value *replacement; /* set by a pass; graph_tidy redirects the uses */
     int use_count;      /* as of the last graph_tidy */
 };

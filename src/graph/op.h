@@ -47,6 +47,10 @@ struct op {
     unsigned linear_in; /* bits of the inputs in which it is linear while the others stay fixed */
     bool additive;      /* linear in all its inputs together, as a sum is */
 
+    /* Its partial sum is meant to be totalled over the ranks of a micro-batch, not the whole batch.
+     */
+    bool per_micro_batch;
+
     /* For an op whose purpose is to change placement: that of its outputs. It has no labels. */
     placement (*places)(const node *n);
     exchange exchange; /* the communicator runs it, not a kernel */

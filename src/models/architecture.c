@@ -7,9 +7,9 @@
 #include "base/text.h"
 
 static const architecture *const architectures[] = {
-    &lenet_architecture,
-    &linear_architecture,
-    &mlp_architecture,
+    &lenet_architecture,          &linear_architecture,   &mlp_architecture,
+    &resnet18_architecture,       &resnet34_architecture, &resnet50_architecture,
+    &resnet18_small_architecture, &alexnet_architecture,
 };
 
 const char *trga_builtin_model(int index) {

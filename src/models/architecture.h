@@ -30,6 +30,9 @@ typedef struct architecture {
 extern const architecture lenet_architecture;
 extern const architecture linear_architecture;
 extern const architecture mlp_architecture;
+extern const architecture resnet18_architecture, resnet34_architecture, resnet50_architecture;
+extern const architecture resnet18_small_architecture;
+extern const architecture alexnet_architecture;
 
 /* NULL for an unknown name. */
 const architecture *architecture_find(const char *name);

@@ -189,7 +189,7 @@ value *builder_parameter(definition *d, const variable *wanted) {
     }
     value *x = add_variable(d, &d->parameters, &d->parameter_count, wanted);
     if (x != NULL) {
-        x->trainable = true;
+        x->trainable = !info->is_statistic;
     }
     return x;
 }

@@ -54,6 +54,11 @@ bool node_joins_pieces(const node *n) {
     return n->op->exchange != EXCHANGE_NONE || n->op == &op_take_rows;
 }
 
+bool node_pools_statistics(const node *n) {
+    const node *source = n->op == &op_all_reduce ? n->inputs[0]->producer : NULL;
+    return source != NULL && source->op->per_micro_batch;
+}
+
 /* Every term of a partial sum has the whole gradient, and rows have their own. The gradient of a
  * replicated value may stay a partial sum, to be reduced once, with the parameters' gradients. */
 static value *gradient(const node *n, value *dy, int index) {
@@ -111,3 +116,5 @@ const op op_keep_once = {
     .name = "keep_once", .infer = infer_like_input, .gradient = gradient, .places = partial};
 
 const op op_batch_total = {.name = "batch_total", .infer = infer_like_input, .places = replicated};
+
+const op op_keep_own = {.name = "keep_own", .infer = infer_like_input, .places = replicated};

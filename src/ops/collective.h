@@ -13,6 +13,9 @@ extern const op op_reduce_scatter; /* partial to split */
 extern const op op_take_rows; /* replicated to split */
 extern const op op_keep_once; /* (x, leader): replicated to partial */
 
+/* Passes a rank's part of a sum off as the whole. The specialize pass drops it. */
+extern const op op_keep_own;
+
 /* Partial to replicated, over micro-batches as well as ranks, for a scalar that depends on no
  * parameter. The count passes move its work to a program that runs before the first forward. */
 extern const op op_batch_total;
@@ -22,5 +25,8 @@ value *emit_placed(value *x, placement to);
 
 /* Whether what the node computes for one piece of a batch depends on the others. */
 bool node_joins_pieces(const node *n);
+
+/* Whether it does so only to total the result of an op that is `per_micro_batch`. */
+bool node_pools_statistics(const node *n);
 
 #endif

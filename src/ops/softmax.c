@@ -159,15 +159,22 @@ static trga_status label_weight_infer(tensor_type *type, const node *n, int inde
     return require_dtype(n, 0, TRGA_I64);
 }
 
+static int label_weight_label(const node *n, int operand, int axis) {
+    return operand == 1 && n->input_count == 2 ? LABEL_WHOLE : axis;
+}
+
 static void label_weight_reference(const kernel_call *call) {
     const int64_t *labels = call->inputs[0];
+    int64_t classes = call->node->own_input_count == 2 ? input_shape(call->node, 1)->dims[0] : 0;
     float *weights = call->outputs[0];
     for (int64_t i = 0, count = shape_elements(output_shape(call->node, 0)); i < count; i++) {
-        weights[i] = (float)(labels[i] != TRGA_IGNORE_LABEL);
+        bool weighted = labels[i] >= 0 && labels[i] < classes;
+        weights[i] = weighted ? ((const float *)call->inputs[1])[labels[i]]
+                              : (float)(labels[i] != TRGA_IGNORE_LABEL);
     }
 }
 
 const op op_label_weight = {.name = "label_weight",
                             .infer = label_weight_infer,
-                            .label = label_broadcast,
+                            .label = label_weight_label,
                             .reference = label_weight_reference};

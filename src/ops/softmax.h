@@ -11,7 +11,7 @@ extern const op op_softmax, op_log_softmax;
 extern const op op_cross_entropy;          /* (logits, labels) -> each row's loss */
 extern const op op_cross_entropy_backward; /* (dloss, logits, labels) -> dlogits */
 
-/* (labels) -> 1 for each label that counts, else 0, in F32. */
+/* (labels[, class weights]) -> in F32, each label's weight, or 1; but 0 for one that is ignored. */
 extern const op op_label_weight;
 
 #endif

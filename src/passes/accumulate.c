@@ -1,3 +1,4 @@
+#include "ops/batch_norm.h"
 #include "ops/elementwise.h"
 #include "passes/passes.h"
 
@@ -7,7 +8,8 @@ trga_status pass_accumulate(graph *g) {
         if (value_has_home(stored) && stored->placement.kind == PLACEMENT_PARTIAL) {
             g->cursor = n;
             value *so_far = graph_source(g, "so_far", stored->type, PARTIAL, stored->home);
-            stored->replacement = value_succeed(emit_binary(&op_add, n->inputs[0], so_far), stored);
+            const op *add = stored->type.dtype == TRGA_F64 ? &op_add_moments : &op_add;
+            stored->replacement = value_succeed(emit_binary(add, n->inputs[0], so_far), stored);
         }
     }
     return pass_finish(g, "accumulate");

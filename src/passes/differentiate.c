@@ -53,7 +53,6 @@ static void visit(graph *g, gradient_table *table, flow *flows, const node *n, i
 }
 
 trga_status pass_differentiate(graph *g, gradient_table *gradients) {
-    *gradients = (gradient_table){0};
     flow *flows = find_flows(g);
     if (flows == NULL) {
         return TRGA_ERROR_MEMORY;
@@ -72,7 +71,8 @@ trga_status pass_differentiate(graph *g, gradient_table *gradients) {
     }
     memory_free(flows);
     if (gradients->count == 0) {
-        GRAPH_FAIL(g, "the loss depends on no parameter, so there is nothing to train");
+        GRAPH_FAIL(
+            g, "the loss depends on no parameter that is not frozen, so there is nothing to train");
     }
     return pass_finish(g, "differentiate");
 }

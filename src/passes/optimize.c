@@ -1,3 +1,4 @@
+#include "ops/batch_norm.h"
 #include "passes/passes.h"
 
 static const tensor_type state_type = {.dtype = TRGA_U8, .shape = {1, {sizeof(update_state)}}};
@@ -50,6 +51,26 @@ static void update(graph *g, const gradient_table *table, const gradient_entry *
     }
 }
 
+/* A batch norm that is used twice moves its statistics twice. */
+static value *latest(graph *g, int id) {
+    value *updated = graph_latest(g, g->values[id]->home);
+    return updated != NULL ? updated : g->values[id];
+}
+
+static void track(graph *g, const staged_moments *staged, value *state) {
+    value *inputs[] = {state, graph_latest(g, (home){SLOT_GRADIENTS, staged->offset}),
+                       latest(g, staged->norm->running_mean),
+                       latest(g, staged->norm->running_variance)};
+    value *updated = graph_add(g, &(node_spec){.op = &op_track_statistics,
+                                               .attributes = &staged->norm->momentum,
+                                               .inputs = inputs,
+                                               .input_count = COUNT_OF(inputs),
+                                               .output_count = 2});
+    for (int i = 0; updated != NULL && i < 2; i++) {
+        value_succeed(updated->producer->outputs[i], inputs[2 + i]);
+    }
+}
+
 trga_status pass_optimize(graph *g, const gradient_table *gradients, int count_count,
                           const update_rule *rule) {
     value **scratch =
@@ -64,6 +85,9 @@ trga_status pass_optimize(graph *g, const gradient_table *gradients, int count_c
     /* Backwards, so that the gradients that were read last are still in the cache. */
     for (int i = gradients->count - 1; i >= 0; i--) {
         update(g, gradients, &gradients->entries[i], rule, state);
+    }
+    for (int i = 0; i < gradients->staged_count; i++) {
+        track(g, &gradients->staged[i], state);
     }
     return pass_finish(g, "optimize");
 }

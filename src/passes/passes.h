@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "device/backend.h"
+#include "graph/definition.h"
 #include "ops/optimizer.h"
 
 /* How every pass ends: tidies the graph, dumps it if TRIGA_DUMP names the pass, and verifies it. */
@@ -14,6 +15,9 @@ trga_status pass_finish(graph *g, const char *name);
 
 /* Drops the ops that act only in training. */
 trga_status pass_inference(graph *g);
+
+/* Has batch norms use their running statistics: all outside training, else the frozen ones. */
+trga_status pass_fix_statistics(graph *g, const definition *model, bool training);
 
 /* Gives every value a placement, and inserts collectives where an op cannot take its inputs as they
  * are. Results in SLOT_TOTALS become partial sums, and those in ports split by rows. */
@@ -37,15 +41,30 @@ typedef struct gradient_entry {
     uint64_t offset;
 } gradient_entry;
 
+/* A batch norm's moments are summed there too, over the whole batch, for its running statistics. */
+typedef struct staged_moments {
+    const batch_norm *norm;
+    uint64_t offset;
+} staged_moments;
+
+/* A zeroed table is empty. */
 typedef struct gradient_table {
+    staged_moments *staged;
+    int staged_count;
     gradient_entry *entries; /* in the graph's arena, in the order in which they are ready */
     int count;
     uint64_t bytes;
 } gradient_table;
 
+/* Stores the moments of the batch norms that use the batch's statistics. */
+trga_status pass_stage_statistics(graph *g, const definition *model, gradient_table *table);
+
 /* Appends the backward pass of the value stored at LOSS_HOME. Each parameter that it depends on
  * gets its gradient stored, as a partial sum, as soon as that is complete. */
 trga_status pass_differentiate(graph *g, gradient_table *gradients);
+
+/* Has each rank normalize with the statistics of its own rows. */
+trga_status pass_local_statistics(graph *g);
 
 /* For a micro-batch after the first: stored partial sums are added to what their homes hold. */
 trga_status pass_accumulate(graph *g);
@@ -54,7 +73,8 @@ trga_status pass_accumulate(graph *g);
  * full, so that the rest of the backward pass overlaps it. */
 trga_status pass_reduce(graph *g);
 
-/* Appends the update of the parameters. SLOT_OPTIMIZER begins with its update_state. */
+/* Appends the update of the parameters and running statistics. SLOT_OPTIMIZER begins with its
+ * update_state. */
 trga_status pass_optimize(graph *g, const gradient_table *gradients, int count_count,
                           const update_rule *rule);
 

@@ -15,7 +15,7 @@ static void resolve(value *v, const piece_shape *piece) {
 /* Changes of placement that need no other rank become ordinary ops. */
 static void lower(graph *g, node *n, const piece_shape *piece) {
     g->cursor = n;
-    if (node_joins_pieces(n) && piece->rank_count == 1) {
+    if (n->op == &op_keep_own || (node_joins_pieces(n) && piece->rank_count == 1)) {
         for (int i = 0; i < n->output_count; i++) {
             n->outputs[i]->replacement = n->inputs[i];
         }

@@ -13,7 +13,7 @@ static trga_status finish(const instruction *in, trga_comm *rank) {
 
 static bool follows(const value *next, const value *v) {
     home after = {v->home.slot, v->home.offset + type_aligned_bytes(&v->type)};
-    return value_has_home(v) && home_equal(next->home, after);
+    return value_has_home(v) && next->type.dtype == v->type.dtype && home_equal(next->home, after);
 }
 
 /* Values whose homes adjoin go as one collective, the zeros that pad them included. */

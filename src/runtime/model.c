@@ -1,6 +1,7 @@
 /* A model's life: creation, moving between devices, and release. */
 #include "runtime/model.h"
 
+#include <fnmatch.h>
 #include <math.h>
 
 #include "base/versioned.h"
@@ -60,7 +61,7 @@ trga_status trga_model_create(trga_model **model, const trga_graph *source,
                     "the standard deviation of new weights is %g; it must be positive", o.init_std);
     }
     if (o.input_shape.rank != 0 || o.outputs != 0 || o.regression || o.label_smoothing != 0 ||
-        o.config != NULL) {
+        o.config != NULL || o.class_weights != NULL || o.replace_head) {
         return FAIL(TRGA_ERROR_INVALID, "trga_model_create takes only `init_std`; the other model "
                                         "options are for trga_model_open");
     }
@@ -97,6 +98,11 @@ trga_status trga_model_to(trga_model *model, const char *devices,
     }
     trga_model moved = {.definition = model->definition};
     trga_status status = place(&moved, devices, options);
+    bool local = status == TRGA_OK && team_options(moved.team)->local_batch_norm;
+    if (local && model->definition->norm_count == 0) {
+        status =
+            FAIL(TRGA_ERROR_INVALID, "the model has no batch norm to keep local; drop that option");
+    }
     if (status == TRGA_OK && model->replicas[0].weights != NULL) {
         status = model_copy_weights(&moved, model);
     }
@@ -105,8 +111,33 @@ trga_status trga_model_to(trga_model *model, const char *devices,
         return status;
     }
     unplace(model);
+    model->definition->local_statistics = local;
     model->team = moved.team;
     model->replicas = moved.replicas;
+    return TRGA_OK;
+}
+
+trga_status trga_model_freeze(trga_model *model, const char *pattern) {
+    REQUIRE(model);
+    REQUIRE(pattern);
+    if (model->references > 1) {
+        return FAIL(TRGA_ERROR_INVALID,
+                    "a model cannot be frozen while it has a trainer; freeze it first");
+    }
+    const definition *d = model->definition;
+    int matches = 0;
+    for (const variable *v = d->parameters; v < d->parameters + d->parameter_count; v++) {
+        if (!v->info.is_statistic && fnmatch(pattern, v->info.name, 0) == 0) {
+            d->graph->values[v->value]->trainable = false;
+            matches++;
+        }
+    }
+    if (matches == 0) {
+        return FAIL(TRGA_ERROR_INVALID,
+                    "no parameter matches '%s'; a pattern covers a whole name, such as '%s', and * "
+                    "stands for any text",
+                    pattern, d->parameter_count > 0 ? d->parameters[0].info.name : "fc.weight");
+    }
     return TRGA_OK;
 }
 

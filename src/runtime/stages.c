@@ -82,7 +82,7 @@ static const char *consumer_name(const node *join) {
 /* Micro-batches run one after another, so they cannot exchange anything. */
 static trga_status check_separable(const graph *g) {
     for (const node *n = g->first; n != NULL; n = n->next) {
-        if (node_joins_pieces(n)) {
+        if (node_joins_pieces(n) && !node_pools_statistics(n)) {
             return FAIL(TRGA_ERROR_UNSUPPORTED,
                         "the model cannot be cut into micro-batches, since its %s needs a value of "
                         "the whole batch; use 1 micro-batch",
@@ -124,6 +124,7 @@ static trga_status finish_piece(stages *s, graph *g, bool first, bool last,
 static trga_status build(stages *s, graph *g, const definition *model, job_purpose use,
                          const update_rule *rule, bool micro_batches) {
     TRY(store_results(s, g, model, use));
+    TRY(pass_fix_statistics(g, model, use == PURPOSE_TRAIN));
     if (use != PURPOSE_TRAIN) {
         TRY(pass_inference(g));
     }
@@ -140,9 +141,13 @@ static trga_status build(stages *s, graph *g, const definition *model, job_purpo
 
     gradient_table gradients = {0};
     if (use == PURPOSE_TRAIN) {
+        TRY(pass_stage_statistics(g, model, &gradients));
         TRY(pass_differentiate(g, &gradients));
         TRY(locate_gradients(s, model, &gradients));
         s->moment_count = moment_count(&rule->recipe);
+    }
+    if (model->local_statistics) {
+        TRY(pass_local_statistics(g));
     }
     if (micro_batches) {
         TRY(check_separable(g));

@@ -238,9 +238,9 @@ trga_status trga_spawn(const char *devices, const trga_device_options *options, 
     REQUIRE(run);
     trga_device_options given;
     TRY(OPTIONS_READ(&given, options));
-    if (given.micro_batches > 1 || given.memory_limit > 0) {
-        return FAIL(TRGA_ERROR_INVALID,
-                    "trga_spawn: micro_batches and memory_limit apply to models; leave them 0");
+    if (given.micro_batches > 1 || given.memory_limit > 0 || given.local_batch_norm) {
+        return FAIL(TRGA_ERROR_INVALID, "trga_spawn: micro_batches, memory_limit and "
+                                        "local_batch_norm apply to models; leave them 0");
     }
     team *t = NULL;
     TRY(team_create(&t, devices, options));

@@ -3,6 +3,7 @@
 
 #include "backends/cpu/kernel.h"
 #include "backends/host.h"
+#include "ops/batch_norm.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
@@ -30,6 +31,10 @@ static const struct {
     {&op_max_pool2d_backward, &cpu_max_pool_backward},
     {&op_avg_pool2d, &cpu_pool},
     {&op_avg_pool2d_backward, &cpu_pool},
+    {&op_channel_moments, &cpu_channel_sums},
+    {&op_normalize_sums, &cpu_channel_sums},
+    {&op_normalize, &cpu_normalize},
+    {&op_normalize_backward, &cpu_normalize_backward},
     {&op_copy, &cpu_movement},
     {&op_detach, &cpu_movement},
     {&op_reshape, &cpu_movement},

@@ -137,6 +137,23 @@ typedef struct update_job {
     bool nesterov;
 } update_job;
 
+/* Per channel, the sum of the factors and then that of their products with x - centre. Without
+ * `factors`, they are x - centre too. */
+typedef struct channel_sums_job {
+    float *sums;
+    const float *factors, *x, *centre;
+    int64_t rows, channels;
+} channel_sums_job;
+
+/* to = (x - centre) * scale + shift, plus other * other_scale if there is `other`, which may be
+ * `to`. */
+typedef struct channel_map_job {
+    float *to;
+    const float *x, *other;
+    const float *centre, *scale, *shift, *other_scale; /* per channel */
+    int64_t rows, channels;
+} channel_map_job;
+
 typedef struct isa {
     int lanes;
     int panel_columns;
@@ -165,6 +182,9 @@ typedef struct isa {
 
     /* Returns the sum of exp(from - shift), and keeps its terms unless `to` is NULL. */
     float (*exponentiate)(float *to, const float *from, float shift, int64_t count);
+
+    void (*channel_sums)(const channel_sums_job *job);
+    void (*channel_map)(const channel_map_job *job);
 
     void (*slide)(const slide_job *job);
     void (*unpool)(const unpool_job *job);

@@ -1,6 +1,7 @@
 /* Defines ISA: all the routines, for the vector layer that comes before. */
 #include "backends/cpu/routines/functions.h"
 
+#include "backends/cpu/routines/channels.h"
 #include "backends/cpu/routines/fold.h"
 #include "backends/cpu/routines/map.h"
 #include "backends/cpu/routines/multiply.h"
@@ -25,6 +26,8 @@ const isa ISA = {
     .fold_rows = fold_rows,
     .sum_of_squares = sum_of_squares,
     .exponentiate = exponentiate,
+    .channel_sums = channel_sums,
+    .channel_map = channel_map,
     .slide = slide,
     .unpool = unpool,
     .dropout_factors = dropout_factors,
