@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-WORKLOADS = ("linear", "lenet")
+WORKLOADS = ("linear", "lenet", "resnet18-cifar", "resnet18", "resnet50")
 TORCH_MODES = ("eager", "tuned", "compiled")
 
 
@@ -38,7 +38,7 @@ def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./run bench", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=" or ".join(WORKLOADS))
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=3, help="default 3")
     parser.add_argument("--seconds", type=float, default=3, help="of each measurement; default 3")
     parser.add_argument("--batch-size", type=int, help="in place of the workload's own")

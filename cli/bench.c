@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "recipe.h"
 #include "setup.h"
 
 enum { WARM_UP_STEPS = 3, FEWEST_STEPS = 3, MOST_INPUTS = 4 };
@@ -16,12 +17,16 @@ typedef struct workload {
     int64_t outputs;
     bool regression;
     int64_t batch_size;
-    double lr; /* of plain SGD */
+    trga_optimizer optimizer;
+    double lr, momentum;
 } workload;
 
 static const workload workloads[] = {
-    {"linear", "linear", {1, {1024}}, 512, true, 64, 0.01},
-    {"lenet", "lenet", {3, {1, 28, 28}}, 10, false, 256, 0.01},
+    {"linear", "linear", {1, {1024}}, 512, true, 64, TRGA_SGD, 0.01, 0},
+    {"lenet", "lenet", {3, {1, 28, 28}}, 10, false, 256, TRGA_SGD, 0.01, 0},
+    {"resnet18-cifar", "resnet18", {3, {3, 32, 32}}, 10, false, 64, TRGA_ADAM, 1e-3, 0},
+    {"resnet18", "resnet18", {3, {3, 224, 224}}, 1000, false, 16, TRGA_SGD, 0.01, 0.9},
+    {"resnet50", "resnet50", {3, {3, 224, 224}}, 1000, false, 16, TRGA_SGD, 0.01, 0.9},
 };
 
 typedef struct benchmark {
@@ -83,15 +88,19 @@ static bool prepare(benchmark *bench, const workload *work, settings *flags) {
     options.input_shape = work->input_shape;
     options.outputs = work->outputs;
     options.regression = work->regression;
+    if (flags->inference.integer && flags->local_bn.integer) {
+        return REFUSE("--local-bn does nothing with --inference; drop it");
+    }
     int device_count = 0;
     if (!resolve_batch(&device_count, flags, work->batch_size) ||
         !succeeded(trga_model_open(&bench->model, work->model, &options)) ||
         !place_model(bench->model, flags)) {
         return false;
     }
-    trga_recipe recipe = TRGA_RECIPE_SGD;
+    trga_recipe recipe = recipe_of_optimizer(work->optimizer);
     recipe.batch_size = flags->batch_size.integer;
     recipe.lr = work->lr;
+    recipe.momentum = work->momentum;
     if (flags->inference.integer) {
         return add_input(bench, trga_model_input(bench->model, 0), recipe.batch_size);
     }
@@ -219,6 +228,7 @@ static int run_benchmark(settings *flags) {
 static const flag timing_table[] = {
     FLAG("seconds", seconds, POSITIVE, "S", "time at least this long, and 3 steps; default 5"),
     FLAG("inference", inference, SWITCH, "", "time the forward pass alone"),
+    LOCAL_BN_FLAG,
 };
 
 static const flag_group timing_flags = FLAG_GROUP("Timing", timing_table);
@@ -228,8 +238,9 @@ const command bench_command = {
     .operand = "WORKLOAD",
     .usage = "WORKLOAD [FLAGS]",
     .summary = "Time whole training steps on random data",
-    .details = "WORKLOAD is linear (1024 to 512 values, MSE, batch 64) or lenet (28x28 images, "
-               "batch 256), each with plain SGD.",
+    .details = "WORKLOAD is linear (1024 to 512 values, MSE, batch 64), lenet (28x28, batch 256), "
+               "resnet18-cifar (32x32, batch 64, Adam), resnet18 or resnet50 (224x224, batch 16, "
+               "SGD with momentum).",
     .example = "triga bench lenet --devices cpu:0-1 --seconds 10",
     .groups = (const flag_group *const[]){&timing_flags, &batch_flags, &device_flags, &format_flags,
                                           NULL},

@@ -6,6 +6,7 @@
 
 #include "files.h"
 #include "setup.h"
+#include "subject.h"
 
 /* In the order of the choices of --split. */
 typedef enum part { PART_TRAIN, PART_VAL, PART_ALL } part;
@@ -15,6 +16,7 @@ typedef struct past_run {
     const char *data, *val_data, *classes, *model_config;
     double val_split, label_smoothing;
     int64_t seed;
+    bool skip_bad, class_weights;
 } past_run;
 
 static const char *lasting_string(const json_t *object, const char *key) {
@@ -45,9 +47,15 @@ static bool read_past_run(past_run *run, const char *weights) {
         .val_split = json_number_value(json_object_get(flags, "val_split")),
         .label_smoothing = json_number_value(json_object_get(flags, "label_smoothing")),
         .seed = json_integer_value(json_object_get(flags, "seed")),
+        .skip_bad = json_is_true(json_object_get(flags, "skip_bad")),
+        .class_weights = json_is_string(json_object_get(flags, "class_weights")),
     };
     json_decref(file);
     return true;
+}
+
+static bool is_source(const char *source, const settings *flags) {
+    return source != NULL && paths_match(source, flags->data.text);
 }
 
 /* Fills in what the flags leave open from the run that wrote the weights. */
@@ -75,12 +83,11 @@ static bool resolve_flags(settings *flags, past_run *run) {
         return REFUSE("--data is missing; for example: triga eval %s --data fashion-mnist",
                       path_quoted(model));
     }
+    if (run->skip_bad && (is_source(run->data, flags) || is_source(run->val_data, flags))) {
+        setting_default(&flags->skip_bad, "true"); /* or the run's split would not repeat */
+    }
     int device_count = 0;
     return resolve_batch(&device_count, flags, 256);
-}
-
-static bool is_source(const char *source, const settings *flags) {
-    return source != NULL && paths_match(source, flags->data.text);
 }
 
 /* Leaves the part that --split asks for in `opened->data`, and its name in `chosen`. */
@@ -140,7 +147,7 @@ static void report_json(const subject *opened, part chosen, const trga_scores *s
                                "accuracy", json_figure(scores->accuracy), "macro_f1",
                                json_figure(scores->macro_f1), "classes", names, "recall", recalls);
     if (trga_model_class_count(opened->model) == 0) {
-        json_object_set_new(result, "rmse", json_figure(sqrt(scores->loss)));
+        json_object_set_new(result, "rmse", json_figure(subject_rmse(opened, scores->loss)));
     }
     print_json(result);
 }
@@ -151,7 +158,7 @@ static void report(const subject *opened, const char *source, part chosen,
     print_result("samples   %s (%s of %s)", text_count(scores->samples), parts[chosen], source);
     print_result("loss      %.4f", scores->loss);
     if (trga_model_class_count(opened->model) == 0) {
-        print_result("rmse      %.4f", sqrt(scores->loss));
+        print_result("rmse      %.6g", subject_rmse(opened, scores->loss));
         return;
     }
     print_result("accuracy  %.2f%%", 100 * scores->accuracy);
@@ -194,9 +201,13 @@ static int evaluate(settings *flags) {
     if (run.label_smoothing > 0) {
         print_notice("The loss has the run's label smoothing of %g.", run.label_smoothing);
     }
+    if (run.class_weights) {
+        print_notice("The loss is without the run's class weights.");
+    }
     subject opened = {0};
     part chosen = PART_ALL;
-    bool ready = subject_open(&opened, flags, flags->operand, options, true) &&
+    bool ready = subject_begin(&opened, flags, flags->operand, options) &&
+                 subject_open_data(&opened, flags, true) && subject_finish_model(&opened, flags) &&
                  choose_part(&chosen, &opened, flags, &run);
     int status = ready ? score(&opened, flags, chosen) : EXIT_USAGE;
     subject_free(&opened);
@@ -207,7 +218,6 @@ static const flag data_table[] = {
     FLAG("data", data, TEXT, "DATA", "by default the run's own"),
     FLAG("split", split, CHOICE, "train|val|all",
          "by default the validation part, if the data has one or the run held one out of it"),
-    CLASSES_FLAG,
 };
 
 static const flag model_table[] = {WEIGHTS_FLAG, MODEL_CONFIG_FLAG};
@@ -220,9 +230,10 @@ const command eval_command = {
     .operand = "MODEL",
     .usage = "MODEL [--data DATA] [FLAGS]",
     .summary = "Score a model: loss, accuracy, macro F1 and each class's recall",
-    .details = "MODEL is a run, a .safetensors file, or a built-in name with --weights.",
+    .details = "MODEL is a run, a .safetensors file, a Hugging Face folder, hf:OWNER/NAME, or a "
+               "built-in name with --weights.",
     .example = "triga eval runs/lenet-1 --data fashion-mnist",
-    .groups = (const flag_group *const[]){&data_flags, &model_flags, &batch_flags, &device_flags,
-                                          &format_flags, NULL},
+    .groups = (const flag_group *const[]){&data_flags, &reading_flags, &model_flags, &batch_flags,
+                                          &device_flags, &format_flags, NULL},
     .run = evaluate,
 };

@@ -79,6 +79,14 @@ static bool read_config_entry(settings *flags, const command *chosen, const char
         return REFUSE("%s: \"%s\" is there twice, in two spellings; remove one", path, key);
     }
     const char *subject = text_of("%s: \"%s\"", path, key);
+    if (entry->kind == FLAG_TEXTS && json_is_array(value)) {
+        bool valid = true;
+        for (size_t i = 0; valid && i < json_array_size(value); i++) {
+            valid =
+                setting_parse(target, as_typed(json_array_get(value, i)), ORIGIN_CONFIG, subject);
+        }
+        return valid;
+    }
     return json_is_null(value) || setting_parse(target, as_typed(value), ORIGIN_CONFIG, subject);
 }
 
@@ -137,6 +145,13 @@ static json_t *setting_to_json(const setting *value) {
     case FLAG_NONNEGATIVE:
     case FLAG_FRACTION:
         return json_real(value->number);
+    case FLAG_TEXTS: {
+        json_t *texts = json_array();
+        for (int64_t i = 0; i < value->integer; i++) {
+            json_array_append_new(texts, json_text(value->texts[i]));
+        }
+        return texts;
+    }
     case FLAG_COUNTS: {
         json_t *items = json_array();
         for (int64_t i = 0; i < value->integer; i++) {
@@ -192,7 +207,7 @@ static bool read_flag(settings *flags, const command *chosen, int count, char *c
     if (!setting_parse(value, text, ORIGIN_COMMAND_LINE, text_of("--%s", name))) {
         return false;
     }
-    if (earlier != NULL && strcmp(earlier, value->text) != 0) {
+    if (entry->kind != FLAG_TEXTS && earlier != NULL && strcmp(earlier, value->text) != 0) {
         print_warning("--%s is given twice; %s replaces %s", name, value->text, earlier);
     }
     return true;

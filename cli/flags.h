@@ -7,6 +7,7 @@
 typedef enum flag_kind {
     FLAG_SWITCH,      /* `integer` is 0 or 1; takes no value, or =true or =false */
     FLAG_TEXT,        /* not empty */
+    FLAG_TEXTS,       /* may be repeated: `integer` of them in `texts` */
     FLAG_CHOICE,      /* `integer` is its place among the words of a `value_name` like "a|b" */
     FLAG_COUNT,       /* `integer`, from 1 to INT32_MAX */
     FLAG_WHOLE,       /* `integer`, from 0 */
@@ -29,18 +30,22 @@ typedef struct setting {
     int64_t integer;
     double number;
     const int64_t *items;
+    const char *const *texts;
 } setting;
 
 /* A field for each flag of any command. */
 typedef struct settings {
     const char *operand;
-    setting model, weights, init, model_config, seed;
+    setting model, weights, init, model_config, seed, freeze;
     setting data, val_data, val_split, classes, no_shuffle, split;
+    setting task, target, class_weights, image_size, val_resize, augment, skip_bad;
+    setting eval_every, eval_samples, keep, best_metric, patience;
+    setting resume, stop_after, checkpoint_every;
     setting epochs, steps, seconds, inference;
     setting batch_size, batch_size_per_device, micro_batches;
     setting optimizer, lr, scale_lr, momentum, nesterov, weight_decay;
     setting schedule, lr_milestones, lr_gamma, warmup, clip_norm, label_smoothing;
-    setting devices, threads, memory_limit, timeout;
+    setting devices, threads, memory_limit, timeout, local_bn;
     setting out, log_every, overwrite, json, config;
 } settings;
 

@@ -24,10 +24,19 @@ static const char *key_at(const inspected *it, int index) {
     return it->file == NULL ? NULL : trga_weights_metadata_key(it->file, index);
 }
 
-static int64_t count_values(const inspected *it) {
+/* A file does not mark its statistics, so there PyTorch's names tell. */
+static bool is_statistic(const trga_tensor_info *tensor) {
+    const char *dot = strrchr(tensor->name, '.');
+    const char *last = dot != NULL ? dot + 1 : tensor->name;
+    return tensor->is_statistic || strcmp(last, "running_mean") == 0 ||
+           strcmp(last, "running_var") == 0 || strcmp(last, "num_batches_tracked") == 0;
+}
+
+static int64_t count_values(const inspected *it, bool statistics) {
     int64_t count = 0;
-    for (int i = 0; tensor_at(it, i) != NULL; i++) {
-        count += count_elements(tensor_at(it, i)->shape);
+    const trga_tensor_info *tensor = NULL;
+    for (int i = 0; (tensor = tensor_at(it, i)) != NULL; i++) {
+        count += is_statistic(tensor) == statistics ? count_elements(tensor->shape) : 0;
     }
     return count;
 }
@@ -51,7 +60,7 @@ static bool open_inspected(inspected *it, const settings *flags) {
     if (given(&flags->model_config)) {
         return REFUSE("--model-config does nothing for a saved model; drop it");
     }
-    if (!succeeded(trga_weights_open(&it->file, name))) {
+    if (!open_weights(&it->file, name)) {
         return false;
     }
     if (written_by_triga(it) && trga_model_open(&it->model, name, &options) != TRGA_OK) {
@@ -82,17 +91,22 @@ static void report_json(const inspected *it) {
     json_t *tensors = json_array();
     const trga_tensor_info *tensor = NULL;
     for (int i = 0; (tensor = tensor_at(it, i)) != NULL; i++) {
-        json_array_append_new(tensors, json_pack("{so ss so}", "name", json_text(tensor->name),
-                                                 "dtype", trga_dtype_name(tensor->dtype), "shape",
-                                                 shape_to_json(tensor->shape)));
+        json_t *entry =
+            json_pack("{so ss so}", "name", json_text(tensor->name), "dtype",
+                      trga_dtype_name(tensor->dtype), "shape", shape_to_json(tensor->shape));
+        if (is_statistic(tensor)) {
+            json_object_set_new(entry, "statistic", json_true());
+        }
+        json_array_append_new(tensors, entry);
     }
     json_t *metadata = json_object();
     const char *key = NULL;
     for (int i = 0; (key = key_at(it, i)) != NULL; i++) {
         json_object_set_new(metadata, key, json_text(trga_weights_metadata(it->file, key)));
     }
-    print_json(json_pack("{sI so so so}", "parameters", (json_int_t)count_values(it), "layers",
-                         layers, "tensors", tensors, "metadata", metadata));
+    print_json(json_pack("{sI sI so so so}", "parameters", (json_int_t)count_values(it, false),
+                         "statistics", (json_int_t)count_values(it, true), "layers", layers,
+                         "tensors", tensors, "metadata", metadata));
 }
 
 static int widened(int width, const char *name) {
@@ -122,8 +136,8 @@ static void print_tensors(const inspected *it) {
     print_result("%-*s  %-5s %s", width, "tensor", "type", "shape");
     const trga_tensor_info *tensor = NULL;
     for (int i = 0; (tensor = tensor_at(it, i)) != NULL; i++) {
-        print_result("%-*s  %-5s %s", width, tensor->name, trga_dtype_name(tensor->dtype),
-                     text_shape(tensor->shape));
+        print_result("%-*s  %-5s %s%s", width, tensor->name, trga_dtype_name(tensor->dtype),
+                     text_shape(tensor->shape), is_statistic(tensor) ? "  statistic" : "");
     }
     print_result("%s", "");
 }
@@ -146,7 +160,9 @@ static void report(const inspected *it) {
     if (key_at(it, 0) != NULL) {
         print_metadata(it);
     }
-    print_result("%s", text_plural(count_values(it), "parameter"));
+    int64_t statistics = count_values(it, true);
+    print_result("%s%s", text_plural(count_values(it, false), "parameter"),
+                 statistics > 0 ? text_of(" and %s", text_plural(statistics, "statistic")) : "");
 }
 
 static int inspect(settings *flags) {
@@ -169,7 +185,8 @@ const command inspect_command = {
     .operand = "MODEL",
     .usage = "MODEL [FLAGS]",
     .summary = "Show a model's layers, tensors and metadata",
-    .details = "MODEL is a built-in name, a run, or any .safetensors file.",
+    .details = "MODEL is a built-in name, a run, any .safetensors or .pt file, a Hugging Face "
+               "folder, or hf:OWNER/NAME.",
     .example = "triga inspect lenet",
     .groups = (const flag_group *const[]){&model_flags, &format_flags, NULL},
     .run = inspect,

@@ -155,6 +155,10 @@ static void print_log(trga_log_level level, const char *line, void *user) {
     }
 }
 
+void output_mute(bool muted) {
+    trga_set_log(muted ? NULL : print_log, NULL);
+}
+
 void output_open(void) {
     /* Were a standard stream closed, a file of the run could take its number and its output. */
     int descriptor = 0;
@@ -172,7 +176,7 @@ void output_open(void) {
     on_terminal = isatty(STDERR_FILENO) && (term == NULL || strcmp(term, "dumb") != 0);
     in_colour = on_terminal && (no_colour == NULL || no_colour[0] == '\0');
     held = allocated(open_memstream(&held_text, &held_size));
-    trga_set_log(print_log, NULL);
+    output_mute(false);
 }
 
 int output_close(int status) {

@@ -36,6 +36,9 @@ void print_notice(const char *format, ...) PRINTF_LIKE(1);
 void print_warning(const char *format, ...) PRINTF_LIKE(1);
 void output_release(void);
 
+/* Drops the library's notices and warnings, or takes them again. */
+void output_mute(bool muted);
+
 void print_error(const char *format, ...) PRINTF_LIKE(1);
 
 /* `return REFUSE("...");` in a function that returns whether it succeeded. */

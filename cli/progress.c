@@ -10,8 +10,9 @@
 
 static const double BAR_INTERVAL = 0.1; /* seconds */
 static const double LINE_INTERVAL = 10;
+static const double VALIDATION_INTERVAL = 1; /* after the first few, as small data has hundreds */
 
-enum { NARROWEST_BAR = 10, WIDEST_BAR = 30 };
+enum { NARROWEST_BAR = 10, WIDEST_BAR = 30, FIRST_VALIDATIONS = 10 };
 
 typedef struct line {
     char chars[256];
@@ -22,7 +23,8 @@ typedef struct phrase {
 } phrase;
 
 static phrase time_left(const progress_display *display, const trga_progress *progress) {
-    double per_step = (seconds_now() - display->started) / (double)progress->step;
+    double per_step =
+        (seconds_now() - display->started) / (double)(progress->step - progress->resumed_from);
     double left = round(per_step * (double)(progress->total_steps - progress->step));
     phrase text;
     if (left < 3600) {
@@ -90,13 +92,19 @@ void progress_step(progress_display *display, const trga_progress *progress) {
     }
 }
 
-void progress_validation(const trga_progress *progress) {
-    char accuracy[32] = "";
+void progress_validation(progress_display *display, const trga_progress *progress, double rmse) {
+    double now = seconds_now();
+    if (++display->validations > FIRST_VALIDATIONS && progress->step < progress->total_steps &&
+        now - display->last_validation < VALIDATION_INTERVAL) {
+        return;
+    }
+    display->last_validation = now;
+    char score[32] = "";
     if (!isnan(progress->val_accuracy)) {
-        (void)snprintf(accuracy, sizeof accuracy, ", accuracy %.2f%%",
-                       100 * progress->val_accuracy);
+        (void)snprintf(score, sizeof score, ", accuracy %.2f%%", 100 * progress->val_accuracy);
+    } else if (!isnan(rmse)) {
+        (void)snprintf(score, sizeof score, ", rmse %.6g", rmse);
     }
     print_notice("epoch %" PRId64 "  step %" PRId64 "/%" PRId64 "  validation loss %.4f%s",
-                 progress->epoch, progress->step, progress->total_steps, progress->val_loss,
-                 accuracy);
+                 progress->epoch, progress->step, progress->total_steps, progress->val_loss, score);
 }

@@ -1,6 +1,7 @@
 /* The flags of a recipe, and what they default to. */
 #include "recipe.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -9,6 +10,8 @@
 static const flag length_table[] = {
     FLAG("epochs", epochs, COUNT, "N", "passes over the data"),
     FLAG("steps", steps, COUNT, "N", "steps in all, in place of --epochs"),
+    FLAG("stop-after", stop_after, COUNT, "N",
+         "checkpoint and stop at step N, for --resume to go on"),
 };
 
 /* The choices of --optimizer and --schedule are in the order of the library's enums. */
@@ -38,38 +41,75 @@ const flag_group optimizer_flags = FLAG_GROUP("Optimizer", optimizer_table);
 
 enum { SCALE_LINEAR, SCALE_SQRT };
 
+/* Each has AdamW and a cosine schedule. */
 typedef struct usual_recipe {
-    const char *model;
-    int64_t batch_size;
-    const char *epochs, *optimizer, *lr, *schedule;
+    int64_t batch_size, epochs;
+    const char *lr, *weight_decay;
+    int64_t fewest_steps; /* that little data gets, by more epochs */
 } usual_recipe;
 
-/* The last serves every other model, and suits one that has been trained already. */
-static const usual_recipe usual_recipes[] = {
-    {"lenet", 64, "4", "adamw", "0.008", "cosine"},
-    {"mlp", 128, "10", "adamw", "0.002", "cosine"},
-    {"linear", 128, "10", "adamw", "0.003", "cosine"},
-    {NULL, 64, "3", "adamw", "0.001", "cosine"},
-};
+enum { MOST_USUAL_EPOCHS = 500, LARGEST_TINY_IMAGE = 64 };
 
-static const usual_recipe *usual_recipe_for(const char *model) {
-    const usual_recipe *usual = usual_recipes;
-    while (usual->model != NULL && strcmp(usual->model, model) != 0) {
-        usual++;
-    }
-    return usual;
+static bool is_deep(const char *architecture) {
+    return strncmp(architecture, "resnet", strlen("resnet")) == 0 ||
+           strcmp(architecture, "alexnet") == 0;
 }
 
-static trga_recipe optimizer_defaults(const settings *flags) {
+static bool is_trained(const settings *flags) {
+    return given(&flags->weights) || !is_builtin_model(flags->model.text);
+}
+
+static usual_recipe usual_recipe_for(const settings *flags, const subject *opened) {
+    static const usual_recipe lenet = {64, 4, "0.008", "0.01", 0};
+    static const usual_recipe mlp = {128, 10, "0.002", "0.01", 0};
+    static const usual_recipe linear = {128, 10, "0.003", "0.01", 0};
+    static const usual_recipe mlp_on_table = {64, 10, "0.003", "0.01", 1500};
+    static const usual_recipe linear_on_table = {64, 10, "0.02", "0.01", 1500};
+    static const usual_recipe resnet = {64, 30, "0.001", "0.05", 0};
+    static const usual_recipe alexnet = {64, 30, "0.0002", "0.05", 0};
+    static const usual_recipe deep_tuning = {32, 5, "0.0003", "0.01", 0};
+    static const usual_recipe tuning = {64, 3, "0.001", "0.01", 0};
+
+    const char *name = subject_architecture(opened);
+    bool table = preprocessing_is(trga_dataset_preprocessing(opened->data), "table");
+    if (is_deep(name) && is_trained(flags)) {
+        return deep_tuning;
+    }
+    if (!is_builtin_model(flags->model.text)) {
+        return tuning;
+    }
+    if (is_deep(name)) {
+        return strcmp(name, "alexnet") == 0 ? alexnet : resnet;
+    }
+    if (strcmp(name, "linear") == 0) {
+        return table ? linear_on_table : linear;
+    }
+    if (strcmp(name, "mlp") == 0) {
+        return table ? mlp_on_table : mlp;
+    }
+    return lenet;
+}
+
+const char *recipe_usual_augment(const settings *flags, const subject *opened,
+                                 const char *preprocessing) {
+    if (!preprocessing_is(preprocessing, "image")) {
+        return NULL;
+    }
+    if (given(&flags->optimizer) || !is_deep(subject_architecture(opened))) {
+        return "none";
+    }
+    bool tiny = preprocessing_number(preprocessing, "size", 0) <= LARGEST_TINY_IMAGE;
+    return tiny || is_trained(flags) ? "crop-flip" : "imagenet";
+}
+
+trga_recipe recipe_of_optimizer(trga_optimizer optimizer) {
     static const trga_recipe defaults[] = {TRGA_RECIPE_SGD, TRGA_RECIPE_ADAM, TRGA_RECIPE_ADAMW};
-    return defaults[flags->optimizer.integer];
+    return defaults[optimizer];
 }
 
 static bool resolve_optimizer(settings *flags) {
-    trga_recipe defaults = optimizer_defaults(flags);
-    setting_default(&flags->lr, text_of("%g", defaults.lr));
-    setting_default(&flags->weight_decay, text_of("%g", defaults.weight_decay));
-    if (defaults.optimizer != TRGA_SGD) {
+    setting_default(&flags->optimizer, "adamw");
+    if (flags->optimizer.integer != TRGA_SGD) {
         const char *reason =
             text_of("does nothing for %s; add --optimizer sgd, or drop it", flags->optimizer.text);
         return setting_unused(&flags->momentum, &flags->optimizer, reason) &&
@@ -99,25 +139,40 @@ static bool resolve_schedule(settings *flags, const char *usual) {
            setting_unused(&flags->lr_gamma, &flags->schedule, reason);
 }
 
-bool recipe_resolve(settings *flags) {
-    const usual_recipe *usual = usual_recipe_for(flags->model.text);
+bool recipe_check(settings *flags) {
     int device_count = 0;
-    if (!resolve_batch(&device_count, flags, usual->batch_size) ||
-        !settings_exclude(&flags->epochs, &flags->steps)) {
+    return resolve_devices(&device_count, flags) &&
+           settings_exclude(&flags->epochs, &flags->steps) && resolve_optimizer(flags) &&
+           resolve_schedule(flags, given(&flags->optimizer) ? "constant" : "cosine");
+}
+
+static int64_t divide_up(int64_t a, int64_t b) {
+    return (a + b - 1) / b;
+}
+
+static int64_t usual_epochs(const usual_recipe *usual, int64_t steps_per_epoch) {
+    int64_t epochs = divide_up(usual->fewest_steps, steps_per_epoch > 0 ? steps_per_epoch : 1);
+    epochs = epochs < MOST_USUAL_EPOCHS ? epochs : MOST_USUAL_EPOCHS;
+    return epochs > usual->epochs ? epochs : usual->epochs;
+}
+
+bool recipe_resolve(settings *flags, const subject *opened) {
+    usual_recipe usual = usual_recipe_for(flags, opened);
+    int device_count = 0;
+    if (!resolve_batch(&device_count, flags, usual.batch_size)) {
         return false;
     }
     if (!given(&flags->steps)) {
-        setting_default(&flags->epochs, usual->epochs);
+        int64_t per_epoch = divide_up(trga_dataset_size(opened->data), flags->batch_size.integer);
+        setting_default(&flags->epochs, text_of("%" PRId64, usual_epochs(&usual, per_epoch)));
     }
-    bool named = given(&flags->optimizer);
-    if (!named) {
-        setting_default(&flags->optimizer, usual->optimizer);
-        setting_default(&flags->lr, usual->lr);
+    if (given(&flags->optimizer)) {
+        trga_recipe defaults = recipe_of_optimizer((trga_optimizer)flags->optimizer.integer);
+        usual.lr = text_of("%g", defaults.lr);
+        usual.weight_decay = text_of("%g", defaults.weight_decay);
     }
-    if (!resolve_optimizer(flags) ||
-        !resolve_schedule(flags, named ? "constant" : usual->schedule)) {
-        return false;
-    }
+    setting_default(&flags->lr, usual.lr);
+    setting_default(&flags->weight_decay, usual.weight_decay);
     if (given(&flags->scale_lr)) {
         flags->lr.number *=
             flags->scale_lr.integer == SCALE_SQRT ? sqrt(device_count) : device_count;
@@ -142,9 +197,9 @@ static bool set_milestones(trga_recipe *recipe, const setting *epochs, int64_t s
 }
 
 bool recipe_make(trga_recipe *recipe, const settings *flags, int64_t samples) {
-    *recipe = optimizer_defaults(flags);
+    *recipe = recipe_of_optimizer((trga_optimizer)flags->optimizer.integer);
     recipe->batch_size = flags->batch_size.integer;
-    int64_t steps_per_epoch = (samples + recipe->batch_size - 1) / recipe->batch_size;
+    int64_t steps_per_epoch = divide_up(samples, recipe->batch_size);
     recipe->steps =
         given(&flags->steps) ? flags->steps.integer : flags->epochs.integer * steps_per_epoch;
     recipe->lr = flags->lr.number;
@@ -165,8 +220,8 @@ bool recipe_make(trga_recipe *recipe, const settings *flags, int64_t samples) {
 
 const char *recipe_describe(const settings *flags) {
     const setting *const extras[] = {
-        &flags->momentum, &flags->weight_decay, &flags->lr_milestones,  &flags->lr_gamma,
-        &flags->warmup,   &flags->clip_norm,    &flags->label_smoothing};
+        &flags->momentum, &flags->weight_decay, &flags->lr_milestones,   &flags->lr_gamma,
+        &flags->warmup,   &flags->clip_norm,    &flags->label_smoothing, &flags->augment};
     const char *text = text_of("%s%s, lr %g, %s schedule", flags->optimizer.text,
                                flags->nesterov.integer ? " (Nesterov)" : "", flags->lr.number,
                                flags->schedule.text);
@@ -175,5 +230,5 @@ const char *recipe_describe(const settings *flags) {
             text = text_of("%s, %s %s", text, extras[i]->flag->name, extras[i]->text);
         }
     }
-    return text;
+    return given(&flags->class_weights) ? text_of("%s, balanced class weights", text) : text;
 }

@@ -2,13 +2,23 @@
 #ifndef TRIGA_CLI_RECIPE_H
 #define TRIGA_CLI_RECIPE_H
 
-#include "flags.h"
+#include "subject.h"
 
 extern const flag_group length_flags, optimizer_flags;
 
-/* Refuses flags that contradict each other or would do nothing, and gives the others their final
- * values, so that they repeat the run on any devices. */
-bool recipe_resolve(settings *flags);
+/* PyTorch's defaults for it. */
+trga_recipe recipe_of_optimizer(trga_optimizer optimizer);
+
+/* Refuses flags that contradict each other or would do nothing, before any data is read. */
+bool recipe_check(settings *flags);
+
+/* The choice of --augment that suits the model on samples of this preprocessing, or NULL if they
+ * are not known to be images. */
+const char *recipe_usual_augment(const settings *flags, const subject *opened,
+                                 const char *preprocessing);
+
+/* Gives the checked flags their final values, so that they repeat the run on any devices. */
+bool recipe_resolve(settings *flags, const subject *opened);
 
 /* The recipe that the resolved flags give for this many samples, with its length in `steps`. */
 bool recipe_make(trga_recipe *recipe, const settings *flags, int64_t samples);

@@ -108,6 +108,7 @@ static bool read_value(setting *value, const char *subject) {
         expected = "true or false";
         break;
     case FLAG_TEXT:
+    case FLAG_TEXTS:
         return true;
     case FLAG_CHOICE:
         return read_choice(value, subject);
@@ -145,6 +146,18 @@ static bool read_value(setting *value, const char *subject) {
     return valid || REFUSE("%s must be %s, not '%s'", subject, expected, value->text);
 }
 
+/* Puts the value's text after the earlier ones from the same origin. */
+static void append_text(setting *value, const setting *earlier) {
+    int64_t count = earlier->origin == value->origin ? earlier->integer : 0;
+    const char **texts = allocate_lasting((size_t)count + 1, sizeof *texts);
+    for (int64_t i = 0; i < count; i++) {
+        texts[i] = earlier->texts[i];
+    }
+    texts[count] = value->text;
+    value->texts = texts;
+    value->integer = count + 1;
+}
+
 bool setting_parse(setting *value, const char *text, origin from, const char *subject) {
     if (value->origin > from) {
         return true;
@@ -152,7 +165,11 @@ bool setting_parse(setting *value, const char *text, origin from, const char *su
     if (text[0] == '\0') {
         return REFUSE("%s is empty; give it a value", subject);
     }
+    setting earlier = *value;
     *value = (setting){.flag = value->flag, .origin = from, .text = text};
+    if (value->flag->kind == FLAG_TEXTS) {
+        append_text(value, &earlier);
+    }
     return read_value(value, subject);
 }
 

@@ -1,4 +1,4 @@
-/* Turns the flags that several commands share into a model on its devices, with its data. */
+/* Turns the flags that several commands share into a model on its devices. */
 #include "setup.h"
 
 #include <inttypes.h>
@@ -31,12 +31,15 @@ const flag_group batch_flags = FLAG_GROUP("Batch", batch_table);
 const flag_group device_flags = FLAG_GROUP("Devices", device_table);
 const flag_group format_flags = FLAG_GROUP("Output", format_table);
 
-bool resolve_batch(int *device_count, settings *flags, int64_t usual_batch) {
+bool resolve_devices(int *device_count, settings *flags) {
     setting_default(&flags->devices, "auto");
-    if (trga_device_count(device_count, flags->devices.text) != TRGA_OK) {
-        return REFUSE("--devices: %s", trga_error_message());
-    }
-    if (!settings_exclude(&flags->batch_size, &flags->batch_size_per_device)) {
+    return trga_device_count(device_count, flags->devices.text) == TRGA_OK ||
+           REFUSE("--devices: %s", trga_error_message());
+}
+
+bool resolve_batch(int *device_count, settings *flags, int64_t usual_batch) {
+    if (!resolve_devices(device_count, flags) ||
+        !settings_exclude(&flags->batch_size, &flags->batch_size_per_device)) {
         return false;
     }
     setting *share = &flags->batch_size_per_device;
@@ -56,12 +59,25 @@ bool resolve_batch(int *device_count, settings *flags, int64_t usual_batch) {
     return true;
 }
 
+static bool has_statistics(const trga_model *model) {
+    for (int i = 0; trga_model_parameter(model, i) != NULL; i++) {
+        if (trga_model_parameter(model, i)->is_statistic) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool place_model(trga_model *model, const settings *flags) {
+    if (flags->local_bn.integer && !has_statistics(model)) {
+        return REFUSE("--local-bn does nothing for a model without batch norm; drop it");
+    }
     trga_device_options options = TRGA_INIT(trga_device_options);
     options.threads = (int)flags->threads.integer;
     options.micro_batches = (int)flags->micro_batches.integer;
     options.memory_limit = (uint64_t)flags->memory_limit.integer;
     options.timeout = flags->timeout.number;
+    options.local_batch_norm = flags->local_bn.integer;
     return succeeded(trga_model_to(model, flags->devices.text, &options));
 }
 
@@ -83,7 +99,7 @@ const char *describe_devices(const trga_model *model, const settings *flags) {
     if (given(&flags->threads)) {
         text = text_of("%s, %s each", text, text_plural(flags->threads.integer, "thread"));
     }
-    return text;
+    return flags->local_bn.integer ? text_of("%s, local batch norm", text) : text;
 }
 
 bool is_builtin_model(const char *name) {
@@ -95,8 +111,12 @@ bool is_builtin_model(const char *name) {
     return false;
 }
 
+static bool is_on_hub(const char *name) {
+    return strncmp(name, "hf:", strlen("hf:")) == 0;
+}
+
 bool check_model_name(const char *name) {
-    if (is_builtin_model(name) || path_exists(name)) {
+    if (is_builtin_model(name) || is_on_hub(name) || path_exists(name)) {
         return true;
     }
     guess best = {.word = name};
@@ -110,6 +130,20 @@ bool check_model_name(const char *name) {
                                        : text_of("the built-in models are %s", names));
 }
 
+bool open_model(trga_model **model, const char *name, const trga_model_options *options) {
+    if (is_on_hub(name)) {
+        output_release();
+    }
+    return succeeded(trga_model_open(model, name, options));
+}
+
+bool open_weights(trga_weights **weights, const char *name) {
+    if (is_on_hub(name)) {
+        output_release();
+    }
+    return succeeded(trga_weights_open(weights, name));
+}
+
 int64_t count_elements(trga_shape shape) {
     uint64_t count = 1; /* may wrap on the way to a dimension of 0 */
     for (int axis = 0; axis < shape.rank; axis++) {
@@ -121,72 +155,10 @@ int64_t count_elements(trga_shape shape) {
 int64_t count_parameters(const trga_model *model) {
     int64_t count = 0;
     for (int i = 0; trga_model_parameter(model, i) != NULL; i++) {
-        count += count_elements(trga_model_parameter(model, i)->shape);
+        const trga_tensor_info *tensor = trga_model_parameter(model, i);
+        count += tensor->is_statistic ? 0 : count_elements(tensor->shape);
     }
     return count;
-}
-
-static void size_from_data(trga_model_options *options, const trga_dataset *data) {
-    options->outputs = trga_dataset_class_count(data);
-    const trga_field *field = NULL;
-    for (int i = 0; (field = trga_dataset_field(data, i)) != NULL; i++) {
-        if (!field->is_target) {
-            options->input_shape = field->shape;
-        } else if (trga_dataset_class_count(data) == 0) {
-            options->regression = true;
-            options->outputs = count_elements(field->shape);
-        }
-    }
-}
-
-bool subject_open(subject *opened, const settings *flags, const char *model_name,
-                  trga_model_options options, bool with_held_out) {
-    trga_dataset_options data_options = TRGA_INIT(trga_dataset_options);
-    data_options.classes_path = flags->classes.text;
-    options.config = flags->model_config.text;
-
-    bool builtin = is_builtin_model(model_name);
-    if (!builtin) {
-        if (!succeeded(trga_model_open(&opened->model, model_name, &options))) {
-            return false;
-        }
-        if (data_options.classes_path == NULL) {
-            data_options.class_count = trga_model_class_count(opened->model);
-        }
-    }
-    if (!succeeded(trga_dataset_open(&opened->data, with_held_out ? &opened->held_out : NULL,
-                                     flags->data.text, &data_options))) {
-        return false;
-    }
-    if (builtin) {
-        size_from_data(&options, opened->data);
-        if (!succeeded(trga_model_open(&opened->model, model_name, &options))) {
-            return false;
-        }
-    }
-    return place_model(opened->model, flags) &&
-           (!given(&flags->weights) ||
-            succeeded(trga_model_load(opened->model, flags->weights.text)));
-}
-
-trga_status subject_split(subject *opened, double fraction, int64_t seed) {
-    trga_dataset *rest = NULL;
-    trga_dataset *held_out = NULL;
-    trga_status status =
-        trga_dataset_split(&rest, &held_out, opened->data, fraction, (uint64_t)seed);
-    if (status == TRGA_OK) {
-        trga_dataset_free(opened->data);
-        trga_dataset_free(opened->held_out);
-        opened->data = rest;
-        opened->held_out = held_out;
-    }
-    return status;
-}
-
-void subject_free(subject *opened) {
-    trga_model_free(opened->model);
-    trga_dataset_free(opened->data);
-    trga_dataset_free(opened->held_out);
 }
 
 int exit_status_of(trga_status status) {

@@ -1,5 +1,5 @@
-/* What the commands that run a model share: its flags, devices and data. Functions that return
- * false have printed the error. */
+/* What the commands that run a model share: its flags, its name and its devices. Functions that
+ * return false have printed the error. */
 #ifndef TRIGA_CLI_SETUP_H
 #define TRIGA_CLI_SETUP_H
 
@@ -11,12 +11,21 @@ extern const flag_group batch_flags, device_flags, format_flags;
     FLAG("model-config", model_config, OBJECT, "FILE",                                             \
          "a built-in model's own settings: a JSON file, or the object itself")
 #define WEIGHTS_FLAG                                                                               \
-    FLAG("weights", weights, TEXT, "FILE", "load weights from a .safetensors file or a run")
+    FLAG("weights", weights, TEXT, "FILE",                                                         \
+         "load weights: a run, a .safetensors or .pt file, a Hugging Face folder, or "             \
+         "hf:OWNER/NAME")
 #define CLASSES_FLAG                                                                               \
     FLAG("classes", classes, TEXT, "FILE", "class names, one per line, in label order")
+#define SKIP_BAD_FLAG                                                                              \
+    FLAG("skip-bad", skip_bad, SWITCH, "", "leave out, and list, what cannot be read")
+#define LOCAL_BN_FLAG                                                                              \
+    FLAG("local-bn", local_bn, SWITCH, "",                                                         \
+         "batch norm over each device's share, not the whole batch")
 #define JSON_FLAG FLAG("json", json, SWITCH, "", "print JSON Lines; the last line is the result")
 #define CONFIG_FLAG                                                                                \
     FLAG("config", config, TEXT, "FILE", "read flags from JSON; those given here win")
+
+bool resolve_devices(int *device_count, settings *flags);
 
 /* Counts the devices, and leaves the global batch in --batch-size: `usual_batch` if none is given.
  */
@@ -30,29 +39,17 @@ const char *describe_devices(const trga_model *model, const settings *flags);
 
 bool is_builtin_model(const char *name);
 
-/* Refuses a name that is neither built in nor a path, with the nearest that is. */
+/* Refuses a name that is neither built in, nor a path, nor on the Hugging Face Hub. */
 bool check_model_name(const char *name);
 
+/* As the library's functions, with the progress of a download shown as it comes. */
+bool open_model(trga_model **model, const char *name, const trga_model_options *options);
+bool open_weights(trga_weights **weights, const char *name);
+
 int64_t count_elements(trga_shape shape);
+
+/* Without the running statistics. */
 int64_t count_parameters(const trga_model *model);
-
-/* A model, and the data that it is to run on. */
-typedef struct subject {
-    trga_model *model;
-    trga_dataset *data;
-    trga_dataset *held_out; /* or NULL */
-} subject;
-
-/* Opens a model and --data so that they fit: data sizes a built-in model, and a saved model sets
- * the number of classes. Then loads --weights. The caller frees the subject, after a failure too.
- */
-bool subject_open(subject *opened, const settings *flags, const char *model_name,
-                  trga_model_options options, bool with_held_out);
-
-/* Replaces `held_out` with a seeded fraction of `data`, which keeps the rest. */
-trga_status subject_split(subject *opened, double fraction, int64_t seed);
-
-void subject_free(subject *opened);
 
 /* The exit status for a failed call that both checks its input and does the work. */
 int exit_status_of(trga_status status);

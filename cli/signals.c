@@ -1,4 +1,4 @@
-/* The handler of SIGINT, SIGTERM and SIGHUP. */
+/* The handler of SIGINT, SIGTERM, SIGUSR1 and SIGHUP. */
 #include "signals.h"
 
 #include <signal.h>
@@ -33,6 +33,7 @@ void signals_interrupt(trga_model *model) {
     sigfillset(&action.sa_mask);
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGUSR1, &action, NULL);
 
     struct sigaction hangup;
     if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) { /* as by nohup */

@@ -1,4 +1,4 @@
-/* `triga train`: resolves the flags, runs trga_fit, and reports on it. */
+/* `triga train`: resolves the flags and runs trga_fit. */
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
@@ -6,24 +6,12 @@
 #include <sys/stat.h>
 
 #include "files.h"
-#include "progress.h"
 #include "recipe.h"
 #include "setup.h"
 #include "signals.h"
+#include "training.h"
 
 static const char RUNS_FOLDER[] = "runs";
-
-typedef struct training {
-    settings *flags;
-    subject subject;
-    const char *validation_source; /* in words */
-    trga_recipe recipe;
-    json_t *config;
-    const char *out;
-    size_t existing_length; /* of the part of `out` that was there before */
-    bool started;
-    progress_display display;
-} training;
 
 /* ---- Flags ---------------------------------------------------------------------------------- */
 
@@ -49,6 +37,19 @@ static bool resolve_flags(settings *flags) {
     if (flags->overwrite.integer && !given(&flags->out)) {
         return REFUSE("--overwrite does nothing without --out; name the run to replace");
     }
+    if (flags->resume.integer && !given(&flags->out)) {
+        return REFUSE("--resume needs --out; name the run's folder");
+    }
+    if (flags->resume.integer && flags->overwrite.integer &&
+        !settings_exclude(&flags->resume, &flags->overwrite)) {
+        return false;
+    }
+    if (given(&flags->best_metric) && flags->keep.integer != KEEP_BEST &&
+        !given(&flags->patience) &&
+        !setting_unused(&flags->best_metric, &flags->keep,
+                        "does nothing without --keep best or --patience; add one, or drop it")) {
+        return false;
+    }
     if (!check_model_name(flags->model.text)) {
         return false;
     }
@@ -65,7 +66,7 @@ static bool resolve_flags(settings *flags) {
     setting_default(&flags->seed, "0");
     setting_default(&flags->log_every, "10");
     return settings_exclude(&flags->weights, &flags->init) &&
-           settings_exclude(&flags->val_data, &flags->val_split) && recipe_resolve(flags);
+           settings_exclude(&flags->val_data, &flags->val_split) && recipe_check(flags);
 }
 
 /* A built-in model or dataset goes before a file of its name. */
@@ -76,12 +77,14 @@ static bool is_builtin(const settings *flags, const setting *value) {
     return value == &flags->model && is_builtin_model(value->text);
 }
 
-/* The flags that decide the run. Where it goes and how it is shown are left out, so that a repeat
- * writes the same file. */
+/* The flags that decide the run. Where it goes, how it is shown, and where this start of it begins
+ * and ends are left out, so that a repeat writes the same file. */
 static json_t *recorded_flags(const training *run) {
     settings flags = *run->flags;
     setting_clear(&flags.out);
     setting_clear(&flags.overwrite);
+    setting_clear(&flags.resume);
+    setting_clear(&flags.stop_after);
     setting_clear(&flags.json);
     setting_clear(&flags.config);
     setting *const paths[] = {&flags.model, &flags.data, &flags.val_data, &flags.classes,
@@ -104,30 +107,34 @@ static json_t *recorded_flags(const training *run) {
 
 /* ---- Data ----------------------------------------------------------------------------------- */
 
-static bool open_validation_data(training *run) {
-    const settings *flags = run->flags;
-    trga_dataset_options options = TRGA_INIT(trga_dataset_options);
-    options.classes_path = flags->classes.text;
-    options.class_count = given(&flags->classes) ? 0 : trga_model_class_count(run->subject.model);
-    trga_dataset *whole = NULL;
-    if (!succeeded(
-            trga_dataset_open(&whole, &run->subject.held_out, flags->val_data.text, &options))) {
+/* The usual augmentation depends on what the samples are. Unless the model has learned that, it
+ * takes a first reading to find out. */
+static bool open_training_data(subject *opened, settings *flags) {
+    bool with_held_out = !given(&flags->val_data) && !given(&flags->val_split);
+    const char *usual = recipe_usual_augment(flags, opened, opened->learned.preprocessing);
+    if (usual != NULL) {
+        setting_default(&flags->augment, usual);
+    }
+    if (!subject_open_data(opened, flags, with_held_out)) {
         return false;
     }
-    if (run->subject.held_out == NULL) {
-        run->subject.held_out = whole;
-        run->validation_source = flags->val_data.text;
-    } else {
-        trga_dataset_free(whole);
-        run->validation_source = text_of("the held-out part of %s", flags->val_data.text);
+    usual = recipe_usual_augment(flags, opened, trga_dataset_preprocessing(opened->data));
+    if (usual == NULL || flags->augment.text != NULL) {
+        return true;
     }
-    return true;
+    setting_default(&flags->augment, usual);
+    return flags->augment.integer == TRGA_AUGMENT_NONE ||
+           subject_open_data(opened, flags, with_held_out);
 }
 
 static bool choose_validation(training *run) {
     setting *split = &run->flags->val_split;
     if (given(&run->flags->val_data)) {
-        return open_validation_data(run);
+        bool took_part = false;
+        bool opened = subject_open_validation(&run->subject, &took_part, run->flags);
+        run->validation_source =
+            text_of("%s%s", took_part ? "the held-out part of " : "", run->flags->val_data.text);
+        return opened;
     }
     if (run->subject.held_out != NULL) {
         run->validation_source = "the data's held-out part";
@@ -146,6 +153,44 @@ static bool choose_validation(training *run) {
         return true;
     }
     return status == TRGA_OK || REFUSE("--val-split: %s", trga_error_message());
+}
+
+static bool check_validation_flags(const training *run) {
+    settings *flags = run->flags;
+    setting *const dependent[] = {&flags->eval_every, &flags->eval_samples, &flags->keep,
+                                  &flags->patience, &flags->best_metric};
+    for (int i = 0; run->subject.held_out == NULL && i < COUNT_OF(dependent); i++) {
+        bool needed = dependent[i] != &flags->keep || flags->keep.integer == KEEP_BEST;
+        if (needed &&
+            !setting_unused(dependent[i], &flags->val_split,
+                            "needs validation; give --val-data, or a --val-split above 0")) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Gives each class of the training samples the same weight in all. One without samples gets 1. */
+static bool balance_classes(subject *opened) {
+    int64_t count = trga_dataset_class_count(opened->data);
+    if (count == 0) {
+        return REFUSE("--class-weights does nothing for a regression; drop it");
+    }
+    int64_t *sizes = allocate_lasting((size_t)count, sizeof *sizes);
+    if (!succeeded(trga_dataset_class_sizes(sizes, count, opened->data))) {
+        return false;
+    }
+    double present = 0;
+    for (int64_t i = 0; i < count; i++) {
+        present += sizes[i] > 0;
+    }
+    double share = (double)trga_dataset_size(opened->data) / present;
+    float *weights = allocate_lasting((size_t)count, sizeof *weights);
+    for (int64_t i = 0; i < count; i++) {
+        weights[i] = sizes[i] > 0 ? (float)(share / (double)sizes[i]) : 1;
+    }
+    opened->options.class_weights = weights;
+    return true;
 }
 
 /* ---- The folder ----------------------------------------------------------------------------- */
@@ -168,118 +213,16 @@ static bool choose_folder(training *run) {
                                 RUNS_FOLDER, strerror(error));
 }
 
-/* ---- Reports -------------------------------------------------------------------------------- */
-
-static const char *describe_weights(const settings *flags) {
-    if (given(&flags->weights)) {
-        return text_of("from %s", flags->weights.text);
-    }
-    if (!is_builtin_model(flags->model.text)) {
-        return text_of("from %s", flags->model.text);
-    }
-    return text_of("random (%s)",
-                   given(&flags->init) ? flags->init.text : "PyTorch's initializers");
-}
-
-static void report_start(const training *run) {
-    const settings *flags = run->flags;
-    const trga_model *model = run->subject.model;
-    int64_t samples = trga_dataset_size(run->subject.data);
-    int64_t classes = trga_model_class_count(model);
-    int64_t held_out = run->subject.held_out == NULL ? 0 : trga_dataset_size(run->subject.held_out);
-    int64_t pieces = flags->micro_batches.integer;
-    trga_memory_plan plan = TRGA_INIT(trga_memory_plan);
-    (void)trga_model_memory(&plan, model);
-
-    output_release();
-    print_notice("model       %s, %s", flags->model.text,
-                 text_plural(count_parameters(model), "parameter"));
-    print_notice("weights     %s", describe_weights(flags));
-    print_notice("data        %s, %s%s, %s", flags->data.text, text_plural(samples, "sample"),
-                 classes > 0 ? text_of(" of %s", text_plural(classes, "class")) : "",
-                 flags->no_shuffle.integer ? "in order" : "shuffled");
-    print_notice("validation  %s", held_out == 0 ? "none"
-                                                 : text_of("%s, %s", run->validation_source,
-                                                           text_plural(held_out, "sample")));
-    print_notice(
-        "length      %s%s, batch %s%s, seed %s",
-        given(&flags->steps) ? "" : text_of("%s, ", text_plural(flags->epochs.integer, "epoch")),
-        text_plural(run->recipe.steps, "step"), flags->batch_size.text,
-        pieces > 1 ? text_of(" in %s micro-batches", text_count(pieces)) : "", flags->seed.text);
-    print_notice("recipe      %s", recipe_describe(flags));
-    print_notice("devices     %s", describe_devices(model, flags));
-    print_notice("memory      %s (weights %s, gradients %s, optimizer %s, activations %s)",
-                 text_bytes(plan.total), text_bytes(plan.parameters), text_bytes(plan.gradients),
-                 text_bytes(plan.optimizer), text_bytes(plan.activations));
-    print_notice("out         %s", run->out);
-    if (flags->json.integer) {
-        print_json(json_pack(
-            "{ss so sO sI sI sI sI sf}", "event", "start", "out", json_text(run->out), "config",
-            run->config, "parameters", (json_int_t)count_parameters(model), "samples",
-            (json_int_t)samples, "val_samples", (json_int_t)held_out, "total_steps",
-            (json_int_t)run->recipe.steps, "planned_mib", (double)plan.total / 0x1p20));
-    }
-}
-
-static void on_event(trga_event event, const trga_progress *progress, void *user) {
-    training *run = user;
-    json_t *line = NULL;
-    if (event == TRGA_EVENT_START) {
-        run->started = true;
-        report_start(run);
-        progress_start(&run->display);
-    } else if (event == TRGA_EVENT_STEP) {
-        progress_step(&run->display, progress);
-        line = json_pack("{ss sI sI so so so}", "event", "step", "step", (json_int_t)progress->step,
-                         "epoch", (json_int_t)progress->epoch, "loss", json_figure(progress->loss),
-                         "lr", json_figure(progress->lr), "grad_norm",
-                         json_figure(progress->grad_norm));
-    } else if (event == TRGA_EVENT_VALIDATION) {
-        progress_validation(progress);
-        line = json_pack("{ss sI sI so so}", "event", "validation", "step",
-                         (json_int_t)progress->step, "epoch", (json_int_t)progress->epoch,
-                         "val_loss", json_figure(progress->val_loss), "val_accuracy",
-                         json_figure(progress->val_accuracy));
-    }
-    if (line != NULL && run->flags->json.integer) {
-        print_json(line);
-    } else {
-        json_decref(line);
-    }
-}
-
-static void report_result(const training *run, const trga_progress *result) {
-    if (run->flags->json.integer) {
-        print_json(json_pack(
-            "{ss sI so so so so sI so sb so}", "event", "result", "steps", (json_int_t)result->step,
-            "loss", json_figure(result->loss), "val_loss", json_figure(result->val_loss),
-            "val_accuracy", json_figure(result->val_accuracy), "samples_per_s",
-            json_figure(result->samples_per_s), "skipped_steps", (json_int_t)result->skipped_steps,
-            "seconds", json_figure(result->seconds), "interrupted", result->interrupted, "out",
-            json_text(run->out)));
-        return;
-    }
-    if (result->interrupted) {
-        print_result("Interrupted after %s of %s.", text_count(result->step),
-                     text_plural(result->total_steps, "step"));
-    } else {
-        print_result("Trained %s in %.1f s (%s samples/s), to a loss of %.4f.",
-                     text_plural(result->step, "step"), result->seconds,
-                     text_count(llround(result->samples_per_s)), result->loss);
-    }
-    if (result->skipped_steps > 0) {
-        print_result("%s had nothing to learn from.", text_plural(result->skipped_steps, "step"));
-    }
-    if (!result->interrupted && !isnan(result->val_accuracy)) {
-        print_result("Validation accuracy %.2f%%, loss %.4f.", 100 * result->val_accuracy,
-                     result->val_loss);
-    } else if (!result->interrupted && !isnan(result->val_loss)) {
-        print_result("Validation loss %.4f.", result->val_loss);
-    }
-    print_result("Saved in %s. To score it: triga eval %s", run->out, path_quoted(run->out));
-}
-
 /* ---- The run -------------------------------------------------------------------------------- */
+
+static bool freeze(trga_model *model, const setting *patterns) {
+    for (int64_t i = 0; i < patterns->integer; i++) {
+        if (trga_model_freeze(model, patterns->texts[i]) != TRGA_OK) {
+            return REFUSE("--freeze: %s", trga_error_message());
+        }
+    }
+    return true;
+}
 
 static bool prepare(training *run) {
     settings *flags = run->flags;
@@ -288,11 +231,15 @@ static bool prepare(training *run) {
         return false;
     }
     options.label_smoothing = flags->label_smoothing.number;
+    options.replace_head = true;
     trga_set_seed((uint64_t)flags->seed.integer);
-    bool own_validation = !given(&flags->val_data) && !given(&flags->val_split);
-    return subject_open(&run->subject, flags, flags->model.text, options, own_validation) &&
-           choose_validation(run) &&
-           recipe_make(&run->recipe, flags, trga_dataset_size(run->subject.data));
+    subject *opened = &run->subject;
+    return subject_begin(opened, flags, flags->model.text, options) &&
+           open_training_data(opened, flags) && choose_validation(run) &&
+           check_validation_flags(run) && recipe_resolve(flags, opened) &&
+           recipe_make(&run->recipe, flags, trga_dataset_size(opened->data)) &&
+           (!given(&flags->class_weights) || balance_classes(opened)) &&
+           subject_finish_model(opened, flags) && freeze(opened->model, &flags->freeze);
 }
 
 static int fit(training *run) {
@@ -301,19 +248,27 @@ static int fit(training *run) {
     trga_fit_options options = TRGA_INIT(trga_fit_options);
     options.validation = run->subject.held_out;
     options.log_every = flags->log_every.integer;
-    options.on_event = on_event;
+    options.on_event = training_report_event;
     options.user = run;
     options.out = run->out;
     options.config = text_json(run->config);
     options.overwrite = flags->overwrite.integer;
     options.no_shuffle = flags->no_shuffle.integer;
+    options.checkpoint_every = flags->checkpoint_every.integer;
+    options.stop_after = flags->stop_after.integer;
+    options.resume = flags->resume.integer;
+    options.eval_every = flags->eval_every.integer;
+    options.eval_samples = flags->eval_samples.integer;
+    options.patience = flags->patience.integer;
+    options.best_metric = (trga_metric)(flags->best_metric.integer + given(&flags->best_metric));
+    options.keep_best = flags->keep.integer == KEEP_BEST;
 
     trga_progress result = TRGA_INIT(trga_progress);
     if (!succeeded(
             trga_fit(&result, run->subject.model, run->subject.data, &run->recipe, &options))) {
         return run->started ? EXIT_FAILED : EXIT_USAGE;
     }
-    report_result(run, &result);
+    training_report_result(run, &result);
     return signals_received() != 0 ? EXIT_SIGNALLED + signals_received() : EXIT_DONE;
 }
 
@@ -335,26 +290,51 @@ static int train(settings *flags) {
 }
 
 static const flag model_table[] = {
-    FLAG("model", model, TEXT, "MODEL", "lenet, mlp, linear, a run, or a .safetensors file"),
+    FLAG("model", model, TEXT, "MODEL",
+         "resnet18, resnet34, resnet50, resnet18-small, alexnet, lenet, mlp, linear, a run, a "
+         ".safetensors file, a Hugging Face folder, or hf:OWNER/NAME"),
     MODEL_CONFIG_FLAG,
     WEIGHTS_FLAG,
     FLAG("init", init, TEXT, "normal:STD", "draw new weights from N(0, STD), with biases of 0"),
-    FLAG("seed", seed, WHOLE, "N", "of weights, split, order and dropout; default 0"),
+    FLAG("freeze", freeze, TEXTS, "GLOB",
+         "leave the parameters that match, such as 'layer1.*', as they are; may be repeated"),
+    LOCAL_BN_FLAG,
+    FLAG("seed", seed, WHOLE, "N", "of weights, split, order, augmentation and dropout; default 0"),
 };
 
+/* The choices of --augment, and of --best-metric after the default, are in the order of the
+ * library's enums. */
 static const flag data_table[] = {
-    FLAG("data", data, TEXT, "DATA", "fashion-mnist, or a file or folder of IDX files"),
+    FLAG("data", data, TEXT, "DATA",
+         "folders or tar shards of images, a CSV or TSV table, CIFAR, NumPy or IDX files, or "
+         "fashion-mnist"),
+    FLAG("augment", augment, CHOICE, "none|crop-flip|imagenet",
+         "by default what suits the model, and none with --optimizer"),
+    FLAG("class-weights", class_weights, CHOICE, "balanced",
+         "make each class count the same in the loss"),
+    FLAG("no-shuffle", no_shuffle, SWITCH, "", "take the samples in order"),
+};
+
+static const flag validation_table[] = {
     FLAG("val-data", val_data, TEXT, "DATA", "validate on this"),
     FLAG("val-split", val_split, FRACTION, "FRACTION",
          "validate on this share of the data, or with 0 on nothing; by default on the data's "
          "held-out part, or else on 0.1"),
-    CLASSES_FLAG,
-    FLAG("no-shuffle", no_shuffle, SWITCH, "", "take the samples in order"),
+    FLAG("eval-every", eval_every, COUNT, "STEPS", "validate this often; by default each epoch"),
+    FLAG("eval-samples", eval_samples, COUNT, "N", "validate on at most N samples"),
+    FLAG("keep", keep, CHOICE, "last|best", "the weights to end with; default last"),
+    FLAG("best-metric", best_metric, CHOICE, "loss|accuracy|macro_f1",
+         "by default accuracy, and loss for a regression"),
+    FLAG("patience", patience, COUNT, "N", "finish after N validations without a new best"),
 };
 
 static const flag output_table[] = {
     FLAG("out", out, TEXT, "DIR", "the run's folder; by default a new one under runs/"),
     FLAG("overwrite", overwrite, SWITCH, "", "replace a run that --out holds"),
+    FLAG(
+        "resume", resume, SWITCH, "",
+        "go on with the run in --out, start it if there is none, and do nothing if it is finished"),
+    FLAG("checkpoint-every", checkpoint_every, COUNT, "STEPS", "by default every ten minutes"),
     FLAG("log-every", log_every, COUNT, "N", "steps between lines of metrics; default 10"),
     JSON_FLAG,
     CONFIG_FLAG,
@@ -362,6 +342,7 @@ static const flag output_table[] = {
 
 static const flag_group model_flags = FLAG_GROUP("Model", model_table);
 static const flag_group data_flags = FLAG_GROUP("Data", data_table);
+static const flag_group validation_flags = FLAG_GROUP("Validation", validation_table);
 static const flag_group output_flags = FLAG_GROUP("Output", output_table);
 
 const command train_command = {
@@ -369,9 +350,10 @@ const command train_command = {
     .usage = "--model MODEL --data DATA [FLAGS]",
     .summary = "Train a model, validate it and save it",
     .details = "A model and data are enough: the rest defaults to a recipe that suits the model, "
-               "and the run begins by printing it. Ctrl-C stops and saves.",
+               "and the run begins by printing it. Ctrl-C stops at a checkpoint.",
     .example = "triga train --model lenet --data fashion-mnist --devices cpu:0-1",
-    .groups = (const flag_group *const[]){&model_flags, &data_flags, &length_flags, &batch_flags,
+    .groups = (const flag_group *const[]){&model_flags, &data_flags, &reading_flags,
+                                          &validation_flags, &length_flags, &batch_flags,
                                           &optimizer_flags, &device_flags, &output_flags, NULL},
     .run = train,
 };

@@ -148,8 +148,10 @@ need_pytorch() {
     "$VENV/bin/python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
         fail "this PyTorch needs Python 3.11 or newer; with one, run: python3 -m venv --clear $VENV"
     say "Installing PyTorch in $VENV"
+    local builds
+    read -ra builds <<<"$(grep -E '^torch(vision)?==' $file | tr '\n' ' ')" # they must be of one kind
     pip_install --quiet --no-deps --retries 0 --timeout 10 \
-        --index-url https://download.pytorch.org/whl/cpu "$(grep '^torch==' $file)" 2>/dev/null ||
+        --index-url https://download.pytorch.org/whl/cpu "${builds[@]}" 2>/dev/null ||
         say "PyTorch's CPU index did not answer; the default index has a build of a few gigabytes"
     need_python $file
 }

@@ -1,0 +1,54 @@
+/* A model and the data that it is to run on, opened so that they fit: the model says how samples
+ * are read, and the data sizes the model. Functions that return false have printed the error. */
+#ifndef TRIGA_CLI_SUBJECT_H
+#define TRIGA_CLI_SUBJECT_H
+
+#include "flags.h"
+
+extern const flag_group reading_flags;
+
+/* How a model, or a dataset, reads samples. What is not known is zero. */
+typedef struct reading {
+    const char *preprocessing;
+    const char *const *class_names;
+    int64_t class_count;
+} reading;
+
+typedef struct subject {
+    const char *name; /* of the model */
+    trga_model_options options;
+    reading learned; /* by a saved model, or by --weights */
+    trga_model *model;
+    trga_dataset *data;
+    trga_dataset *held_out; /* or NULL */
+} subject;
+
+/* The steps of opening, in order. The caller frees the subject, after a failure too.
+ *
+ * With `options.replace_head` the data may have other classes than were learned. The data can be
+ * opened again with other flags, and `options` changed, until the model is finished: sized, on its
+ * devices, and with --weights loaded. */
+bool subject_begin(subject *opened, const settings *flags, const char *name,
+                   trga_model_options options);
+bool subject_open_data(subject *opened, const settings *flags, bool with_held_out);
+bool subject_finish_model(subject *opened, const settings *flags);
+
+/* Reads --val-data as the subject's data is read. Of a source with a held-out part, takes that. */
+bool subject_open_validation(subject *opened, bool *took_part, const settings *flags);
+
+/* Replaces `held_out` with a seeded fraction of `data`, which keeps the rest. */
+trga_status subject_split(subject *opened, double fraction, int64_t seed);
+
+void subject_free(subject *opened);
+
+/* The built-in name of the model's architecture. */
+const char *subject_architecture(const subject *opened);
+
+/* The root of a regression's mean squared error, in the target's own units. */
+double subject_rmse(const subject *opened, double loss);
+
+/* Members of a preprocessing, which may be NULL. */
+bool preprocessing_is(const char *preprocessing, const char *kind);
+double preprocessing_number(const char *preprocessing, const char *key, double otherwise);
+
+#endif

@@ -1,0 +1,179 @@
+/* What `triga train` prints before, during and after a run. */
+#include "training.h"
+
+#include <math.h>
+
+#include "files.h"
+#include "recipe.h"
+#include "setup.h"
+
+static const char *describe_weights(const settings *flags) {
+    if (given(&flags->weights)) {
+        return text_of("from %s", flags->weights.text);
+    }
+    if (!is_builtin_model(flags->model.text)) {
+        return text_of("from %s", flags->model.text);
+    }
+    return text_of("random (%s)",
+                   given(&flags->init) ? flags->init.text : "PyTorch's initializers");
+}
+
+/* Such as "; frozen: conv1.*, layer1.*". */
+static const char *describe_frozen(const setting *patterns) {
+    const char *list = "";
+    for (int64_t i = 0; i < patterns->integer; i++) {
+        list = text_list(list, patterns->texts[i]);
+    }
+    return patterns->integer > 0 ? text_of("; frozen: %s", list) : "";
+}
+
+static const char *describe_samples(const trga_model *model) {
+    trga_shape shape = trga_model_input(model, 0)->shape;
+    int64_t classes = trga_model_class_count(model);
+    return text_of("%s to %s", text_shape(shape),
+                   classes > 0 ? text_plural(classes, "class") : "a regression");
+}
+
+static void report_start(const training *run, const trga_progress *progress) {
+    const settings *flags = run->flags;
+    const trga_model *model = run->subject.model;
+    int64_t samples = trga_dataset_size(run->subject.data);
+    int64_t classes = trga_model_class_count(model);
+    int64_t held_out = run->subject.held_out == NULL ? 0 : trga_dataset_size(run->subject.held_out);
+    int64_t pieces = flags->micro_batches.integer;
+    trga_memory_plan plan = TRGA_INIT(trga_memory_plan);
+    (void)trga_model_memory(&plan, model);
+
+    output_release();
+    print_notice("model       %s, %s, from %s", flags->model.text,
+                 text_plural(count_parameters(model), "parameter"), describe_samples(model));
+    print_notice("weights     %s%s", describe_weights(flags), describe_frozen(&flags->freeze));
+    print_notice("data        %s, %s%s, %s", flags->data.text, text_plural(samples, "sample"),
+                 classes > 0 ? text_of(" of %s", text_plural(classes, "class")) : "",
+                 flags->no_shuffle.integer ? "in order" : "shuffled");
+    print_notice("validation  %s", held_out == 0 ? "none"
+                                                 : text_of("%s, %s", run->validation_source,
+                                                           text_plural(held_out, "sample")));
+    print_notice(
+        "length      %s%s, batch %s%s, seed %s",
+        given(&flags->steps) ? "" : text_of("%s, ", text_plural(flags->epochs.integer, "epoch")),
+        text_plural(run->recipe.steps, "step"), flags->batch_size.text,
+        pieces > 1 ? text_of(" in %s micro-batches", text_count(pieces)) : "", flags->seed.text);
+    print_notice("recipe      %s", recipe_describe(flags));
+    print_notice("devices     %s", describe_devices(model, flags));
+    print_notice("memory      %s (weights %s, gradients %s, optimizer %s, activations %s)",
+                 text_bytes(plan.total), text_bytes(plan.parameters), text_bytes(plan.gradients),
+                 text_bytes(plan.optimizer), text_bytes(plan.activations));
+    print_notice("out         %s%s", run->out,
+                 progress->resumed_from > 0
+                     ? text_of(", resumed after step %s", text_count(progress->resumed_from))
+                     : "");
+    if (flags->json.integer) {
+        print_json(json_pack(
+            "{ss so sO sI sI sI sI sI sf}", "event", "start", "out", json_text(run->out), "config",
+            run->config, "parameters", (json_int_t)count_parameters(model), "samples",
+            (json_int_t)samples, "val_samples", (json_int_t)held_out, "total_steps",
+            (json_int_t)run->recipe.steps, "resumed_from", (json_int_t)progress->resumed_from,
+            "planned_mib", (double)plan.total / 0x1p20));
+    }
+}
+
+/* Of the latest validation, or NaN for a classifier. */
+static double validation_rmse(const training *run, const trga_progress *progress) {
+    bool regression = run->subject.options.regression;
+    return regression ? subject_rmse(&run->subject, progress->val_loss) : NAN;
+}
+
+static json_t *with_scores(json_t *line, const training *run, const trga_progress *progress) {
+    json_object_set_new(line, "val_loss", json_figure(progress->val_loss));
+    json_object_set_new(line, "val_accuracy", json_figure(progress->val_accuracy));
+    json_object_set_new(line, "val_macro_f1", json_figure(progress->val_macro_f1));
+    if (run->subject.options.regression) {
+        json_object_set_new(line, "rmse", json_figure(validation_rmse(run, progress)));
+    }
+    return line;
+}
+
+void training_report_event(trga_event event, const trga_progress *progress, void *user) {
+    training *run = user;
+    json_t *line = NULL;
+    if (event == TRGA_EVENT_START) {
+        run->started = true;
+        report_start(run, progress);
+        progress_start(&run->display);
+    } else if (event == TRGA_EVENT_STEP) {
+        progress_step(&run->display, progress);
+        line = json_pack("{ss sI sI so so so}", "event", "step", "step", (json_int_t)progress->step,
+                         "epoch", (json_int_t)progress->epoch, "loss", json_figure(progress->loss),
+                         "lr", json_figure(progress->lr), "grad_norm",
+                         json_figure(progress->grad_norm));
+    } else if (event == TRGA_EVENT_VALIDATION) {
+        progress_validation(&run->display, progress, validation_rmse(run, progress));
+        line =
+            with_scores(json_pack("{ss sI sI}", "event", "validation", "step",
+                                  (json_int_t)progress->step, "epoch", (json_int_t)progress->epoch),
+                        run, progress);
+    }
+    if (line != NULL && run->flags->json.integer) {
+        print_json(line);
+    } else {
+        json_decref(line);
+    }
+}
+
+static void report_json(const training *run, const trga_progress *result) {
+    json_t *line =
+        json_pack("{ss sI so so sI so sb sb sb sI sI so}", "event", "result", "steps",
+                  (json_int_t)result->step, "loss", json_figure(result->loss), "samples_per_s",
+                  json_figure(result->samples_per_s), "skipped_steps",
+                  (json_int_t)result->skipped_steps, "seconds", json_figure(result->seconds),
+                  "interrupted", result->interrupted, "stopped", result->stopped, "out_of_patience",
+                  result->out_of_patience, "resumed_from", (json_int_t)result->resumed_from,
+                  "best_step", (json_int_t)result->best_step, "out", json_text(run->out));
+    print_json(with_scores(line, run, result));
+}
+
+static void report_validation(const training *run, const trga_progress *result) {
+    if (!isnan(result->val_accuracy)) {
+        print_result("Validation accuracy %.2f%%, loss %.4f.", 100 * result->val_accuracy,
+                     result->val_loss);
+    } else if (!isnan(result->val_loss)) {
+        print_result("Validation rmse %.6g, loss %.4f.", validation_rmse(run, result),
+                     result->val_loss);
+    }
+    if (run->flags->keep.integer == KEEP_BEST && result->best_step > 0) {
+        print_result("Kept the weights of step %s, which were the best.",
+                     text_count(result->best_step));
+    }
+}
+
+void training_report_result(const training *run, const trga_progress *result) {
+    if (run->flags->json.integer) {
+        report_json(run, result);
+        return;
+    }
+    bool finished = !result->interrupted && !result->stopped;
+    if (!finished) {
+        print_result("%s after %s of %s. To go on, give the same flags with --resume%s.",
+                     result->interrupted ? "Interrupted" : "Stopped", text_count(result->step),
+                     text_plural(result->total_steps, "step"),
+                     given(&run->flags->out) ? "" : text_of(" --out %s", path_quoted(run->out)));
+    } else if (result->step == result->resumed_from) {
+        print_result("The run was finished already, after %s.", text_plural(result->step, "step"));
+    } else {
+        print_result("Trained %s in %.1f s (%s samples/s), to a loss of %.4f.",
+                     text_plural(result->step, "step"), result->seconds,
+                     text_count(llround(result->samples_per_s)), result->loss);
+    }
+    if (result->out_of_patience) {
+        print_result("It ended early, with no better validation since step %s.",
+                     text_count(result->best_step));
+    }
+    if (result->skipped_steps > 0) {
+        print_result("%s had nothing to learn from.", text_plural(result->skipped_steps, "step"));
+    }
+    if (finished) {
+        report_validation(run, result);
+    }
+    print_result("Saved in %s. To score it: triga eval %s", run->out, path_quoted(run->out));
+}
