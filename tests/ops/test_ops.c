@@ -6,6 +6,7 @@
 
 #include "all_ops.h"
 #include "base/numbers.h"
+#include "graph/definition.h"
 #include "support/op_cases.h"
 #include "support/spy.h"
 
@@ -32,7 +33,9 @@ static void compare_kernels(trial *t, const outcome *expected, const char *kind)
         const char *plain_name = t->name;
         t->name = name;
         trial_compare(t, expected,
-                      &(trial_setup){kind, thread_counts[turn++ % COUNT_OF(thread_counts)], 1});
+                      &(trial_setup){.devices = kind,
+                                     .threads = thread_counts[turn++ % COUNT_OF(thread_counts)],
+                                     .micro_batches = 1});
         t->name = plain_name;
     }
     assert_int_equal(unsetenv("TRIGA_ISA"), 0);
@@ -42,8 +45,20 @@ static void compare_kernels(trial *t, const outcome *expected, const char *kind)
 static void compare_placements(trial *t, const outcome *expected, const char *kind) {
     char devices[64] = "";
     text_append(devices, sizeof devices, "%s:0-%d", kind, (int)rng_int(&t->rng, 1, 3));
-    if (!trial_compare(t, expected, &(trial_setup){devices, 1, (int)rng_int(&t->rng, 1, 3)})) {
-        assert_true(trial_compare(t, expected, &(trial_setup){devices, 1, 1}));
+    trial_setup setup = {
+        .devices = devices, .threads = 1, .micro_batches = (int)rng_int(&t->rng, 1, 3)};
+    outcome cut_alike;
+    if (t->graph->norm_count > 0) { /* whose result depends on the micro-batches, as it should */
+        assert_true(
+            trial_compare(t, expected, &(trial_setup){.devices = kind, .local_batch_norm = true}));
+        assert_true(trial_run(
+            &cut_alike, t,
+            &(trial_setup){.devices = "reference", .micro_batches = setup.micro_batches}));
+        expected = &cut_alike;
+    }
+    if (!trial_compare(t, expected, &setup)) {
+        setup.micro_batches = 1;
+        assert_true(trial_compare(t, expected, &setup));
     }
 }
 

@@ -488,5 +488,6 @@ class Coverage(BuilderTest):
             self.assertRaises(TrigaError, trga.graph_status, expression.graph)
 
     def test_every_builder_function_is_used_here(self):
-        used = set(re.findall(r"trga\.(\w+)", Path(__file__).read_text()))
+        sources = "".join(path.read_text() for path in Path(__file__).parent.glob("test_*.py"))
+        used = set(re.findall(r"trga\.(\w+)", sources))
         self.assertEqual({name for _, name, _ in prototypes("graph.h")} - used, set())

@@ -111,8 +111,10 @@ static void check_random_graphs(const char *name, trial_case build, bool separab
         trial_check_gradients(&t, &expected);
         const char *const lists[] = {"cpu", "cpu:0-1", "cpu:0-2", "cpu:0-3", "reference:0-4"};
         const char *devices = lists[seed % COUNT_OF(lists)];
-        assert_true(trial_compare(&t, &expected, &(trial_setup){devices, 1, 1}));
-        refused += !trial_compare(&t, &expected, &(trial_setup){devices, 1, 3});
+        assert_true(trial_compare(
+            &t, &expected, &(trial_setup){.devices = devices, .threads = 1, .micro_batches = 1}));
+        refused += !trial_compare(
+            &t, &expected, &(trial_setup){.devices = devices, .threads = 1, .micro_batches = 3});
         trial_end(&t);
     }
     assert_true(separable ? refused == 0 : refused > 0);

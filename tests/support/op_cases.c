@@ -189,9 +189,13 @@ static trga_value *cross_entropy(trial *t) {
         rng_one_in(&t->rng, 2) ? TRGA_SHAPE(TRGA_BATCH) : TRGA_SHAPE(TRGA_BATCH, length(t, 5));
     trga_value *logits = trial_operand(t, shape_with(&labels, labels.rank, classes), -6, 6);
     double smoothing = rng_one_in(&t->rng, 2) ? 0 : 0.2;
-    return trga_cross_entropy(
-        logits, trial_labels(t, labels, classes),
-        TRGA_OPTIONS(trga_cross_entropy_options, .label_smoothing = smoothing));
+    float weights[70];
+    for (int i = 0; i < COUNT_OF(weights); i++) {
+        weights[i] = rng_float(&t->rng, 0.2, 3);
+    }
+    return trga_cross_entropy(logits, trial_labels(t, labels, classes),
+                              TRGA_OPTIONS(trga_cross_entropy_options, .label_smoothing = smoothing,
+                                           .class_weights = t->rng.seed % 2 == 0 ? weights : NULL));
 }
 
 static trga_value *mse(trial *t) {
@@ -282,6 +286,26 @@ static trga_value *pool2d(trial *t) {
                                                  : trga_avg_pool2d(x, kernel[0], &o));
 }
 
+static trga_value *adaptive_pool(trial *t) {
+    trga_value *x = image(t, length(t, 9), (const int[]){1, 1}, (const int[]){0, 0});
+    int height = pick(t, 1, 4);
+    return trga_adaptive_avg_pool2d(x, height, pick(t, 1, 4));
+}
+
+/* Each sample has several pixels, so that the variance of even one is well above epsilon. */
+static trga_value *batch_norm(trial *t) {
+    trga_shape shape = TRGA_SHAPE(TRGA_BATCH, length(t, 36), 0, 0);
+    shape.rank = rng_one_in(&t->rng, 4) ? 3 : 4;
+    shape.dims[2] = pick(t, 6, 12);
+    shape.dims[3] = pick(t, 1, 4);
+    t->frozen = t->rng.seed % 4 == 3 ? "norm.weight" : NULL;
+    trga_value *x = trial_operand(t, shape, -1, 3);
+    trga_value *y = trga_batch_norm(x, "norm", NULL);
+    y = rng_one_in(&t->rng, 3) ? trga_add(y, x) : y;
+    y = rng_one_in(&t->rng, 4) ? trga_batch_norm(y, "norm", NULL) : y;
+    return with_epilogue(t, y);
+}
+
 static trga_value *dropout(trial *t) {
     trga_shape shape = some_shape(t, 1, true);
     trga_value *x = operand(t, shape);
@@ -347,6 +371,8 @@ const op_case op_cases[] = {
     {"linear", linear, 16, false},
     {"conv2d", conv2d, 40, false},
     {"pool2d", pool2d, 32, false},
+    {"adaptive_pool", adaptive_pool, 8, false},
+    {"batch_norm", batch_norm, 20, false},
     {"dropout", dropout, 20, false},
     {"across_the_batch", across_the_batch, 12, false},
     {"optimizer", optimizer, 24, true},

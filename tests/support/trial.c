@@ -1,6 +1,7 @@
 #include "support/trial.h"
 
 #include <float.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -69,7 +70,12 @@ trga_value *trial_labels(trial *t, trga_shape shape, int64_t classes) {
 void trial_adopt_layers(trial *t) {
     for (int i = t->parameter_count; i < t->graph->parameter_count; i++) {
         const variable *v = &t->graph->parameters[i];
-        trial_array *array = add_floats(t, false, v->info.shape, -2 * v->scale, 2 * v->scale);
+        bool constant = v->init == TRGA_INIT_CONSTANT;
+        double reach = constant ? 0.5 : 2 * v->scale;
+        double centre = constant ? v->scale : 0;
+        trial_array *array = add_floats(t, false, v->info.shape, centre - reach, centre + reach);
+        array->has_no_gradient =
+            v->info.is_statistic || (t->frozen != NULL && fnmatch(t->frozen, v->info.name, 0) == 0);
         array->name[0] = '\0';
         text_append(array->name, sizeof array->name, "%s", v->info.name);
     }
@@ -168,7 +174,11 @@ static placed place(const trial *t, const trial_setup *setup) {
     assert_ok(trga_model_create(&p.model, t->graph, NULL));
     assert_ok(trga_model_to(p.model, setup->devices,
                             TRGA_OPTIONS(trga_device_options, .threads = setup->threads,
-                                         .micro_batches = setup->micro_batches, .timeout = 60)));
+                                         .micro_batches = setup->micro_batches, .timeout = 60,
+                                         .local_batch_norm = setup->local_batch_norm)));
+    if (t->frozen != NULL) {
+        assert_ok(trga_model_freeze(p.model, t->frozen));
+    }
     for (int i = 0; i < t->parameter_count; i++) {
         set_parameter(&p, &t->parameters[i]);
     }
@@ -223,7 +233,7 @@ bool trial_run(outcome *result, trial *t, const trial_setup *setup) {
     }
     assert_ok(status);
     note_graph(t, p.model->definition->graph);
-    note_graph(t, p.model->jobs->stages.pieces[1][1]);
+    note_graph(t, p.model->jobs->stages.pieces[setup->micro_batches <= 1][1]);
     read_output(result, t, &p);
     trga_step_result step = TRGA_INIT(trga_step_result);
     for (int i = 0; i < t->steps; i++) {
@@ -318,7 +328,8 @@ int trial_check_gradients(trial *t, const outcome *result) {
     for (const trial_array *array = t->parameters; array < t->parameters + t->parameter_count;
          array++) {
         int64_t count = shape_elements(&array->shape);
-        for (int sample = 0; sample < SAMPLES && sample < count; sample++) {
+        for (int sample = 0; !array->has_no_gradient && sample < SAMPLES && sample < count;
+             sample++) {
             int64_t index = rng_int(&t->rng, 0, count - 1);
             double coarse = slope(t, &p, array, index, h);
             double fine = slope(t, &p, array, index, h / 4);

@@ -14,7 +14,8 @@
 enum { TRIAL_MOST_ARRAYS = 64 };
 
 typedef struct trial_array {
-    char name[16];
+    char name[32];
+    bool has_no_gradient;
     trga_dtype dtype;
     trga_shape shape; /* with the trial's rows for the batch */
     void *data;
@@ -25,8 +26,9 @@ typedef struct trial {
     rng rng;
     trga_graph *graph;
     int64_t rows;
-    trga_recipe recipe; /* a case may change these two */
+    trga_recipe recipe; /* a case may change these three */
     int steps;
+    const char *frozen; /* a pattern, or NULL */
     trial_array inputs[TRIAL_MOST_ARRAYS];
     trial_array parameters[TRIAL_MOST_ARRAYS];
     int input_count;
@@ -52,6 +54,7 @@ typedef struct trial_setup {
     const char *devices;
     int threads;
     int micro_batches;
+    bool local_batch_norm;
 } trial_setup;
 
 typedef struct outcome {
