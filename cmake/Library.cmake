@@ -6,7 +6,8 @@ find_package(Threads REQUIRED)
 set(libraries Threads::Threads m)
 
 if(TRIGA_CORE_ONLY)
-  list(FILTER sources EXCLUDE REGEX "/src/(formats|models|data/readers)/[^/]*$|/run_folder\\.c$")
+  list(FILTER sources EXCLUDE REGEX
+       "/src/(formats|models|data/readers|train/checkpoint)/[^/]*$|/run_folder\\.c$")
 else()
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(file_libraries REQUIRED IMPORTED_TARGET jansson zlib libcurl libxxhash

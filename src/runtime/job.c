@@ -245,11 +245,24 @@ trga_status job_run(job *j, const feed *batch) {
     return team_run(j->model->team, run_rank, &(run){j, batch});
 }
 
+static device_memory *address_of(const job *j, int rank, home at) {
+    return at.slot == SLOT_PARAMETERS
+               ? device_offset(j->model->replicas[rank].weights, at.offset)
+               : device_offset(j->ranks[rank].state, j->state_offsets[at.slot] + at.offset);
+}
+
 trga_status job_read(job *j, void *data, home at, size_t bytes) {
     stream *s = rank_stream(j, 0);
-    device_memory *from = device_offset(j->ranks[0].state, j->state_offsets[at.slot] + at.offset);
-    TRY(stream_backend(s)->download(s, data, from, bytes));
+    TRY(stream_backend(s)->download(s, data, address_of(j, 0, at), bytes));
     return stream_backend(s)->synchronize(s);
+}
+
+trga_status job_write(job *j, home at, const void *data, size_t bytes) {
+    for (int rank = 0; rank < rank_count(j); rank++) {
+        stream *s = rank_stream(j, rank);
+        TRY(stream_backend(s)->upload(s, address_of(j, rank, at), data, bytes));
+    }
+    return TRGA_OK;
 }
 
 /* ---- Lifetime ---- */

@@ -48,8 +48,10 @@ trga_status job_reserve(job *j, int64_t rows);
 /* Allocates nothing if a batch of this size has been run or reserved recently. */
 trga_status job_run(job *j, const feed *batch);
 
-/* Waits for rank 0, and reads from a slot that lasts. */
+/* For the slots that last, the model's parameters among them. One waits for rank 0 and reads its
+ * copy; the other writes to every rank's. */
 trga_status job_read(job *j, void *data, home at, size_t bytes);
+trga_status job_write(job *j, home at, const void *data, size_t bytes);
 
 /* The type of output `index` for a batch of `rows`. */
 tensor_type job_output_type(const job *j, int index, int64_t rows);

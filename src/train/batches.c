@@ -22,6 +22,20 @@ trga_status check_labels(const port *input, const int64_t *labels, int64_t rows,
     return TRGA_OK;
 }
 
+trga_status check_class_names(const trga_model *model, const trga_dataset *data) {
+    for (int64_t i = 0; i < trga_model_class_count(model); i++) {
+        const char *ours = trga_model_class_name(model, i);
+        const char *theirs = trga_dataset_class_name(data, i);
+        if (ours != NULL && theirs != NULL && strcmp(ours, theirs) != 0) {
+            return FAIL(TRGA_ERROR_INVALID,
+                        "%s: class %" PRId64 " is \"%s\", but the model's is \"%s\"; open the data "
+                        "with the model's class names",
+                        dataset_name(data), i, theirs, ours);
+        }
+    }
+    return TRGA_OK;
+}
+
 static trga_status find_field(int *found, const definition *d, const port *input,
                               const trga_dataset *data) {
     int like_inputs = 0;
@@ -71,7 +85,7 @@ static trga_status match_field(loader_column *column, const definition *d, const
 trga_status batches_open(batch_source *source, const trga_model *model, trga_dataset *data,
                          int64_t batch_size) {
     const definition *d = model->definition;
-    *source = (batch_source){.model = model, .data = data};
+    *source = (batch_source){.model = model, .data = dataset_retain(data)};
     if (trga_dataset_size(data) == 0) {
         return FAIL(TRGA_ERROR_INVALID, "%s has no samples", dataset_name(data));
     }
@@ -96,6 +110,7 @@ trga_status batches_open(batch_source *source, const trga_model *model, trga_dat
 
 void batches_close(batch_source *source) {
     loader_free(source->loader);
+    trga_dataset_free(source->data);
     memory_free(source->columns);
     *source = (batch_source){0};
 }
@@ -104,12 +119,12 @@ int64_t batches_per_epoch(const batch_source *source) {
     return ceil_div(trga_dataset_size(source->data), source->options.batch_size);
 }
 
-trga_status batches_start(batch_source *source, int64_t first_epoch, int64_t count, bool shuffle) {
+trga_status batches_start(batch_source *source, int64_t first_epoch, range batches) {
     loader_free(source->loader);
     source->loader = NULL;
     source->options.first_epoch = first_epoch;
-    source->options.batch_count = count;
-    source->options.shuffle = shuffle;
+    source->options.first_batch = batches.first;
+    source->options.batch_count = batches.count;
     TRY(model_check_memory(source->model, loader_bytes(source->data, &source->options)));
     return loader_create(&source->loader, source->data, &source->options);
 }

@@ -21,8 +21,9 @@ void batches_close(batch_source *source);
 
 int64_t batches_per_epoch(const batch_source *source);
 
-/* Starts reading from the start of an epoch, in place of any reading that is under way. */
-trga_status batches_start(batch_source *source, int64_t first_epoch, int64_t count, bool shuffle);
+/* Starts reading these batches, counted from the start of an epoch, in place of any reading that is
+ * under way. They are in order and not augmented, unless the source's `options` say so. */
+trga_status batches_start(batch_source *source, int64_t first_epoch, range batches);
 
 /* Sets the `rows` and `host` of `batch`, which stay valid until the next call. */
 trga_status batches_next(feed *batch, batch_source *source);
@@ -30,5 +31,8 @@ trga_status batches_next(feed *batch, batch_source *source);
 /* Refuses a label outside the input's classes. `samples` numbers the rows, or is NULL. */
 trga_status check_labels(const port *input, const int64_t *labels, int64_t rows,
                          const int64_t *samples);
+
+/* Refuses data in which a label has another name than it has for the model. */
+trga_status check_class_names(const trga_model *model, const trga_dataset *data);
 
 #endif

@@ -125,7 +125,7 @@ static trga_status read_loss(double *loss, double *weight, evaluator *e, int64_t
 
 trga_status evaluator_run(trga_scores *scores, double *recall, evaluator *e) {
     int64_t count = batches_per_epoch(&e->batches);
-    TRY(batches_start(&e->batches, 0, count, false));
+    TRY(batches_start(&e->batches, 0, (range){0, count}));
     memset(e->classes, 0, (size_t)e->class_count * sizeof(tally));
     *scores = (trga_scores){.size = sizeof *scores};
     double loss = 0;
@@ -161,6 +161,7 @@ trga_status trga_evaluate(trga_scores *scores, trga_model *model, trga_dataset *
     if (o.recall != NULL && trga_model_class_count(model) == 0) {
         return FAIL(TRGA_ERROR_INVALID, "the model is not a classifier, so it has no recall");
     }
+    TRY(check_class_names(model, data));
     evaluator *e = NULL;
     TRY(evaluator_create(&e, model, data, o.batch_size > 0 ? o.batch_size : USUAL_BATCH_SIZE));
     trga_scores found;

@@ -1,45 +1,17 @@
 /* The whole training loop. */
-#include <inttypes.h>
+#include "train/fit.h"
+
 #include <math.h>
 
 #include "base/system.h"
 #include "base/versioned.h"
 #include "data/dataset.h"
-#include "train/batches.h"
-#include "train/evaluate.h"
+#include "train/checkpoints.h"
 #include "train/recipe.h"
-#include "train/run_folder.h"
 #include "train/trainer.h"
+#include "train/validation.h"
 
-enum { USUAL_LOG_EVERY = 10 };
-
-typedef struct fit {
-    trga_model *model;
-    trga_fit_options options;
-    batch_source batches;
-    trga_trainer *trainer;
-    evaluator *validator;
-    run_folder *folder;
-    trga_progress progress;
-    int64_t samples;
-} fit;
-
-static trga_status find_length(int64_t *steps, const fit *f) {
-    const trga_fit_options *o = &f->options;
-    if (o->epochs < 0 || o->log_every < 0) {
-        return FAIL(TRGA_ERROR_INVALID, "`epochs` and `log_every` must be 0 or more");
-    }
-    if (o->epochs > 0 && *steps > 0) {
-        return FAIL(TRGA_ERROR_INVALID,
-                    "the length is given both in epochs and in steps; give one");
-    }
-    if (*steps == 0 &&
-        __builtin_mul_overflow(max_i64(o->epochs, 1), batches_per_epoch(&f->batches), steps)) {
-        return FAIL(TRGA_ERROR_INVALID, "%" PRId64 " epochs are too many steps to count",
-                    o->epochs);
-    }
-    return TRGA_OK;
-}
+/* ---- Before the first step ------------------------------------------------------------------ */
 
 /* What the data says of itself travels with the weights, so that they can predict alone. */
 static trga_status describe_data(trga_model *model, const trga_dataset *data) {
@@ -63,42 +35,71 @@ static trga_status describe_data(trga_model *model, const trga_dataset *data) {
     return status;
 }
 
-/* The folder comes last, so that a run that cannot start leaves no trace. */
-static trga_status prepare(fit *f, trga_dataset *data, const trga_recipe *recipe) {
+/* Batches, the best weights and a checkpoint's snapshot are all on the host at once. */
+static trga_status allocate_copies(fit *f) {
     const trga_fit_options *o = &f->options;
-    if (o->out == NULL && (o->config != NULL || o->overwrite)) {
-        return FAIL(TRGA_ERROR_INVALID, "`config` and `overwrite` need a run folder in `out`");
+    uint64_t weights = f->model->definition->variable_bytes;
+    uint64_t copies = o->keep_best ? weights : 0;
+    copies += o->out != NULL ? weights + trainer_job(f->trainer)->stages.optimizer_bytes : 0;
+    uint64_t batches = loader_bytes(f->batches.data, &f->batches.options);
+    trga_status status = model_check_memory(f->model, add_saturating(batches, copies));
+    if (status != TRGA_OK && copies > 0) {
+        error_prefix("with %s for checkpoints and kept weights", text_bytes(copies).chars);
     }
-    update_rule rule;
-    TRY(recipe_read(&rule, recipe));
-    TRY(batches_open(&f->batches, f->model, data, rule.recipe.batch_size));
-    rule.recipe.batch_size = f->batches.options.batch_size;
-    TRY(find_length(&rule.recipe.steps, f));
-    f->progress.total_steps = rule.recipe.steps;
-    TRY(trainer_create(&f->trainer, f->model, &rule));
-    if (o->validation != NULL) {
-        TRY(evaluator_create(&f->validator, f->model, o->validation, rule.recipe.batch_size));
+    TRY(status);
+    TRY(o->keep_best ? ALLOCATE(f->best_weights, weights) : TRGA_OK);
+    return o->out != NULL ? checkpoints_create(&f->checkpoints, f) : TRGA_OK;
+}
+
+static trga_status open_folder(fit *f) {
+    const trga_fit_options *o = &f->options;
+    if (o->resume) {
+        return checkpoints_resume(f->checkpoints);
     }
-    TRY(batches_start(&f->batches, f->model->epochs_begun, rule.recipe.steps, !o->no_shuffle));
-    TRY(describe_data(f->model, data));
     return o->out != NULL ? run_folder_open(&f->folder, o->out, o->config, o->overwrite) : TRGA_OK;
 }
 
+/* The folder comes after every check, so that a run that cannot start leaves no trace. */
+static trga_status prepare(fit *f, trga_dataset *data, const trga_recipe *recipe) {
+    trga_progress *p = &f->state.progress;
+    TRY(recipe_read(&f->rule, recipe));
+    TRY(batches_open(&f->batches, f->model, data, f->rule.recipe.batch_size));
+    TRY(fit_resolve_options(f));
+    p->total_steps = f->rule.recipe.steps;
+    f->batches.options.training = true;
+    f->batches.options.shuffle = !f->options.no_shuffle;
+    f->batches.options.batch_count = p->total_steps;
+    TRY(trainer_create(&f->trainer, f->model, &f->rule));
+    TRY(validation_prepare(f));
+    TRY(describe_data(f->model, data));
+    TRY(f->validator != NULL ? check_class_names(f->model, f->options.validation) : TRGA_OK);
+    TRY(allocate_copies(f));
+    TRY(open_folder(f));
+    range left = {p->step, p->total_steps - p->step};
+    return left.count > 0 ? batches_start(&f->batches, f->state.first_epoch, left) : TRGA_OK;
+}
+
+/* ---- The loop ------------------------------------------------------------------------------- */
+
 static void announce(const fit *f, trga_event what) {
     if (f->options.on_event != NULL) {
-        f->options.on_event(what, &f->progress, f->options.user);
+        f->options.on_event(what, &f->state.progress, f->options.user);
     }
 }
 
-/* The only place where the host waits for the devices. */
-static trga_status catch_up(fit *f, double *since) {
-    trga_progress *p = &f->progress;
+static void notice_interrupt(fit *f) {
+    f->state.progress.interrupted |= atomic_exchange(&f->model->interrupted, false);
+}
+
+/* The only place where the host waits for the steps that it has queued. */
+static trga_status catch_up(fit *f) {
+    trga_progress *p = &f->state.progress;
     trga_step_result result = {0};
     TRY(trainer_result(&result, f->trainer));
     double now = system_seconds();
-    p->seconds += now - *since;
-    *since = now;
-    p->samples_per_s = (double)f->samples / p->seconds;
+    p->seconds += now - f->clock;
+    f->clock = now;
+    p->samples_per_s = f->samples > 0 ? (double)f->samples / p->seconds : NAN;
     p->skipped_steps = result.skipped_steps;
     p->loss = result.loss;
     p->grad_norm = result.grad_norm;
@@ -106,64 +107,110 @@ static trga_status catch_up(fit *f, double *since) {
     return TRGA_OK;
 }
 
-static trga_status validate(fit *f) {
-    trga_scores scores;
-    TRY(evaluator_run(&scores, NULL, f->validator));
-    f->progress.val_loss = scores.loss;
-    f->progress.val_accuracy = scores.accuracy;
-    if (f->folder != NULL) {
-        TRY(run_folder_log_validation(f->folder, &f->progress));
-    }
-    announce(f, TRGA_EVENT_VALIDATION);
+/* Whether an undisturbed run logs the latest step. */
+static bool is_logged(const fit *f) {
+    const trga_progress *p = &f->state.progress;
+    return p->step == 1 || p->step % f->options.log_every == 0 || p->step == p->total_steps;
+}
+
+static trga_status log_step(fit *f) {
+    TRY(catch_up(f));
+    TRY(f->folder != NULL ? run_folder_log_step(f->folder, &f->state.progress) : TRGA_OK);
+    announce(f, TRGA_EVENT_STEP);
     return TRGA_OK;
 }
 
-static trga_status take_step(fit *f, double *since) {
-    trga_progress *p = &f->progress;
+static trga_status take_step(fit *f) {
+    trga_progress *p = &f->state.progress;
     feed batch = {0};
     TRY(batches_next(&batch, &f->batches));
+    f->whole = false;
     TRY(trainer_run(f->trainer, &batch));
     f->samples += batch.rows;
     p->epoch = p->step / batches_per_epoch(&f->batches) + 1;
     p->step++;
-    p->interrupted = atomic_exchange(&f->model->interrupted, false);
+    TRY(is_logged(f) ? log_step(f) : TRGA_OK);
+    f->whole = true;
+    return TRGA_OK;
+}
 
-    int64_t log_every = f->options.log_every > 0 ? f->options.log_every : USUAL_LOG_EVERY;
-    bool last = p->step == p->total_steps;
-    bool logged = p->step == 1 || p->step % log_every == 0 || last || p->interrupted;
-    bool validated = f->validator != NULL && !p->interrupted &&
-                     (last || p->step % batches_per_epoch(&f->batches) == 0);
-    if (logged || validated) {
-        TRY(catch_up(f, since));
-    }
-    if (logged) {
-        TRY(f->folder != NULL ? run_folder_log_step(f->folder, p) : TRGA_OK);
-        announce(f, TRGA_EVENT_STEP);
-    }
-    if (validated) {
-        TRY(validate(f));
-        *since = system_seconds();
-    }
-    if (logged || validated) { /* one that came during the reports is for this run too */
-        p->interrupted |= atomic_exchange(&f->model->interrupted, false);
+static trga_status validate(fit *f) {
+    TRY(catch_up(f));
+    TRY(validation_run(f));
+    announce(f, TRGA_EVENT_VALIDATION);
+    f->clock = system_seconds();
+    return TRGA_OK;
+}
+
+/* Catching up finds a step that diverged, which no checkpoint may hold. */
+static trga_status checkpoint(fit *f) {
+    TRY(catch_up(f));
+    return checkpoints_save(f->checkpoints);
+}
+
+static bool has_steps_left(const fit *f) {
+    const trga_progress *p = &f->state.progress;
+    int64_t last = f->options.stop_after > 0 ? f->options.stop_after : p->total_steps;
+    return p->step < last && !p->interrupted && !validation_out_of_patience(f);
+}
+
+/* An interrupted run may have seconds to live, so it leaves a validation to the resumed one. */
+static trga_status run_steps(fit *f) {
+    TRY(validation_is_owed(f) ? validate(f) : TRGA_OK);
+    while (has_steps_left(f)) {
+        TRY(take_step(f));
+        notice_interrupt(f);
+        if (validation_is_owed(f) && !f->state.progress.interrupted) {
+            TRY(validate(f));
+            notice_interrupt(f);
+        }
+        if (f->checkpoints != NULL && checkpoints_due(f->checkpoints)) {
+            TRY(checkpoint(f));
+        }
     }
     return TRGA_OK;
 }
 
-/* Whatever ends a run, the weights of its last good step are saved. */
-static trga_status train(fit *f) {
-    announce(f, TRGA_EVENT_START);
-    saved_error first = {0};
-    double since = system_seconds();
-    while (first.status == TRGA_OK && f->progress.step < f->progress.total_steps &&
-           !f->progress.interrupted) {
-        error_save(&first, take_step(f, &since));
+/* ---- After the last step -------------------------------------------------------------------- */
+
+/* The line of a step at which a run ends early lies past the length that the checkpoint records, so
+ * a resumed run drops it. */
+static trga_status conclude(fit *f) {
+    if (f->checkpoints != NULL) {
+        TRY(checkpoint(f));
+        TRY(checkpoints_wait(f->checkpoints));
     }
-    f->model->epochs_begun += f->progress.epoch;
-    if (f->folder != NULL && f->progress.step > 0) {
-        error_save(&first, run_folder_save_model(f->folder, f->model));
+    return is_logged(f) ? TRGA_OK : log_step(f);
+}
+
+/* Whatever ends a run, the weights of its last good step, or the best, are saved. */
+static trga_status train(fit *f) {
+    trga_progress *p = &f->state.progress;
+    announce(f, TRGA_EVENT_START);
+    f->clock = system_seconds();
+    saved_error first = {0};
+    error_save(&first, run_steps(f));
+    bool early = first.status == TRGA_OK && p->step < p->total_steps;
+    p->out_of_patience = early && validation_out_of_patience(f);
+    p->stopped = early && !p->out_of_patience && f->options.stop_after > 0 &&
+                 p->step >= f->options.stop_after;
+    f->model->epochs_begun = f->state.first_epoch + p->epoch;
+    if (p->step > 0) {
+        error_save(&first, f->whole ? conclude(f) : TRGA_OK);
+        error_save(&first, validation_restore_best(f));
+        error_save(&first,
+                   f->folder != NULL ? run_folder_save_model(f->folder, f->model) : TRGA_OK);
     }
     return error_restore(&first);
+}
+
+static void release(fit *f) {
+    checkpoints_free(f->checkpoints);
+    run_folder_close(f->folder);
+    memory_free(f->best_weights);
+    evaluator_free(f->validator);
+    trga_trainer_free(f->trainer);
+    batches_close(&f->batches);
 }
 
 trga_status trga_fit(trga_progress *result, trga_model *model, trga_dataset *data,
@@ -173,20 +220,22 @@ trga_status trga_fit(trga_progress *result, trga_model *model, trga_dataset *dat
     REQUIRE(recipe);
     TRY(versioned_check(result));
     fit f = {.model = model,
-             .progress = {.size = sizeof(trga_progress),
-                          .loss = NAN,
-                          .grad_norm = NAN,
-                          .lr = NAN,
-                          .val_loss = NAN,
-                          .val_accuracy = NAN,
-                          .samples_per_s = NAN}};
+             .state = {.progress = {.size = sizeof(trga_progress),
+                                    .loss = NAN,
+                                    .grad_norm = NAN,
+                                    .lr = NAN,
+                                    .val_loss = NAN,
+                                    .val_accuracy = NAN,
+                                    .val_macro_f1 = NAN,
+                                    .samples_per_s = NAN},
+                       .first_epoch = model->epochs_begun,
+                       .first_batch = model->batches_consumed,
+                       .best = {.loss = NAN, .accuracy = NAN, .macro_f1 = NAN}},
+             .whole = true};
     TRY(OPTIONS_READ(&f.options, options));
     trga_status status = prepare(&f, data, recipe);
     status = status == TRGA_OK ? train(&f) : status;
-    run_folder_close(f.folder);
-    evaluator_free(f.validator);
-    trga_trainer_free(f.trainer);
-    batches_close(&f.batches);
-    TRY(RESULT_WRITE(result, &f.progress));
+    release(&f);
+    TRY(RESULT_WRITE(result, &f.state.progress));
     return status;
 }

@@ -10,16 +10,19 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "formats/model_file.h"
+#include "train/checkpoint/shelf.h"
 
 #define CONFIG_KEY "triga"
 
 enum { LARGEST_CONFIG = 16 << 20 };
 
 struct run_folder {
-    file_path path, model, replaced_model, config, metrics;
+    file_path path, model, replaced_model, config, metrics, checkpoints;
+    bool only_a_lock; /* metrics.jsonl was made to be locked, and no run has begun */
     int metrics_descriptor;
     off_t metrics_size; /* up to the end of the last whole line */
 };
@@ -52,11 +55,12 @@ static bool is_run_config(const char *path) {
 
 static trga_status refuse_run(const run_folder *folder) {
     return FAIL(TRGA_ERROR_INVALID,
-                "%s already holds a run; choose another folder, or replace it with --overwrite",
+                "%s already holds a run; choose another folder, go on with --resume, or replace it "
+                "with --overwrite",
                 folder->path.chars);
 }
 
-static trga_status check_contents(const run_folder *folder, bool overwrite) {
+static trga_status check_contents(const run_folder *folder, bool may_hold_a_run) {
     bool has_config = path_exists(folder->config.chars);
     bool has_metrics = path_exists(folder->metrics.chars);
     if (has_config && !has_metrics && !is_run_config(folder->config.chars)) {
@@ -64,7 +68,10 @@ static trga_status check_contents(const run_folder *folder, bool overwrite) {
                     "%s is not a run's, and a run would overwrite it; choose another folder",
                     folder->config.chars);
     }
-    if (!overwrite && (has_config || has_metrics || path_exists(folder->model.chars))) {
+    int64_t step = 0;
+    TRY(shelf_find(&step, folder->checkpoints.chars, INT64_MAX));
+    if (!may_hold_a_run &&
+        (has_config || has_metrics || step > 0 || path_exists(folder->model.chars))) {
         return refuse_run(folder);
     }
     if (path_is_folder(folder->model.chars)) {
@@ -74,10 +81,12 @@ static trga_status check_contents(const run_folder *folder, bool overwrite) {
     return TRGA_OK;
 }
 
-static trga_status lock_metrics(run_folder *folder, bool overwrite) {
-    int flags = O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
+static trga_status lock_metrics(run_folder *folder, bool may_exist) {
+    bool existed = path_exists(folder->metrics.chars);
+    TRY(folder_make(folder->path.chars));
+    int flags = O_RDWR | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
     folder->metrics_descriptor =
-        open(folder->metrics.chars, flags | (overwrite ? 0 : O_EXCL), 0666);
+        open(folder->metrics.chars, flags | (may_exist ? 0 : O_EXCL), 0666);
     if (folder->metrics_descriptor < 0) {
         return errno == EEXIST ? refuse_run(folder) : file_failure(folder->metrics.chars, "write");
     }
@@ -86,6 +95,16 @@ static trga_status lock_metrics(run_folder *folder, bool overwrite) {
                     "%s is in use by another run; wait for it, or choose another folder",
                     folder->path.chars);
     }
+    folder->metrics_size = lseek(folder->metrics_descriptor, 0, SEEK_END);
+    folder->only_a_lock = !existed && folder->metrics_size == 0;
+    return TRGA_OK;
+}
+
+static trga_status cut_metrics(run_folder *folder, off_t size) {
+    if (ftruncate(folder->metrics_descriptor, size) != 0) {
+        return file_failure(folder->metrics.chars, "write");
+    }
+    folder->metrics_size = size;
     return TRGA_OK;
 }
 
@@ -96,77 +115,135 @@ static trga_status retire_old_run(run_folder *folder) {
         return file_failure(folder->model.chars, "set aside");
     }
     folder_sync(folder->path.chars);
-    return ftruncate(folder->metrics_descriptor, 0) == 0
-               ? TRGA_OK
-               : file_failure(folder->metrics.chars, "write");
+    TRY(shelf_clear(folder->checkpoints.chars));
+    return cut_metrics(folder, 0);
+}
+
+static void remove_drafts(const run_folder *folder) {
+    if (!folder->only_a_lock) { /* else no run was here, and they are someone else's */
+        draft_remove_abandoned(folder->path.chars, 0);
+    }
+    draft_remove_abandoned(folder->checkpoints.chars, 0);
 }
 
 /* The config is drafted first, so that a full disk is found while an old run is still intact. */
-static trga_status begin_run(run_folder *folder, const char *config) {
+static trga_status write_config(run_folder *folder, const char *text, bool new_run) {
     file_draft draft;
     TRY(draft_begin(&draft, folder->config.chars));
-    trga_status status = draft_write(&draft, config, strlen(config));
+    trga_status status = draft_write(&draft, text, strlen(text));
     if (status == TRGA_OK) {
         status = draft_write(&draft, "\n", 1);
     }
-    if (status == TRGA_OK) {
+    if (status == TRGA_OK && new_run) {
         status = retire_old_run(folder);
     }
     return draft_end(&draft, status);
 }
 
-static trga_status claim(run_folder *folder, const char *config, bool overwrite) {
-    bool had_metrics = path_exists(folder->metrics.chars);
-    TRY(check_contents(folder, overwrite));
-    TRY(folder_make(folder->path.chars));
-    TRY(lock_metrics(folder, overwrite));
-    if (had_metrics) {
-        draft_remove_abandoned(folder->path.chars, 0);
+static trga_status advise(trga_status status) {
+    if (status == TRGA_ERROR_IO) {
+        error_set("%s; choose a folder that can be written", trga_error_message());
     }
-    trga_status status = begin_run(folder, config);
-    if (status != TRGA_OK && !had_metrics) {
-        (void)unlink(folder->metrics.chars);
+    return status;
+}
+
+/* Makes a locked folder this run's. */
+static trga_status take_over(run_folder *folder, const char *config, bool new_run) {
+    char *text = NULL;
+    TRY(print_config(&text, config != NULL ? config : "{}"));
+    remove_drafts(folder);
+    trga_status status = write_config(folder, text, new_run);
+    memory_free(text);
+    folder->only_a_lock = folder->only_a_lock && status != TRGA_OK;
+    return advise(status);
+}
+
+static trga_status claim(run_folder *folder, const char *path, bool may_hold_a_run) {
+    folder->metrics_descriptor = -1;
+    if (path[0] == '\0') {
+        return FAIL(TRGA_ERROR_INVALID, "the run folder's name is empty; name a folder");
+    }
+    folder->path = path_format("%s", path);
+    folder->model = path_join(path, RUN_MODEL_FILE);
+    folder->replaced_model = path_join(path, RUN_REPLACED_MODEL_FILE);
+    folder->config = path_join(path, "config.json");
+    folder->metrics = path_join(path, "metrics.jsonl");
+    folder->checkpoints = path_join(path, "checkpoints");
+    TRY(check_contents(folder, may_hold_a_run));
+    return advise(lock_metrics(folder, may_hold_a_run));
+}
+
+static trga_status close_on_failure(run_folder **folder, trga_status status) {
+    if (status != TRGA_OK) {
+        run_folder_close(*folder);
+        *folder = NULL;
     }
     return status;
 }
 
 trga_status run_folder_open(run_folder **opened, const char *path, const char *config,
                             bool overwrite) {
-    *opened = NULL;
-    if (path[0] == '\0') {
-        return FAIL(TRGA_ERROR_INVALID, "the run folder's name is empty; name a folder");
-    }
-    run_folder *folder = NULL;
-    TRY(ALLOCATE(folder, 1));
-    folder->path = path_format("%s", path);
-    folder->model = path_join(path, RUN_MODEL_FILE);
-    folder->replaced_model = path_join(path, RUN_REPLACED_MODEL_FILE);
-    folder->config = path_join(path, "config.json");
-    folder->metrics = path_join(path, "metrics.jsonl");
-    folder->metrics_descriptor = -1;
-
-    char *text = NULL;
-    trga_status status = print_config(&text, config != NULL ? config : "{}");
-    if (status == TRGA_OK) {
-        status = claim(folder, text, overwrite);
-    }
-    memory_free(text);
-    if (status == TRGA_ERROR_IO) {
-        error_set("%s; choose a folder that can be written", trga_error_message());
-    }
-    if (status != TRGA_OK) {
-        run_folder_close(folder);
-        return status;
-    }
-    *opened = folder;
-    return TRGA_OK;
+    TRY(ALLOCATE(*opened, 1));
+    TRY(close_on_failure(opened, claim(*opened, path, overwrite)));
+    return close_on_failure(opened, take_over(*opened, config, true));
 }
 
 void run_folder_close(run_folder *folder) {
     if (folder != NULL) {
+        if (folder->only_a_lock) {
+            (void)unlink(folder->metrics.chars);
+        }
         file_close(folder->metrics_descriptor);
         memory_free(folder);
     }
+}
+
+/* ---- Resuming ------------------------------------------------------------------------------- */
+
+trga_status run_folder_lock(run_folder **opened, const char *path) {
+    TRY(ALLOCATE(*opened, 1));
+    return close_on_failure(opened, claim(*opened, path, true));
+}
+
+trga_status run_folder_begin(run_folder *folder, const char *config) {
+    bool is_blank = !path_exists(folder->config.chars) && folder->metrics_size == 0;
+    bool holds_nothing =
+        !path_exists(folder->model.chars) && (is_blank || is_run_config(folder->config.chars));
+    if (!holds_nothing && !shelf_is_new(folder->checkpoints.chars)) {
+        return FAIL(TRGA_ERROR_INVALID,
+                    "%s holds a run but no checkpoint to resume; choose another folder, or start "
+                    "again with --overwrite in place of --resume",
+                    folder->path.chars);
+    }
+    return take_over(folder, config, true);
+}
+
+/* Metrics that were edited or lost are no reason to give up a run. They keep their whole lines. */
+static trga_status rewind_metrics(run_folder *folder, off_t wanted) {
+    off_t size = wanted < folder->metrics_size ? wanted : folder->metrics_size;
+    for (char last = '\0'; size > 0; size--) {
+        TRY(file_read_at(folder->metrics_descriptor, folder->metrics.chars, &last, 1,
+                         (uint64_t)size - 1));
+        if (last == '\n') {
+            break;
+        }
+    }
+    if (size != wanted) {
+        log_line(TRGA_LOG_WARNING, "%s has changed since the checkpoint, so steps may be missing",
+                 folder->metrics.chars);
+    }
+    return cut_metrics(folder, size);
+}
+
+trga_status run_folder_continue(run_folder *folder, const char *config, int64_t metrics_bytes,
+                                bool finished) {
+    if (finished && path_exists(folder->config.chars)) {
+        remove_drafts(folder);
+        folder->only_a_lock = false;
+    } else {
+        TRY(take_over(folder, config, false));
+    }
+    return rewind_metrics(folder, (off_t)metrics_bytes);
 }
 
 /* ---- Writing -------------------------------------------------------------------------------- */
@@ -215,8 +292,10 @@ trga_status run_folder_log_step(run_folder *folder, const trga_progress *progres
 
 trga_status run_folder_log_validation(run_folder *folder, const trga_progress *progress) {
     short_text members = {""};
-    text_append(members.chars, sizeof members.chars, "\"val_loss\": %s, \"val_accuracy\": %s",
-                number_text(progress->val_loss).chars, number_text(progress->val_accuracy).chars);
+    text_append(members.chars, sizeof members.chars,
+                "\"val_loss\": %s, \"val_accuracy\": %s, \"val_macro_f1\": %s",
+                number_text(progress->val_loss).chars, number_text(progress->val_accuracy).chars,
+                number_text(progress->val_macro_f1).chars);
     return append_line(folder, progress, members.chars);
 }
 
@@ -225,4 +304,18 @@ trga_status run_folder_save_model(run_folder *folder, trga_model *model) {
     (void)unlink(folder->replaced_model.chars);
     (void)fsync(folder->metrics_descriptor);
     return TRGA_OK;
+}
+
+const char *run_folder_shelf(const run_folder *folder) {
+    return folder->checkpoints.chars;
+}
+
+trga_status run_folder_sync_metrics(const run_folder *folder) {
+    return fsync(folder->metrics_descriptor) == 0 || errno == EINVAL
+               ? TRGA_OK
+               : file_failure(folder->metrics.chars, "write");
+}
+
+int64_t run_folder_metrics_bytes(const run_folder *folder) {
+    return folder->metrics_size;
 }

@@ -13,10 +13,25 @@ trga_status run_folder_open(run_folder **opened, const char *path, const char *c
                             bool overwrite);
 void run_folder_close(run_folder *folder);
 
+/* To resume: makes and locks the folder, and leaves what it holds as it is. Then either begins a
+ * run, which is refused where that would cost a model or files that are not a run's, */
+trga_status run_folder_lock(run_folder **opened, const char *path);
+trga_status run_folder_begin(run_folder *folder, const char *config);
+
+/* or goes on from a checkpoint. A run that is `finished` keeps the config that it was made with. */
+trga_status run_folder_continue(run_folder *folder, const char *config, int64_t metrics_bytes,
+                                bool finished);
+
 /* Each appends a line to metrics.jsonl. */
 trga_status run_folder_log_step(run_folder *folder, const trga_progress *progress);
 trga_status run_folder_log_validation(run_folder *folder, const trga_progress *progress);
 
 trga_status run_folder_save_model(run_folder *folder, trga_model *model);
+
+int64_t run_folder_metrics_bytes(const run_folder *folder);
+
+/* These two may be called by another thread while lines are logged. */
+const char *run_folder_shelf(const run_folder *folder); /* the folder of its checkpoints */
+trga_status run_folder_sync_metrics(const run_folder *folder);
 
 #endif

@@ -93,6 +93,21 @@ trga_status trainer_result(trga_step_result *result, trga_trainer *trainer) {
     return TRGA_OK;
 }
 
+job *trainer_job(const trga_trainer *trainer) {
+    return trainer->job;
+}
+
+/* Each step works out the other members of the state anew. */
+trga_status trainer_seek(trga_trainer *trainer, const trga_progress *progress) {
+    update_state state = {.updates = progress->step - progress->skipped_steps,
+                          .skipped = progress->skipped_steps,
+                          .loss = progress->loss,
+                          .grad_norm = progress->grad_norm,
+                          .lr = progress->lr};
+    trainer->steps = progress->step;
+    return job_write(trainer->job, (home){SLOT_OPTIMIZER, 0}, &state, sizeof state);
+}
+
 static trga_status check_label_tensor(trga_trainer *trainer, const port *input,
                                       const trga_tensor *tensor) {
     if (tensor->bytes > trainer->label_bytes) {

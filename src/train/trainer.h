@@ -12,4 +12,9 @@ trga_status trainer_run(trga_trainer *trainer, feed *batch);
 /* Waits for the latest step. Fails if it or an earlier one diverged. */
 trga_status trainer_result(trga_step_result *result, trga_trainer *trainer);
 
+job *trainer_job(const trga_trainer *trainer);
+
+/* Makes a new trainer go on from a step, with its figures and its count of skipped steps. */
+trga_status trainer_seek(trga_trainer *trainer, const trga_progress *progress);
+
 #endif

@@ -1,0 +1,172 @@
+#include "train/checkpoint/settings.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "data/dataset.h"
+#include "formats/model_file.h"
+#include "ops/dropout.h"
+#include "ops/softmax.h"
+#include "train/trainer.h"
+
+/* ---- Describing ---- */
+
+/* Jansson's builders pass a NULL on, so one check at the end finds any failure. */
+static json_t *append(json_t *list, json_t *item) {
+    if (json_array_append_new(list, item) != 0) {
+        json_decref(list);
+        return NULL;
+    }
+    return list;
+}
+
+static json_t *hash_text(uint64_t hash) {
+    return json_sprintf("%016" PRIx64, hash);
+}
+
+/* As an object where it is one, so that a difference is named by its member. */
+static json_t *embedded(const char *text) {
+    json_t *object = NULL;
+    if (text == NULL) {
+        return json_null();
+    }
+    return json_parse(&object, JSON_OBJECT, text, strlen(text), "") == TRGA_OK ? object
+                                                                               : json_string(text);
+}
+
+static json_t *describe_data(const trga_dataset *data) {
+    if (data == NULL) {
+        return json_null();
+    }
+    return json_pack("{sI so so}", "samples", (json_int_t)trga_dataset_size(data), "preprocessing",
+                     embedded(dataset_preprocessing(data)), "fingerprint",
+                     hash_text(dataset_fingerprint(data)));
+}
+
+static json_t *describe_parameters(const fit *f) {
+    const definition *d = f->model->definition;
+    const uint64_t *gradients = trainer_job(f->trainer)->stages.gradient_offsets;
+    json_t *parameters = json_object();
+    for (int i = 0; i < d->parameter_count; i++) {
+        const trga_tensor_info *info = &d->parameters[i].info;
+        const char *role = gradients[i] != NO_GRADIENT ? "trained" : "frozen";
+        json_t *entry = json_sprintf("%s %s", info->is_statistic ? "statistic" : role,
+                                     shape_text(&info->shape).chars);
+        if (json_object_set_new(parameters, info->name, entry) != 0) {
+            json_decref(parameters);
+            return NULL;
+        }
+    }
+    return parameters;
+}
+
+/* The float at `offset` in the attributes of each use of an op, rounded as people write it. */
+static json_t *rates_of(const definition *d, const op *wanted, size_t offset) {
+    json_t *rates = json_array();
+    for (const node *n = d->graph->first; n != NULL; n = n->next) {
+        float rate = 0;
+        if (n->op == wanted) {
+            memcpy(&rate, (const char *)n->attributes + offset, sizeof rate);
+        }
+        rates = rate != 0 ? append(rates, json_real(round(rate * 1e6) / 1e6)) : rates;
+    }
+    return rates;
+}
+
+static json_t *describe_constants(const definition *d) {
+    uint64_t hash = 0;
+    for (const variable *v = d->constants; v < d->constants + d->constant_count; v++) {
+        hash = XXH64(v->data, (size_t)shape_elements(&v->info.shape) * sizeof(float), hash);
+    }
+    return d->constant_count > 0 ? hash_text(hash) : json_null();
+}
+
+static json_t *describe_model(const fit *f) {
+    const definition *d = f->model->definition;
+    return json_pack("{ss? so si so so so so}", "architecture",
+                     trga_model_metadata(f->model, MODEL_KEY_ARCHITECTURE), "config",
+                     embedded(trga_model_metadata(f->model, MODEL_KEY_CONFIG)), "parameter_count",
+                     d->parameter_count, "parameters", describe_parameters(f), "dropout",
+                     rates_of(d, &op_dropout, offsetof(dropout_attributes, probability)),
+                     "label_smoothing", rates_of(d, &op_cross_entropy, 0),
+                     "class_weights_and_constants", describe_constants(d));
+}
+
+static json_t *describe_recipe(const update_rule *rule) {
+    static const char *const optimizers[] = {"sgd", "adam", "adamw"};
+    static const char *const schedules[] = {"constant", "cosine", "linear", "step"};
+    const trga_recipe *r = &rule->recipe;
+    json_t *milestones = json_array();
+    for (int i = 0; i < r->milestone_count; i++) {
+        milestones = append(milestones, json_integer(rule->milestones[i]));
+    }
+    return json_pack("{sI ss sf sf sb sf sf sf sf sf ss so sf sI}", "batch_size",
+                     (json_int_t)r->batch_size, "optimizer", optimizers[r->optimizer], "lr", r->lr,
+                     "momentum", r->momentum, "nesterov", r->nesterov, "beta1", r->beta1, "beta2",
+                     r->beta2, "epsilon", r->epsilon, "weight_decay", r->weight_decay, "clip_norm",
+                     r->clip_norm, "schedule", schedules[r->schedule], "milestones", milestones,
+                     "gamma", r->gamma, "warmup_steps", (json_int_t)r->warmup_steps);
+}
+
+static json_t *describe_validation(const trga_fit_options *o) {
+    static const char *const metrics[] = {[TRGA_METRIC_LOSS] = "loss",
+                                          [TRGA_METRIC_ACCURACY] = "accuracy",
+                                          [TRGA_METRIC_MACRO_F1] = "macro_f1"};
+    return json_pack("{so sI sI ss ss sI}", "data", describe_data(o->validation), "eval_every",
+                     (json_int_t)o->eval_every, "eval_samples", (json_int_t)o->eval_samples, "keep",
+                     o->keep_best ? "best" : "last", "best_metric", metrics[o->best_metric],
+                     "patience", (json_int_t)o->patience);
+}
+
+/* Causes come before what follows from them, as the seed does before the split. */
+trga_status run_settings_describe(json_t **settings, const fit *f) {
+    *settings = json_pack("{so so sb so so so}", "seed", json_sprintf("%" PRIu64, f->model->seed),
+                          "data", describe_data(f->batches.data), "shuffle", !f->options.no_shuffle,
+                          "model", describe_model(f), "recipe", describe_recipe(&f->rule),
+                          "validation", describe_validation(&f->options));
+    return *settings != NULL ? TRGA_OK
+                             : FAIL(TRGA_ERROR_MEMORY, "out of memory while writing JSON");
+}
+
+/* ---- Comparing ---- */
+
+static short_text value_text(const json_t *setting) {
+    if (setting == NULL || json_is_null(setting) ||
+        (json_is_array(setting) && json_array_size(setting) == 0)) {
+        return (short_text){"none"};
+    }
+    short_text text = {""};
+    if (json_is_string(setting)) {
+        text_append(text.chars, sizeof text.chars, "%s", json_string_value(setting));
+        return text;
+    }
+    size_t length = json_dumpb(setting, text.chars, sizeof text.chars - 1,
+                               JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    return length < sizeof text.chars ? text : (short_text){"(too long to show)"};
+}
+
+/* Its depth is that of `present`, which is not from the file. */
+static trga_status compare(json_t *saved, const json_t *present, const char *name) {
+    if (!json_is_object(saved) || !json_is_object(present)) {
+        if (json_equal(saved, present)) {
+            return TRGA_OK;
+        }
+        return FAIL(TRGA_ERROR_INVALID,
+                    "the run's %s was %s and is now %s; restore it, or train in another folder",
+                    name, value_text(saved).chars, value_text(present).chars);
+    }
+    const char *key = NULL;
+    json_t *member = NULL;
+    json_object_foreach(saved, key, member) {
+        short_text inner = {""};
+        text_append(inner.chars, sizeof inner.chars, "%s%s%s", name, *name != '\0' ? "." : "", key);
+        TRY(compare(member, json_object_get(present, key), inner.chars));
+    }
+    return TRGA_OK;
+}
+
+trga_status run_settings_compare(json_t *saved, const json_t *present) {
+    return compare(saved, present, "");
+}

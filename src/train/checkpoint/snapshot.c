@@ -1,0 +1,98 @@
+#include "train/checkpoint/snapshot.h"
+
+#include <string.h>
+
+static const value *parameter_value(const snapshot *s, int parameter) {
+    const definition *d = s->job->model->definition;
+    return d->graph->values[d->parameters[parameter].value];
+}
+
+static trga_status add_tensor(snapshot *s, const char *group, int parameter, void *elements) {
+    const char *own = s->job->model->definition->parameters[parameter].info.name;
+    size_t size = strlen(group) + strlen(own) + sizeof "/";
+    char *name = arena_allocate(&s->memory, size, 1);
+    snapshot_tensor *added = name != NULL ? ARENA_APPEND(&s->memory, s->tensors, s->count) : NULL;
+    if (added == NULL) {
+        return TRGA_ERROR_MEMORY;
+    }
+    text_append(name, size, "%s/%s", group, own);
+    *added = (snapshot_tensor){name, parameter_value(s, parameter)->type, elements};
+    return TRGA_OK;
+}
+
+static trga_status add_weights(snapshot *s, const char *group, char *weights) {
+    for (int i = 0; i < s->job->model->definition->parameter_count; i++) {
+        TRY(add_tensor(s, group, i, weights + parameter_value(s, i)->home.offset));
+    }
+    return TRGA_OK;
+}
+
+static trga_status add_moments(snapshot *s, const char *group, int moment) {
+    const stages *plan = &s->job->stages;
+    for (int i = 0; i < s->job->model->definition->parameter_count; i++) {
+        if (plan->gradient_offsets[i] != NO_GRADIENT) {
+            TRY(add_tensor(s, group, i, s->optimizer + stages_moment(plan, i, moment).offset));
+        }
+    }
+    return TRGA_OK;
+}
+
+trga_status snapshot_create(snapshot *s, job *training, char *best) {
+    *s = (snapshot){.job = training};
+    TRY(ALLOCATE(s->weights, training->model->definition->variable_bytes));
+    TRY(ALLOCATE(s->optimizer, training->stages.optimizer_bytes));
+    TRY(add_weights(s, "model", s->weights));
+    if (training->stages.moment_count == 1) { /* the moments have PyTorch's names */
+        TRY(add_moments(s, "momentum_buffer", 0));
+    } else if (training->stages.moment_count == 2) {
+        TRY(add_moments(s, "exp_avg", 0));
+        TRY(add_moments(s, "exp_avg_sq", 1));
+    }
+    s->count_without_best = s->count;
+    return best != NULL ? add_weights(s, "best", best) : TRGA_OK;
+}
+
+void snapshot_release(snapshot *s) {
+    memory_free(s->weights);
+    memory_free(s->optimizer);
+    arena_release(&s->memory);
+}
+
+trga_status snapshot_take(snapshot *s) {
+    job *j = s->job;
+    TRY(job_read(j, s->weights, (home){SLOT_PARAMETERS, 0}, j->model->definition->variable_bytes));
+    return job_read(j, s->optimizer, (home){SLOT_OPTIMIZER, 0}, j->stages.optimizer_bytes);
+}
+
+trga_status snapshot_apply(const snapshot *s) {
+    job *j = s->job;
+    TRY(job_write(j, (home){SLOT_PARAMETERS, 0}, s->weights, j->model->definition->variable_bytes));
+    return job_write(j, (home){SLOT_OPTIMIZER, 0}, s->optimizer, j->stages.optimizer_bytes);
+}
+
+/* Channels-last and row-major differ by a transposition of each [channels, pixels] block. */
+static void copy_tensor(float *to, const float *from, const tensor_type *type, bool to_row_major) {
+    if (type->layout == LAYOUT_ROW_MAJOR) {
+        memcpy(to, from, type_bytes(type));
+        return;
+    }
+    int64_t channels = type->shape.dims[1];
+    int64_t pixels = shape_product(&type->shape, 2, 4);
+    int64_t rows = to_row_major ? pixels : channels;
+    int64_t columns = to_row_major ? channels : pixels;
+    for (int64_t block = 0; block < type->shape.dims[0]; block++, to += rows * columns) {
+        for (int64_t row = 0; row < rows; row++) {
+            for (int64_t column = 0; column < columns; column++) {
+                to[column * rows + row] = *from++;
+            }
+        }
+    }
+}
+
+void snapshot_export(float *row_major, const snapshot_tensor *tensor) {
+    copy_tensor(row_major, tensor->elements, &tensor->type, true);
+}
+
+void snapshot_import(const snapshot_tensor *tensor, const float *row_major) {
+    copy_tensor(tensor->elements, row_major, &tensor->type, false);
+}

@@ -1,0 +1,44 @@
+/* A call of trga_fit, as the loop, its validation and its checkpoints share it. */
+#ifndef TRIGA_TRAIN_FIT_H
+#define TRIGA_TRAIN_FIT_H
+
+#include "train/batches.h"
+#include "train/evaluate.h"
+#include "train/run_folder.h"
+
+/* With the model's tensors and the optimizer's, all that decides the rest of a run. A step that is
+ * counted here has been taken and logged, but its validation may still be owed. */
+typedef struct run_state {
+    trga_progress progress;
+    int64_t first_epoch;    /* the model's `epochs_begun` before step 1 */
+    int64_t first_batch;    /* and its `batches_consumed` */
+    int64_t validated_step; /* of the latest validation, or 0 */
+    int64_t misses;         /* validations since the best */
+    trga_scores best;       /* those of `progress.best_step` */
+    int64_t metrics_bytes;  /* the length of metrics.jsonl, as of the latest checkpoint */
+} run_state;
+
+typedef struct fit {
+    trga_model *model;
+    trga_fit_options options; /* with `log_every`, `eval_every` and `best_metric` resolved */
+    update_rule rule;
+    batch_source batches;
+    trga_trainer *trainer;
+    run_state state;
+
+    evaluator *validator;
+    char *best_weights; /* with `keep_best`, room for SLOT_PARAMETERS */
+
+    run_folder *folder;
+    struct checkpoints *checkpoints;
+
+    bool whole;      /* `state`, the tensors and the metrics agree, so a checkpoint would be good */
+    int64_t samples; /* that this call has trained on */
+    double clock;    /* the time up to which `progress.seconds` is settled */
+} fit;
+
+/* Refuses options that contradict each other or would do nothing, and resolves them and the length
+ * of the run. Needs `batches` open. */
+trga_status fit_resolve_options(fit *f);
+
+#endif
