@@ -16,6 +16,7 @@ static const trga_progress progress = {.step = 3,
                                        .grad_norm = INFINITY,
                                        .val_loss = -2.5,
                                        .val_accuracy = NAN,
+                                       .val_macro_f1 = 0.5,
                                        .seconds = 12};
 
 #define STEP_LINE                                                                                  \
@@ -27,9 +28,9 @@ static void check_files(void) {
     assert_ok(run_folder_open(&folder, "a/run", "{\"lr\":0.1,\"data\":\"é\"}", false));
     assert_ok(run_folder_log_step(folder, &progress));
     assert_ok(run_folder_log_validation(folder, &progress));
-    assert_string_equal(
-        scratch_read("a/run/metrics.jsonl", NULL),
-        STEP_LINE "{\"step\": 3, \"epoch\": 1, \"val_loss\": -2.5, \"val_accuracy\": null}\n");
+    assert_string_equal(scratch_read("a/run/metrics.jsonl", NULL), STEP_LINE
+                        "{\"step\": 3, \"epoch\": 1, \"val_loss\": -2.5, \"val_accuracy\": null, "
+                        "\"val_macro_f1\": 0.5}\n");
     assert_string_equal(scratch_read("a/run/config.json", NULL),
                         "{\n  \"triga\": {\n    \"lr\": 0.1,\n    \"data\": \"é\"\n  }\n}\n");
     run_folder_close(folder);
@@ -91,7 +92,7 @@ TEST(an_old_model_is_set_aside_until_the_new_one_is_whole) {
 
     assert_ok(run_folder_save_model(folder, model));
     assert_ok(trga_model_load(model, "run"));
-    assert_int_equal(scratch_count("run"), 4);
+    assert_int_equal(scratch_count("run"), 5);
     assert_string_equal(scratch_read("run/notes.txt", NULL), "mine");
     assert_string_equal(scratch_read("run/metrics.jsonl", NULL), "");
     run_folder_close(folder);
