@@ -1,18 +1,42 @@
 #include "formats/text_file.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "base/utf8.h"
+#include "formats/byte_stream.h"
 
 /* Takes one character, or returns NO_CHARACTER. */
 typedef uint32_t (*decoder)(byte_cursor *in);
 
-enum { BYTE_ORDER_MARK = 0xFEFF, DOS_END_OF_FILE = 0x1A };
+enum { BYTE_ORDER_MARK = 0xFEFF, DOS_END_OF_FILE = 0x1A, REPLACEMENT_CHARACTER = 0xFFFD };
+enum { BUFFER_SIZE = 64 * 1024, LONGEST_CHARACTER = 4 };
+
+#define END_OF_TEXT (NO_CHARACTER - 1)
+
+struct text_stream {
+    const char *path;
+    int descriptor;
+    uint64_t size;
+    byte_stream *bytes; /* NULL once `in` holds all that is left */
+    trga_status status; /* a failed read ends the text */
+    byte_cursor in;
+    decoder next; /* NULL while the text has been ASCII */
+
+    uint32_t ahead;     /* the first character that is not yet in a line */
+    int64_t blanks_due; /* lines that come before it */
+    int64_t number;
+    size_t longest;
+    char *line;
+    uint8_t buffer[BUFFER_SIZE];
+};
 
 static uint32_t next_unit(byte_cursor *in, int high_byte) {
     if (in->end - in->at < 2) {
+        in->at = in->end;
         return NO_CHARACTER;
     }
     uint32_t unit = (uint32_t)in->at[high_byte] << 8 | in->at[1 - high_byte];
@@ -53,52 +77,147 @@ static bool starts_with(byte_cursor in, const char *mark) {
 }
 
 /* Without a mark, UTF-16 shows in the zero halves of its ASCII characters, line ends included. */
-static decoder sniff(byte_cursor in) {
+static decoder sniff_utf16(byte_cursor in) {
+    if (starts_with(in, "\xFF\xFE") || starts_with(in, "\xFE\xFF")) {
+        return in.at[0] == 0xFF ? next_utf16_little : next_utf16_big;
+    }
     size_t zeros[2] = {0, 0};
     for (const uint8_t *at = in.at; at < in.end; at++) {
         zeros[(at - in.at) % 2] += *at == 0;
     }
-    bool is_mostly_zeros = zeros[0] + zeros[1] > (size_t)(in.end - in.at) / 16;
-    if (starts_with(in, "\xFF\xFE") || starts_with(in, "\xFE\xFF")) {
-        return in.at[0] == 0xFF ? next_utf16_little : next_utf16_big;
-    }
-    if (is_mostly_zeros) {
+    if (zeros[0] + zeros[1] > (size_t)(in.end - in.at) / 16) {
         return zeros[1] > zeros[0] ? next_utf16_little : next_utf16_big;
     }
-    bool has_wide_character = false;
-    while (in.at < in.end) {
-        uint32_t c = utf8_next(&in);
-        if (c == NO_CHARACTER) { /* after real UTF-8, that is damage and not another encoding */
-            return has_wide_character ? utf8_next : next_windows_1252;
-        }
-        has_wide_character |= c >= 0x80;
+    return NULL;
+}
+
+static void refill(text_stream *s) {
+    size_t kept = (size_t)(s->in.end - s->in.at);
+    memmove(s->buffer, s->in.at, kept);
+    uint64_t got = 0;
+    s->status = byte_stream_read(&got, s->bytes, s->buffer + kept, BUFFER_SIZE - kept);
+    s->in = (byte_cursor){s->buffer, s->buffer + (s->status == TRGA_OK ? kept + got : 0)};
+    if (s->status != TRGA_OK) {
+        error_prefix("%s", s->path);
     }
-    return utf8_next;
+    if (s->in.end < s->buffer + BUFFER_SIZE) {
+        byte_stream_free(s->bytes);
+        s->bytes = NULL;
+    }
+}
+
+/* The first character past ASCII decides between UTF-8 and Windows-1252. After real UTF-8, bad
+ * bytes are damage and not another encoding. */
+static uint32_t take(text_stream *s) {
+    uint32_t c = BYTE_ORDER_MARK;
+    while (c == BYTE_ORDER_MARK) {
+        if (s->in.end - s->in.at <= LONGEST_CHARACTER && s->bytes != NULL) {
+            refill(s);
+        }
+        if (s->in.at == s->in.end) {
+            return END_OF_TEXT;
+        }
+        if (s->next == NULL && *s->in.at >= 0x80) {
+            byte_cursor trial = s->in;
+            s->next = utf8_next(&trial) != NO_CHARACTER ? utf8_next : next_windows_1252;
+        }
+        c = s->next != NULL ? s->next(&s->in) : *s->in.at++;
+    }
+    return c == DOS_END_OF_FILE && s->in.at == s->in.end ? END_OF_TEXT : c;
 }
 
 /* Any number of returns before a line feed are part of it; others each end a line. */
-static trga_status decode(char *out, byte_cursor in, const char *path) {
-    decoder next = sniff(in);
-    size_t line = 1;
-    size_t returns = 0;
-    while (in.at < in.end) {
-        uint32_t c = next(&in);
-        if (c == BYTE_ORDER_MARK || (c == DOS_END_OF_FILE && in.at == in.end)) {
-            continue;
+static void take_line_end(text_stream *s) {
+    int64_t returns = 0;
+    for (; s->ahead == '\r'; s->ahead = take(s)) {
+        returns++;
+    }
+    if (s->ahead == '\n') {
+        s->ahead = take(s);
+    } else {
+        s->blanks_due = returns - 1;
+    }
+}
+
+trga_status text_stream_next(text_line *line, text_stream *s) {
+    *line = (text_line){.chars = s->line, .number = ++s->number, .is_text = true};
+    char *out = s->line;
+    bool is_blank = s->blanks_due > 0;
+    for (; !is_blank && s->ahead != '\n' && s->ahead != '\r' && s->ahead != END_OF_TEXT;
+         s->ahead = take(s)) {
+        bool is_text = s->ahead != NO_CHARACTER && (s->ahead >= ' ' || s->ahead == '\t');
+        line->is_text &= is_text;
+        out = utf8_put(out, is_text ? s->ahead : REPLACEMENT_CHARACTER);
+        if ((size_t)(out - s->line) > s->longest) {
+            return FAIL(TRGA_ERROR_INVALID,
+                        "%s: line %" PRId64 " is longer than the limit of %s; is it a text file?",
+                        s->path, line->number, text_bytes(s->longest).chars);
         }
-        if (c == NO_CHARACTER || (c < ' ' && c != '\t' && c != '\n' && c != '\r')) {
-            return FAIL(TRGA_ERROR_INVALID, "%s: line %zu is not text; save the file as UTF-8",
-                        path, line);
-        }
-        if (c == '\n') {
-            out -= returns;
-            line -= returns;
-        }
-        returns = c == '\r' ? returns + 1 : 0;
-        line += c == '\r' || c == '\n';
-        out = utf8_put(out, c == '\r' ? '\n' : c);
+    }
+    if (is_blank) {
+        s->blanks_due--;
+        *out++ = '\n';
+    } else if (s->ahead != END_OF_TEXT) {
+        take_line_end(s);
+        *out++ = '\n';
     }
     *out = '\0';
+    line->length = (size_t)(out - s->line);
+    return s->status;
+}
+
+trga_status text_stream_rewind(text_stream *s) {
+    byte_stream_free(s->bytes);
+    TRY(byte_stream_create(&s->bytes, s->descriptor, s->size));
+    s->in = (byte_cursor){s->buffer, s->buffer};
+    refill(s);
+    s->next = sniff_utf16(s->in);
+    s->number = 0;
+    s->blanks_due = 0;
+    s->ahead = take(s);
+    return s->status;
+}
+
+static trga_status start(text_stream *s) {
+    TRY(file_open(&s->descriptor, &s->size, s->path));
+    TRY(ALLOCATE(s->line, s->longest + LONGEST_CHARACTER + 1));
+    return text_stream_rewind(s);
+}
+
+trga_status text_stream_open(text_stream **opened, const char *path, size_t longest_line) {
+    TRY(ALLOCATE(*opened, 1));
+    (*opened)->path = path;
+    (*opened)->longest = longest_line;
+    trga_status status = start(*opened);
+    if (status != TRGA_OK) {
+        text_stream_close(*opened);
+        *opened = NULL;
+    }
+    return status;
+}
+
+void text_stream_close(text_stream *stream) {
+    if (stream != NULL) {
+        byte_stream_free(stream->bytes);
+        file_close(stream->descriptor);
+        memory_free(stream->line);
+        memory_free(stream);
+    }
+}
+
+/* Has the stream lay its lines end to end. */
+static trga_status decode(char *text, byte_cursor in, const char *path) {
+    text_stream s = {.path = path, .in = in, .next = sniff_utf16(in), .longest = SIZE_MAX};
+    s.line = text;
+    s.ahead = take(&s);
+    for (text_line line = {.length = 1}; line.length > 0; s.line += line.length) {
+        TRY(text_stream_next(&line, &s));
+        if (!line.is_text) {
+            return FAIL(TRGA_ERROR_INVALID,
+                        "%s: line %" PRId64 " is not text; save the file as UTF-8", path,
+                        line.number);
+        }
+    }
     return TRGA_OK;
 }
 

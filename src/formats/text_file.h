@@ -8,4 +8,20 @@
  * byte order mark, in which "\n" alone ends a line. What is not text is refused. */
 trga_status text_file_read(char **text, const char *path, size_t limit);
 
+/* The same text a line at a time, in constant memory, from a file that may also be gzipped. */
+typedef struct text_stream text_stream;
+
+typedef struct text_line {
+    const char *chars; /* with its "\n", if it has one; valid until the next call */
+    size_t length;     /* 0 at the end of the file */
+    int64_t number;    /* from 1 */
+    bool is_text;      /* if not, U+FFFD stands for each control character and damaged one */
+} text_line;
+
+/* Borrows `path`. */
+trga_status text_stream_open(text_stream **opened, const char *path, size_t longest_line);
+trga_status text_stream_next(text_line *line, text_stream *stream);
+trga_status text_stream_rewind(text_stream *stream);
+void text_stream_close(text_stream *stream);
+
 #endif
