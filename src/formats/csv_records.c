@@ -92,10 +92,11 @@ static void skip_spaces(csv_records *r) {
     }
 }
 
+/* Lines that a bad quote ran over are cut one by one, so that none is scanned again and again. */
 static trga_status cut_quoted(csv_records *r) {
     for (r->at++;; r->at++) {
         TRY(extend(r));
-        if (peek(r) == '\0') {
+        if (peek(r) == '\0' || (peek(r) == '\n' && r->start + r->at + 1 < r->end)) {
             r->fault = "it opens a quote that is never closed; close or remove it";
             return TRGA_OK;
         }

@@ -116,6 +116,11 @@ TEST(characters_survive_the_ends_of_buffers) {
     csv_close(&file);
 }
 
+TEST(a_file_of_nothing_but_bad_quotes_is_read_to_its_end) {
+    write_repeated("a,b\n", "x\",\"y\n", 60000);
+    assert_ok(read_all("t.csv"));
+}
+
 TEST(input_past_a_limit_is_refused) {
     write_repeated("a,b\n1,", "xxxxxxxx", CSV_LONGEST_RECORD / 8);
     assert_fails(read_all("t.csv"), TRGA_ERROR_INVALID, "line 2 is longer than the limit");
@@ -201,6 +206,7 @@ int main(void) {
         SCRATCH_TEST(a_bad_row_costs_only_its_own_line),
         SCRATCH_TEST(a_gzipped_file_is_read_and_a_truncated_one_refused),
         SCRATCH_TEST(characters_survive_the_ends_of_buffers),
+        SCRATCH_TEST(a_file_of_nothing_but_bad_quotes_is_read_to_its_end),
         SCRATCH_TEST(input_past_a_limit_is_refused),
         cmocka_unit_test(numbers_are_read_as_people_write_them),
         cmocka_unit_test(numbers_are_rounded_as_strtod_rounds_them),

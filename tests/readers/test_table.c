@@ -82,6 +82,9 @@ TEST(given_classes_set_the_order_and_numbers_may_stand_for_them) {
         opened("x,y\n1,Cat\n2,2\n", OPTIONS(.target = "y", .class_names = names, .class_count = 3));
     assert_true(label_of(data, 0) == 1 && label_of(data, 1) == 2 && data->class_count == 3);
     trga_dataset_free(data);
+    assert_refused("x,y\n1,0\n2,1\n",
+                   OPTIONS(.target = "y", .class_count = 2, .task = TRGA_TASK_REGRESSION),
+                   "a regression has no classes");
 }
 
 TEST(a_models_preprocessing_reads_another_layout) {

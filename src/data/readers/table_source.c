@@ -182,9 +182,8 @@ static trga_status follow_model(loading *l, const char *path, const trga_dataset
 static trga_status load(loading *l, const char *path, const trga_dataset_options *options) {
     table_encoding *e = &l->table->encoding;
     TRY(l->preprocessing != NULL ? follow_model(l, path, options) : learn(l, path, options));
-    if ((e->is_regression || options->task == TRGA_TASK_REGRESSION) && l->classes.names != NULL) {
-        return FAIL(TRGA_ERROR_INVALID, "%s: a regression has no classes; leave out their names",
-                    path);
+    if (e->is_regression ? l->classes.names != NULL : options->task == TRGA_TASK_REGRESSION) {
+        return FAIL(TRGA_ERROR_INVALID, "%s: a regression has no classes; leave them out", path);
     }
     TRY(table_encoding_bind(e, &l->rows.file));
     TRY(index_classes(l));
