@@ -1,4 +1,4 @@
-/* Downloads, through libcurl, which takes its proxies from the environment. */
+/* Downloads a file: with retries, progress in the log, and a check of what arrived. */
 #ifndef TRIGA_FORMATS_DOWNLOAD_H
 #define TRIGA_FORMATS_DOWNLOAD_H
 
@@ -14,10 +14,16 @@ typedef struct download_request {
     /* Judges the finished download, which is at `draft` and has yet to take its path. */
     trga_status (*verify)(const char *draft, void *user);
     void *user;
+
+    const char *token; /* or NULL; see http_request */
+
+    /* If set, `most_bytes` is the exact size, and the bytes gather in this file, from whose end a
+     * later try or a later process goes on. The caller keeps other processes away from it. */
+    const char *partial;
 } download_request;
 
-/* Leaves a whole, verified file at the path, or nothing. Faults that may pass get three tries.
- * Several processes may fetch the same file at once. */
+/* Leaves a whole, verified file at the path, or nothing. Faults that may pass get three tries,
+ * and more while each gets further. Several processes may fetch the same file at once. */
 trga_status download(const download_request *request);
 
 #endif

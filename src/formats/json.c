@@ -1,5 +1,6 @@
 #include "formats/json.h"
 
+#include "base/file.h"
 #include "base/memory.h"
 
 /* Never too few. */
@@ -41,6 +42,16 @@ trga_status json_parse(json_t **value, json_type type, const char *text, size_t 
     }
     *value = parsed;
     return TRGA_OK;
+}
+
+trga_status json_read_object(json_t **object, const char *path, size_t limit) {
+    char *text = NULL;
+    size_t length = 0;
+    *object = NULL;
+    TRY(file_read(&text, &length, path, limit));
+    trga_status status = json_parse(object, JSON_OBJECT, text, length, path);
+    memory_free(text);
+    return status;
 }
 
 static char *print(const json_t *value, size_t flags) {

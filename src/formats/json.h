@@ -13,6 +13,9 @@ enum { JSON_MAX_VALUES = 1000000 };
 trga_status json_parse(json_t **value, json_type type, const char *text, size_t length,
                        const char *what);
 
+/* The same for the object in a file of at most `limit` bytes. */
+trga_status json_read_object(json_t **object, const char *path, size_t limit);
+
 /* New text, for memory_free, in which keys keep their order and numbers their exact value. */
 trga_status json_print(char **text, const json_t *value, size_t flags);
 

@@ -11,6 +11,7 @@ enum { MODEL_FORMAT_VERSION = 1 };
 #define MODEL_KEY_ARCHITECTURE "triga.architecture"
 #define MODEL_KEY_CONFIG "triga.config"
 #define MODEL_KEY_CLASS_NAMES "triga.class_names"
+#define MODEL_KEY_PREPROCESSING "triga.preprocessing"
 
 /* In a run folder: its model, and that of the run it replaces until it has one of its own. */
 #define RUN_MODEL_FILE "model.safetensors"
@@ -19,7 +20,10 @@ enum { MODEL_FORMAT_VERSION = 1 };
 /* trga_weights_open, but for files that this release can interpret. */
 trga_status model_file_open(trga_weights **file, const char *path);
 
-/* trga_model_load from an open file. */
+/* Loads every parameter, or none. */
 trga_status model_file_load(trga_model *model, const trga_weights *file);
+
+/* trga_model_load from an open file: the same, but a head of another size stays the model's own. */
+trga_status model_file_transfer(trga_model *model, const trga_weights *file);
 
 #endif

@@ -5,27 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/dtype.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/shape.h"
-
-#define DAMAGED "; the file is damaged, so save or fetch it again"
-
-/* Types that can be listed, though triga cannot compute with them. */
-static size_t foreign_dtype_size(const char *name) {
-    static const struct {
-        const char *name;
-        size_t size;
-    } types[] = {{"F8_E4M3", 1}, {"F8_E5M2", 1}, {"F8_E8M0", 1}, {"U16", 2},
-                 {"U32", 4},     {"U64", 8},     {"C64", 8}};
-    for (int i = 0; i < COUNT_OF(types); i++) {
-        if (strcmp(name, types[i].name) == 0) {
-            return types[i].size;
-        }
-    }
-    return 0;
-}
 
 /* False unless `list` is a list of at most `most` integers, none negative. */
 static bool read_sizes(int64_t *sizes, int *count, const json_t *list, size_t most) {
@@ -40,38 +22,38 @@ static bool read_sizes(int64_t *sizes, int *count, const json_t *list, size_t mo
 
 static trga_status read_entry(stored_tensor *tensor, const json_t *entry) {
     trga_shape *shape = &tensor->info.shape;
-    tensor->dtype_name = json_string_value(json_object_get(entry, "dtype"));
-    if (tensor->dtype_name == NULL) {
-        return FAIL(TRGA_ERROR_INVALID, "it has no \"dtype\"" DAMAGED);
+    const char *dtype = json_string_value(json_object_get(entry, "dtype"));
+    if (dtype == NULL) {
+        return FAIL(TRGA_ERROR_INVALID, "it has no \"dtype\"" FILE_IS_DAMAGED);
     }
-    size_t size = dtype_from_name(&tensor->info.dtype, tensor->dtype_name)
-                      ? dtype_size(tensor->info.dtype)
-                      : foreign_dtype_size(tensor->dtype_name);
+    size_t size = stored_tensor_set_dtype(tensor, dtype);
     if (size == 0) {
         return FAIL(TRGA_ERROR_INVALID,
                     "triga does not know its type, \"%.40s\"; save it as F32, F16, BF16 or F64",
-                    tensor->dtype_name);
+                    dtype);
     }
     if (!read_sizes(shape->dims, &shape->rank, json_object_get(entry, "shape"), TRGA_MAX_RANK)) {
-        return FAIL(TRGA_ERROR_INVALID, "its \"shape\" is not a list of at most %d sizes" DAMAGED,
+        return FAIL(TRGA_ERROR_INVALID,
+                    "its \"shape\" is not a list of at most %d sizes" FILE_IS_DAMAGED,
                     TRGA_MAX_RANK);
     }
     if (shape_check(shape, false) != TRGA_OK) {
-        return FAIL(TRGA_ERROR_INVALID, "its shape %s is impossibly large" DAMAGED,
+        return FAIL(TRGA_ERROR_INVALID, "its shape %s is impossibly large" FILE_IS_DAMAGED,
                     shape_text(shape).chars);
     }
     int64_t offsets[2];
     int count = 0;
     if (!read_sizes(offsets, &count, json_object_get(entry, "data_offsets"), 2) || count != 2 ||
         offsets[0] > offsets[1]) {
-        return FAIL(TRGA_ERROR_INVALID, "its \"data_offsets\" are not a start and an end" DAMAGED);
+        return FAIL(TRGA_ERROR_INVALID,
+                    "its \"data_offsets\" are not a start and an end" FILE_IS_DAMAGED);
     }
     tensor->begin = (uint64_t)offsets[0];
     tensor->end = (uint64_t)offsets[1];
     uint64_t bytes = (uint64_t)shape_elements(shape) * size;
     if (tensor->end - tensor->begin != bytes) {
         return FAIL(TRGA_ERROR_INVALID,
-                    "%s %s takes %" PRIu64 " bytes, but its offsets span %" PRIu64 DAMAGED,
+                    "%s %s takes %" PRIu64 " bytes, but its offsets span %" PRIu64 FILE_IS_DAMAGED,
                     tensor->dtype_name, shape_text(shape).chars, bytes,
                     tensor->end - tensor->begin);
     }
@@ -83,37 +65,36 @@ static trga_status read_metadata(trga_weights *file, json_t *metadata) {
         return TRGA_OK;
     }
     if (!json_is_object(metadata)) {
-        return FAIL(TRGA_ERROR_INVALID, "its metadata is not a JSON object" DAMAGED);
+        return FAIL(TRGA_ERROR_INVALID, "its metadata is not a JSON object" FILE_IS_DAMAGED);
     }
-    file->metadata = metadata;
-    TRY(ALLOCATE(file->keys, json_object_size(metadata)));
     const char *key = NULL;
     json_t *text = NULL;
     json_object_foreach(metadata, key, text) {
         if (!json_is_string(text)) {
-            return FAIL(TRGA_ERROR_INVALID, "metadata \"%.200s\" is not text" DAMAGED, key);
+            return FAIL(TRGA_ERROR_INVALID, "metadata \"%.200s\" is not text" FILE_IS_DAMAGED, key);
         }
-        file->keys[file->key_count++] = key;
+        TRY(weights_set_metadata(file, key, json_string_value(text)));
     }
     return TRGA_OK;
 }
 
-static trga_status read_entries(trga_weights *file) {
-    TRY(ALLOCATE(file->tensors, json_object_size(file->header)));
+static trga_status read_entries(trga_weights *file, json_t *header, uint64_t data_offset) {
     const char *name = NULL;
     json_t *entry = NULL;
-    json_object_foreach(file->header, name, entry) {
+    json_object_foreach(header, name, entry) {
         if (strcmp(name, SAFETENSORS_METADATA) == 0) {
             TRY(read_metadata(file, entry));
             continue;
         }
-        stored_tensor *tensor = &file->tensors[file->tensor_count++];
-        tensor->info.name = name;
-        trga_status status = read_entry(tensor, entry);
+        stored_tensor tensor = {.info.name = name};
+        trga_status status = read_entry(&tensor, entry);
         if (status != TRGA_OK) {
             error_prefix("tensor \"%.200s\"", name);
             return status;
         }
+        tensor.begin += data_offset;
+        tensor.end += data_offset;
+        TRY(weights_add_tensor(file, &tensor));
     }
     return TRGA_OK;
 }
@@ -131,23 +112,28 @@ static int by_position(const void *left, const void *right) {
 }
 
 /* Every byte after the header belongs to exactly one tensor. */
-static trga_status check_layout(trga_weights *file, uint64_t file_size) {
-    qsort(file->tensors, (size_t)file->tensor_count, sizeof *file->tensors, by_position);
-    uint64_t end = 0;
-    for (int i = 0; i < file->tensor_count; i++) {
+static trga_status check_layout(trga_weights *file, int first, uint64_t data_offset,
+                                uint64_t file_size) {
+    if (file->tensor_count > first) {
+        qsort(file->tensors + first, (size_t)(file->tensor_count - first), sizeof *file->tensors,
+              by_position);
+    }
+    uint64_t end = data_offset;
+    for (int i = first; i < file->tensor_count; i++) {
         const stored_tensor *tensor = &file->tensors[i];
         if (tensor->begin < end) {
-            return FAIL(TRGA_ERROR_INVALID, "tensors \"%.200s\" and \"%.200s\" overlap" DAMAGED,
+            return FAIL(TRGA_ERROR_INVALID,
+                        "tensors \"%.200s\" and \"%.200s\" overlap" FILE_IS_DAMAGED,
                         tensor[-1].info.name, tensor->info.name);
         }
         if (tensor->begin > end) {
             return FAIL(TRGA_ERROR_INVALID,
-                        "there is a gap of %" PRIu64 " bytes before tensor \"%.200s\"" DAMAGED,
+                        "there is a gap of %" PRIu64
+                        " bytes before tensor \"%.200s\"" FILE_IS_DAMAGED,
                         tensor->begin - end, tensor->info.name);
         }
         end = tensor->end;
     }
-    end += file->data_offset;
     if (end != file_size) {
         return FAIL(TRGA_ERROR_INVALID,
                     "it is %s: it has %" PRIu64 " bytes, and its header describes %" PRIu64
@@ -163,8 +149,6 @@ static trga_status refuse_other_format(const char *start) {
         const char *magic;
         const char *advice;
     } formats[] = {
-        {"PK\3\4", "a zip archive, as torch.save writes; save the state dict with "
-                   "safetensors.torch.save_file"},
         {"version h", "a Git LFS pointer; fetch the file itself with `git lfs pull`"},
         {"<", "a web page; download the file itself"},
         {"\x1F\x8B", "gzipped; unpack it first"},
@@ -175,12 +159,15 @@ static trga_status refuse_other_format(const char *start) {
                         formats[i].advice);
         }
     }
-    return FAIL(TRGA_ERROR_INVALID, "it is not a safetensors file; name one, or a run folder");
+    return FAIL(
+        TRGA_ERROR_INVALID,
+        "it is not a safetensors file, nor one from torch.save; name one, or a model's folder");
 }
 
 enum { LENGTH_BYTES = 8 };
 
-static trga_status read_header_length(uint64_t *length, const trga_weights *file, uint64_t size) {
+static trga_status read_header_length(uint64_t *length, const weights_part *file) {
+    uint64_t size = file->size;
     char start[LENGTH_BYTES + 2] = "";
     if (size <= LENGTH_BYTES) {
         return FAIL(TRGA_ERROR_INVALID,
@@ -207,86 +194,34 @@ static trga_status read_header_length(uint64_t *length, const trga_weights *file
     return TRGA_OK;
 }
 
-static trga_status read_header(trga_weights *file, uint64_t size) {
+trga_status safetensors_list(trga_weights *weights, const weights_part *part) {
     uint64_t length = 0;
     char *text = NULL;
-    TRY(read_header_length(&length, file, size));
+    json_t *header = NULL;
+    int first = weights->tensor_count;
+    TRY(read_header_length(&length, part));
     TRY(ALLOCATE(text, length));
-    file->data_offset = LENGTH_BYTES + length;
-    trga_status status = file_read_at(file->descriptor, "its header", text, length, LENGTH_BYTES);
+    trga_status status = file_read_at(part->descriptor, "its header", text, length, LENGTH_BYTES);
     if (status == TRGA_OK) {
-        status = json_parse(&file->header, JSON_OBJECT, text, length, "its header");
+        status = json_parse(&header, JSON_OBJECT, text, length, "its header");
     }
     memory_free(text);
     if (status == TRGA_ERROR_INVALID) {
-        error_set("%s" DAMAGED, trga_error_message());
+        error_set("%s" FILE_IS_DAMAGED, trga_error_message());
     }
     TRY(status);
-    TRY(read_entries(file));
-    return check_layout(file, size);
+    status = read_entries(weights, header, LENGTH_BYTES + length);
+    json_decref(header);
+    TRY(status);
+    return check_layout(weights, first, LENGTH_BYTES + length, part->size);
 }
 
 trga_status safetensors_open(trga_weights **opened, const char *path) {
-    trga_weights *file = NULL;
-    uint64_t size = 0;
-    *opened = NULL;
-    TRY(ALLOCATE(file, 1));
-    file->path = path_format("%s", path);
-    trga_status status = file_open(&file->descriptor, &size, path);
-    if (status == TRGA_OK) {
-        status = read_header(file, size);
-        if (status != TRGA_OK) {
-            error_prefix("%s", path);
-        }
-    }
+    TRY(weights_create(opened, path));
+    trga_status status = weights_add_file(*opened, path, safetensors_list);
     if (status != TRGA_OK) {
-        trga_weights_free(file);
-        return status;
+        trga_weights_free(*opened);
+        *opened = NULL;
     }
-    *opened = file;
-    return TRGA_OK;
-}
-
-trga_status safetensors_read(const trga_weights *file, const stored_tensor *tensor, void *data,
-                             trga_dtype dtype) {
-    uint64_t offset = file->data_offset + tensor->begin;
-    if (dtype == tensor->info.dtype) {
-        return file_read_at(file->descriptor, file->path.chars, data, tensor->end - tensor->begin,
-                            offset);
-    }
-    char run[32 * 1024];
-    size_t size = dtype_size(tensor->info.dtype);
-    size_t total = (size_t)shape_elements(&tensor->info.shape);
-    for (size_t done = 0; done < total; done += sizeof run / size) {
-        int64_t count = min_i64((int64_t)(sizeof run / size), (int64_t)(total - done));
-        TRY(file_read_at(file->descriptor, file->path.chars, run, (size_t)count * size,
-                         offset + done * size));
-        dtype_convert((char *)data + done * dtype_size(dtype), dtype, run, tensor->info.dtype,
-                      count);
-    }
-    return TRGA_OK;
-}
-
-void trga_weights_free(trga_weights *weights) {
-    if (weights != NULL) {
-        file_close(weights->descriptor);
-        json_decref(weights->header);
-        memory_free((void *)weights->keys);
-        memory_free(weights->tensors);
-        memory_free(weights);
-    }
-}
-
-const trga_tensor_info *trga_weights_tensor(const trga_weights *weights, int index) {
-    bool exists = weights != NULL && index >= 0 && index < weights->tensor_count;
-    return exists ? &weights->tensors[index].info : NULL;
-}
-
-const char *trga_weights_metadata_key(const trga_weights *weights, int index) {
-    bool exists = weights != NULL && index >= 0 && index < weights->key_count;
-    return exists ? weights->keys[index] : NULL;
-}
-
-const char *trga_weights_metadata(const trga_weights *weights, const char *key) {
-    return weights != NULL ? json_string_value(json_object_get(weights->metadata, key)) : NULL;
+    return status;
 }

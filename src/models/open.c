@@ -1,4 +1,5 @@
-/* Opens a model by name, or rebuilds a saved one from the blueprint in its metadata. */
+/* Opens a model by name, or rebuilds a saved or downloaded one from the blueprint in its metadata.
+ */
 #include <inttypes.h>
 #include <string.h>
 
@@ -6,6 +7,7 @@
 #include "base/memory.h"
 #include "base/shape.h"
 #include "base/versioned.h"
+#include "formats/hub.h"
 #include "formats/model_file.h"
 #include "models/architecture.h"
 
@@ -47,7 +49,7 @@ static trga_status check_sizes(const blueprint *b) {
     return TRGA_OK;
 }
 
-static void define(trga_graph *graph, const blueprint *b, double label_smoothing) {
+static void define(trga_graph *graph, const blueprint *b, const trga_model_options *options) {
     trga_value *x = trga_input(graph, b->architecture->input_name, TRGA_F32,
                                shape_with(&b->input_shape, 0, TRGA_BATCH));
     trga_value *y = b->architecture->forward(x, b->outputs, b->settings);
@@ -59,7 +61,8 @@ static void define(trga_graph *graph, const blueprint *b, double label_smoothing
         trga_output(y, "logits");
         trga_loss(trga_cross_entropy(
             y, trga_target(graph, "label", TRGA_I64, TRGA_SHAPE(TRGA_BATCH)),
-            TRGA_OPTIONS(trga_cross_entropy_options, .label_smoothing = label_smoothing)));
+            TRGA_OPTIONS(trga_cross_entropy_options, .label_smoothing = options->label_smoothing,
+                         .class_weights = options->class_weights)));
     }
 }
 
@@ -92,9 +95,13 @@ static trga_status build(trga_model **model, const blueprint *b,
     if (b->regression && options->label_smoothing != 0) {
         return FAIL(TRGA_ERROR_INVALID, "a regression has no labels to smooth; drop the smoothing");
     }
+    if (b->regression && options->class_weights != NULL) {
+        return FAIL(TRGA_ERROR_INVALID,
+                    "a regression has no classes to weigh; drop the class weights");
+    }
     trga_graph *graph = NULL;
     TRY(trga_graph_create(&graph));
-    define(graph, b, options->label_smoothing);
+    define(graph, b, options);
     trga_status status = trga_model_create(
         model, graph, TRGA_OPTIONS(trga_model_options, .init_std = options->init_std));
     if (trga_graph_status(graph) != TRGA_OK) {
@@ -168,21 +175,23 @@ static trga_status plan_from_config(blueprint *b, json_t *config) {
 static trga_status plan_from_file(blueprint *b, const trga_weights *file) {
     const char *name = trga_weights_metadata(file, MODEL_KEY_ARCHITECTURE);
     const char *text = trga_weights_metadata(file, MODEL_KEY_CONFIG);
-    if (trga_weights_metadata(file, MODEL_KEY_VERSION) == NULL) {
-        return FAIL(TRGA_ERROR_INVALID,
-                    "it holds weights, but does not say of what model; use --model NAME --weights "
-                    "%s, where NAME is one of %s",
-                    file->path.chars, builtin_names().chars);
-    }
-    if (name == NULL || text == NULL) {
-        return FAIL(TRGA_ERROR_INVALID, "it was saved from a program's own graph; build that graph "
-                                        "and call trga_model_load");
-    }
-    b->architecture = architecture_find(name);
-    if (b->architecture == NULL) {
+    bool is_ours = trga_weights_metadata(file, MODEL_KEY_VERSION) != NULL;
+    b->architecture = name != NULL ? architecture_find(name) : NULL;
+    if (name != NULL && b->architecture == NULL) {
         return FAIL(TRGA_ERROR_UNSUPPORTED,
-                    "its architecture is \"%.100s\", and triga %s has only %s; upgrade triga", name,
-                    TRGA_VERSION, builtin_names().chars);
+                    "its architecture is \"%.100s\", and triga %s has only %s; %s", name,
+                    TRGA_VERSION, builtin_names().chars,
+                    is_ours ? "upgrade triga" : "choose one of those");
+    }
+    TRY(error_restore(&file->config_error));
+    if (name == NULL || text == NULL) {
+        return is_ours ? FAIL(TRGA_ERROR_INVALID, "it was saved from a program's own graph; build "
+                                                  "that graph and call trga_model_load")
+                       : FAIL(TRGA_ERROR_INVALID,
+                              "it holds weights, but does not say of what model; use --model NAME "
+                              "--weights "
+                              "%s, where NAME is one of %s",
+                              file->path.chars, builtin_names().chars);
     }
     json_t *config = NULL;
     TRY(json_parse(&config, JSON_OBJECT, text, strlen(text), "its " MODEL_KEY_CONFIG));
@@ -191,9 +200,9 @@ static trga_status plan_from_file(blueprint *b, const trga_weights *file) {
     return status;
 }
 
-static trga_status rebuild(trga_model **model, blueprint *b, const trga_weights *file,
-                           const trga_model_options *options) {
-    TRY(plan_from_file(b, file));
+/* Changes a saved model's blueprint as far as the options may. */
+static trga_status adapt(blueprint *b, bool *new_head, const trga_weights *file,
+                         const trga_model_options *options) {
     if (options->config != NULL) {
         return FAIL(
             TRGA_ERROR_INVALID,
@@ -205,30 +214,53 @@ static trga_status rebuild(trga_model **model, blueprint *b, const trga_weights 
                     "a saved model has its weights already; to initialize new ones, use --model %s",
                     b->architecture->name);
     }
-    if (options->regression && !b->regression) {
+    *new_head = options->outputs != 0 && options->outputs != b->outputs;
+    if (*new_head && !options->replace_head) {
+        return FAIL(TRGA_ERROR_INVALID,
+                    "it has %" PRId64 " outputs, not %" PRId64 "; keep those, or set replace_head",
+                    b->outputs, options->outputs);
+    }
+    if (options->regression && !b->regression && !*new_head) {
         return FAIL(TRGA_ERROR_INVALID,
                     "it is a classifier; for a regression, use --model %s --weights %s",
                     b->architecture->name, file->path.chars);
     }
-    return build(model, b, options);
+    b->outputs = *new_head ? options->outputs : b->outputs;
+    b->regression |= options->regression;
+    b->input_shape = options->input_shape.rank != 0 ? options->input_shape : b->input_shape;
+    return TRGA_OK;
+}
+
+static trga_status rebuild(trga_model **model, blueprint *b, const trga_weights *file,
+                           const trga_model_options *options) {
+    bool new_head = false;
+    trga_status status = plan_from_file(b, file);
+    trga_shape saved_input = b->input_shape;
+    status = status == TRGA_OK ? adapt(b, &new_head, file, options) : status;
+    status = status == TRGA_OK ? build(model, b, options) : status;
+    if (status != TRGA_OK) {
+        error_prefix("%s", file->path.chars);
+        return status;
+    }
+    status = new_head ? model_file_transfer(*model, file) : model_file_load(*model, file);
+    if (status == TRGA_ERROR_INVALID && !shape_equal(&saved_input, &b->input_shape)) {
+        error_prefix("on inputs of shape %s in place of %s", shape_text(&b->input_shape).chars,
+                     shape_text(&saved_input).chars);
+    }
+    return status;
 }
 
 static trga_status open_saved(trga_model **model, blueprint *b, const char *path,
                               const trga_model_options *options) {
-    if (strpbrk(path, "/.") == NULL && !path_exists(path)) {
+    if (strpbrk(path, "/.") == NULL && !is_hub_name(path) && !path_exists(path)) {
         return FAIL(TRGA_ERROR_INVALID,
-                    "there is no model \"%.200s\"; name one of %s, a run folder or a .safetensors "
-                    "file",
+                    "there is no model \"%.200s\"; name one of %s, a run folder, a .safetensors "
+                    "file or hf:OWNER/NAME",
                     path, builtin_names().chars);
     }
     trga_weights *file = NULL;
     TRY(model_file_open(&file, path));
     trga_status status = rebuild(model, b, file, options);
-    if (status == TRGA_OK) {
-        status = model_file_load(*model, file);
-    } else {
-        error_prefix("%s", file->path.chars);
-    }
     trga_weights_free(file);
     return status;
 }

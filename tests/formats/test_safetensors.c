@@ -24,7 +24,7 @@ TEST(tensors_are_listed_in_file_order_and_read_as_floats) {
     assert_null(trga_weights_metadata_key(file, 1));
     for (int i = 0; i <= 2; i += 2) {
         float values[2];
-        assert_ok(safetensors_read(file, &file->tensors[i], values, TRGA_F32));
+        assert_ok(weights_read(file, &file->tensors[i], values, TRGA_F32));
         assert_true(values[0] == 1 && values[1] == -2.5F);
     }
     trga_weights_free(file);
@@ -117,7 +117,7 @@ TEST(a_corrupted_file_is_refused_or_can_be_read_in_full) {
         for (int i = 0; file != NULL && i < file->tensor_count; i++) {
             float values[sizeof valid_data];
             if (file->tensors[i].info.dtype != TRGA_SAME_DTYPE) {
-                assert_ok(safetensors_read(file, &file->tensors[i], values, TRGA_F32));
+                assert_ok(weights_read(file, &file->tensors[i], values, TRGA_F32));
             }
         }
         trga_weights_free(file);
@@ -130,7 +130,8 @@ static trga_status fill_with_index(void *data, int index, void *failing) {
 }
 
 TEST(writing_gives_the_specified_bytes_or_leaves_the_old_file) {
-    const trga_tensor_info tensors[] = {{"z", TRGA_F32, {0}}, {"a", TRGA_I16, {2, {1, 2}}}};
+    const trga_tensor_info tensors[] = {{"z", TRGA_F32, .shape = {0}},
+                                        {"a", TRGA_I16, .shape = {2, {1, 2}}}};
     json_t *metadata = json_pack("{s:s, s:s}", "y", "1", "x", "2");
     assert_ok(safetensors_write("file", tensors, 2, metadata, fill_with_index, NULL));
     assert_fails(safetensors_write("file", tensors, 2, metadata, fill_with_index, metadata),

@@ -1,0 +1,13 @@
+/* The config.json of a Hugging Face folder, which says what model its weights are for. */
+#ifndef TRIGA_FORMATS_HUB_CONFIG_H
+#define TRIGA_FORMATS_HUB_CONFIG_H
+
+#include "formats/weights.h"
+
+enum { HUB_CONFIG_MAX_BYTES = 16 << 20 };
+
+/* Gives the weights the metadata that triga would have saved with them: all of it from timm's
+ * config, and from that of transformers the architecture's name. Others say nothing. */
+trga_status hub_config_apply(trga_weights *weights, const char *path);
+
+#endif
