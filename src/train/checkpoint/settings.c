@@ -8,6 +8,7 @@
 #include "data/dataset.h"
 #include "formats/model_file.h"
 #include "ops/dropout.h"
+#include "ops/movement.h"
 #include "ops/softmax.h"
 #include "train/trainer.h"
 
@@ -62,36 +63,46 @@ static json_t *describe_parameters(const fit *f) {
     return parameters;
 }
 
-/* The float at `offset` in the attributes of each use of an op, rounded as people write it. */
-static json_t *rates_of(const definition *d, const op *wanted, size_t offset) {
-    json_t *rates = json_array();
+/* The float at `offset` in the attributes of each use of an op after a value, where it is not 0,
+ * and rounded as people write it. */
+static json_t *numbers_of(const definition *d, int after, const op *wanted, size_t offset) {
+    json_t *numbers = json_array();
     for (const node *n = d->graph->first; n != NULL; n = n->next) {
-        float rate = 0;
-        if (n->op == wanted) {
-            memcpy(&rate, (const char *)n->attributes + offset, sizeof rate);
+        float number = 0;
+        if (n->op == wanted && n->outputs[0]->id > after) {
+            memcpy(&number, (const char *)n->attributes + offset, sizeof number);
         }
-        rates = rate != 0 ? append(rates, json_real(round(rate * 1e6) / 1e6)) : rates;
+        if (number != 0 && isfinite(number)) {
+            numbers = append(numbers, json_real(round(number * 1e6) / 1e6));
+        }
     }
-    return rates;
-}
-
-static json_t *describe_constants(const definition *d) {
-    uint64_t hash = 0;
-    for (const variable *v = d->constants; v < d->constants + d->constant_count; v++) {
-        hash = XXH64(v->data, (size_t)shape_elements(&v->info.shape) * sizeof(float), hash);
-    }
-    return d->constant_count > 0 ? hash_text(hash) : json_null();
+    return numbers;
 }
 
 static json_t *describe_model(const fit *f) {
     const definition *d = f->model->definition;
-    return json_pack("{ss? so si so so so so}", "architecture",
+    size_t probability = offsetof(dropout_attributes, probability);
+    return json_pack("{ss? so si so so}", "architecture",
                      trga_model_metadata(f->model, MODEL_KEY_ARCHITECTURE), "config",
                      embedded(trga_model_metadata(f->model, MODEL_KEY_CONFIG)), "parameter_count",
                      d->parameter_count, "parameters", describe_parameters(f), "dropout",
-                     rates_of(d, &op_dropout, offsetof(dropout_attributes, probability)),
-                     "label_smoothing", rates_of(d, &op_cross_entropy, 0),
-                     "class_weights_and_constants", describe_constants(d));
+                     numbers_of(d, NO_VALUE, &op_dropout, probability));
+}
+
+/* The loss is what the graph has after its prediction. With class weights, the label smoothing
+ * shows only among its factors. */
+static json_t *describe_loss(const definition *d) {
+    int prediction = d->output_count > 0 ? d->outputs[0].value : NO_VALUE;
+    prediction = d->class_count > 0 ? d->logits : prediction;
+    uint64_t hash = 0;
+    for (const variable *v = d->constants; v < d->constants + d->constant_count; v++) {
+        if (v->value > prediction) {
+            hash = XXH64(v->data, (size_t)shape_elements(&v->info.shape) * sizeof(float), hash);
+        }
+    }
+    return json_pack("{so so so}", "class_weights", hash != 0 ? hash_text(hash) : json_null(),
+                     "label_smoothing", numbers_of(d, NO_VALUE, &op_cross_entropy, 0), "factors",
+                     hash != 0 ? numbers_of(d, prediction, &op_fill, 0) : json_null());
 }
 
 static json_t *describe_recipe(const update_rule *rule) {
@@ -122,10 +133,11 @@ static json_t *describe_validation(const trga_fit_options *o) {
 
 /* Causes come before what follows from them, as the seed does before the split. */
 trga_status run_settings_describe(json_t **settings, const fit *f) {
-    *settings = json_pack("{so so sb so so so}", "seed", json_sprintf("%" PRIu64, f->model->seed),
-                          "data", describe_data(f->batches.data), "shuffle", !f->options.no_shuffle,
-                          "model", describe_model(f), "recipe", describe_recipe(&f->rule),
-                          "validation", describe_validation(&f->options));
+    *settings =
+        json_pack("{so so sb so so so so}", "seed", json_sprintf("%" PRIu64, f->model->seed),
+                  "data", describe_data(f->batches.data), "shuffle", !f->options.no_shuffle,
+                  "model", describe_model(f), "loss", describe_loss(f->model->definition), "recipe",
+                  describe_recipe(&f->rule), "validation", describe_validation(&f->options));
     return *settings != NULL ? TRGA_OK
                              : FAIL(TRGA_ERROR_MEMORY, "out of memory while writing JSON");
 }
