@@ -2,17 +2,22 @@
 #include "ops/collective.h"
 #include "passes/passes.h"
 
+/* A failure is latched in the graph. */
+static void place_input(node *n, int index, placement wanted) {
+    value *placed = emit_placed(n->inputs[index], wanted);
+    n->inputs[index] = placed != NULL ? placed : n->inputs[index];
+}
+
 static void place(graph *g, node *n) {
     g->cursor = n;
     if (value_has_home(n->outputs[0])) {
-        placement stored = n->outputs[0]->home.slot >= SLOT_FIRST_PORT ? SPLIT(0) : PARTIAL;
-        value *placed = emit_placed(n->inputs[0], stored);
-        n->inputs[0] = placed != NULL ? placed : n->inputs[0];
+        place_input(n, 0, n->outputs[0]->home.slot >= SLOT_FIRST_PORT ? SPLIT(0) : PARTIAL);
+    } else if (n->op->per_micro_batch) {
+        place_input(n, 0, SPLIT(0));
     }
     strategy chosen = strategy_for(n);
     for (int i = 0; n->op->places == NULL && i < n->input_count; i++) {
-        value *placed = emit_placed(n->inputs[i], strategy_placement(chosen, n, i));
-        n->inputs[i] = placed != NULL ? placed : n->inputs[i];
+        place_input(n, i, strategy_placement(chosen, n, i));
     }
     for (int i = n->input_count; i < operand_count(n); i++) {
         node_operand(n, i)->placement =

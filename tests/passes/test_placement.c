@@ -49,7 +49,14 @@ static trga_value *local_step(pool *p) {
 
 static trga_value *joining_step(pool *p) {
     trga_value *x = any_rows(p);
-    switch (rng_int(&p->t->rng, 0, 9)) {
+    switch (rng_int(&p->t->rng, 0, 10)) {
+    case 9: { /* of a value that has been gathered */
+        trga_value *mixed = trga_reshape(trga_transpose(x, 0, 1), TRGA_SHAPE(TRGA_BATCH, 1, WIDTH));
+        mixed =
+            trga_batch_norm(mixed, "norm", TRGA_OPTIONS(trga_batch_norm_options, .epsilon = 0.5));
+        trial_adopt_layers(p->t);
+        return trga_reshape(mixed, TRGA_SHAPE(TRGA_BATCH, WIDTH));
+    }
     case 5:
         return trga_relu(trga_mean(x, 0, true));
     case 6: {
