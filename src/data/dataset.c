@@ -119,10 +119,10 @@ typedef struct callback {
 } callback;
 
 static trga_status read_from_callback(const trga_dataset *source, void *const *fields,
-                                      int64_t index, int64_t epoch) {
+                                      int64_t index, const sample_context *context) {
     callback *call = source->state;
     monitor_lock(&call->turn);
-    bool done = call->read(fields, index, epoch, call->user);
+    bool done = call->read(fields, index, context->epoch, call->user);
     monitor_unlock(&call->turn);
     return done ? TRGA_OK : FAIL(TRGA_ERROR_CALLBACK, "the callback returned false");
 }

@@ -11,10 +11,19 @@
 #include "base/memory.h"
 #include "triga/data.h"
 
-/* Writes each field that the source does not hold to `fields[i]`. Several loaders may call it at
+enum { MOST_READING_THREADS = 16 };
+
+/* Why a sample is being read. */
+typedef struct sample_context {
+    int64_t epoch;
+    bool training;       /* only then may it be augmented */
+    uint64_t random_key; /* for Philox; it follows from the seed, the epoch and the sample */
+} sample_context;
+
+/* Writes each field that the source does not hold to `fields[i]`. Several threads may call it at
  * once. A failure's message need not name the source or the sample. */
 typedef trga_status (*source_read_fn)(const trga_dataset *source, void *const *fields,
-                                      int64_t index, int64_t epoch);
+                                      int64_t index, const sample_context *context);
 
 struct trga_dataset {
     atomic_int references;
@@ -27,6 +36,7 @@ struct trga_dataset {
     int64_t class_count;            /* 0 if unknown */
     const char *const *class_names; /* NULL, or one per class */
     const char *preprocessing;
+    bool is_costly; /* its samples take long enough to make to be worth several threads */
 
     /* A source. */
     source_read_fn read;          /* NULL if it holds every field */

@@ -1,11 +1,14 @@
-/* One thread fills a ring of batches, and the caller empties it. */
+/* Workers fill a ring of batches, and the caller empties it. A batch is cut into as many tasks as
+ * there are workers, and tasks are claimed in order. */
 #include "data/loader.h"
 
 #include <inttypes.h>
 
 #include "base/dtype.h"
 #include "base/numbers.h"
+#include "base/philox.h"
 #include "base/shape.h"
+#include "base/system.h"
 #include "base/thread.h"
 #include "data/dataset.h"
 #include "data/sampler.h"
@@ -17,27 +20,43 @@ typedef struct slot {
     host_batch batch;
     int64_t *samples;
     void **columns;
+    int tasks_done;
 } slot;
+
+typedef struct worker {
+    loader *owner;
+    pthread_t thread;
+    void **scratch;      /* for each field, room for one sample */
+    void **destinations; /* for each field, where the source writes the present sample */
+} worker;
 
 struct loader {
     trga_dataset *data;
     loader_options options;
     arena memory;
     slot ring[RING_SIZE];
-    void **scratch;      /* for each field, room for one sample */
-    void **destinations; /* for each field, where the source writes the present sample */
+    worker workers[MOST_READING_THREADS];
+    int started; /* workers */
 
-    pthread_t thread;
     atomic_bool stopping;
     monitor lock;     /* guards what follows */
+    int64_t claimed;  /* tasks */
     int64_t made;     /* batches */
     int64_t released; /* batches that the caller is done with */
     int64_t taken;
-    saved_error failure; /* of batch `made` */
-    bool ended;          /* the thread has made its last batch */
-    bool stalled;        /* it has missed a deadline */
-    bool abandoned;      /* it is stuck in a source, and frees the loader if it ever returns */
+    saved_error failure; /* of the earliest task that failed, whichever was seen first */
+    int64_t failed_task;
+    int running;    /* workers */
+    bool stalled;   /* they have missed a deadline */
+    bool abandoned; /* some are stuck in a source, and the last to return frees the loader */
 };
+
+static int thread_count(const trga_dataset *data, const loader_options *options) {
+    int wanted = options->threads > 0 ? options->threads
+                 : data->is_costly    ? system_core_count()
+                                      : 1;
+    return (int)min_i64(wanted, MOST_READING_THREADS);
+}
 
 static int64_t slot_count(const loader_options *options) {
     return min_i64(RING_SIZE, options->batch_count);
@@ -61,8 +80,9 @@ uint64_t loader_bytes(const trga_dataset *data, const loader_options *options) {
                                &bytes)) {
         return UINT64_MAX;
     }
+    uint64_t threads = (uint64_t)thread_count(data, options);
     for (int f = 0; f < data->field_count; f++) {
-        bytes = add_saturating(bytes, field_bytes(&data->fields[f]));
+        bytes = add_saturating(bytes, threads * field_bytes(&data->fields[f]));
     }
     return bytes;
 }
@@ -75,35 +95,41 @@ static void *cell(const loader *l, const slot *into, int column, int64_t row) {
 }
 
 /* A field that is wanted in its own type is made in place. */
-static trga_status read_sample(loader *l, const slot *into, int64_t row, const trga_dataset *source,
+static trga_status read_sample(worker *w, const slot *into, int64_t row, const trga_dataset *source,
                                int64_t index) {
+    const loader *l = w->owner;
     for (int f = 0; f < source->field_count; f++) {
-        l->destinations[f] = l->scratch[f];
+        w->destinations[f] = w->scratch[f];
     }
     for (int c = 0; c < l->options.column_count; c++) {
         loader_column column = l->options.columns[c];
         if (column.dtype == source->fields[column.field].dtype) {
-            l->destinations[column.field] = cell(l, into, c, row);
+            w->destinations[column.field] = cell(l, into, c, row);
         }
     }
-    trga_status status = source->read(source, l->destinations, index, into->batch.epoch);
+    sample_context context = {.epoch = into->batch.epoch, .training = l->options.training};
+    context.random_key =
+        philox_u64(philox_key(l->options.seed, RANDOM_AUGMENT, (uint64_t)context.epoch),
+                   (uint64_t)into->samples[row]);
+    trga_status status = source->read(source, w->destinations, index, &context);
     if (status != TRGA_OK) {
         error_prefix("%s: sample %" PRId64, source->name, index);
     }
     return status;
 }
 
-static trga_status make_row(loader *l, const slot *into, int64_t row) {
+static trga_status make_row(worker *w, const slot *into, int64_t row) {
+    const loader *l = w->owner;
     int64_t index = into->samples[row];
     const trga_dataset *source = dataset_locate(l->data, &index);
     if (source->read != NULL) {
-        TRY(read_sample(l, into, row, source, index));
+        TRY(read_sample(w, into, row, source, index));
     }
     for (int c = 0; c < l->options.column_count; c++) {
         loader_column column = l->options.columns[c];
         const trga_field *field = &source->fields[column.field];
         const void *from =
-            field->data != NULL ? field_sample(field, index) : l->destinations[column.field];
+            field->data != NULL ? field_sample(field, index) : w->destinations[column.field];
         void *to = cell(l, into, c, row);
         if (to != from) {
             dtype_convert(to, column.dtype, from, field->dtype, shape_elements(&field->shape));
@@ -112,21 +138,64 @@ static trga_status make_row(loader *l, const slot *into, int64_t row) {
     return TRGA_OK;
 }
 
-static trga_status make_batch(loader *l, int64_t number) {
-    int64_t size = l->data->size;
-    int64_t per_epoch = ceil_div(size, l->options.batch_size);
+/* Where a batch's first row is in its epoch's order. */
+static int64_t batch_start(const loader *l, int64_t number, int64_t *epoch) {
+    int64_t per_epoch = ceil_div(l->data->size, l->options.batch_size);
     int64_t place = l->options.first_batch + number;
-    int64_t first = place % per_epoch * l->options.batch_size;
-    slot *into = &l->ring[number % RING_SIZE];
-    into->batch.epoch = l->options.first_epoch + place / per_epoch;
-    into->batch.rows = min_i64(l->options.batch_size, size - first);
+    *epoch = l->options.first_epoch + place / per_epoch;
+    return place % per_epoch * l->options.batch_size;
+}
 
-    sampler order = sampler_for_epoch(size, l->options.seed, into->batch.epoch);
-    for (int64_t row = 0; row < into->batch.rows && !atomic_load(&l->stopping); row++) {
-        into->samples[row] = l->options.shuffle ? sampler_at(&order, first + row) : first + row;
-        TRY(make_row(l, into, row));
+static trga_status run_task(worker *w, int64_t task) {
+    loader *l = w->owner;
+    int64_t number = task / l->options.threads;
+    const slot *into = &l->ring[number % RING_SIZE];
+    int64_t epoch = 0;
+    int64_t start = batch_start(l, number, &epoch);
+    sampler order = sampler_for_epoch(l->data->size, l->options.seed, epoch);
+    range rows = range_part(into->batch.rows, l->options.threads, task % l->options.threads);
+    for (int64_t row = rows.first; row < rows.first + rows.count && !atomic_load(&l->stopping);
+         row++) {
+        into->samples[row] = l->options.shuffle ? sampler_at(&order, start + row) : start + row;
+        TRY(make_row(w, into, row));
     }
     return TRGA_OK;
+}
+
+/* With the lock held, waits for a free slot. False if there is nothing more to do. */
+static bool claim_task(loader *l, int64_t *task) {
+    for (;;) {
+        int64_t number = l->claimed / l->options.threads;
+        if (atomic_load(&l->stopping) || number == l->options.batch_count ||
+            l->failure.status != TRGA_OK) {
+            return false;
+        }
+        if (number - l->released < RING_SIZE) {
+            host_batch *batch = &l->ring[number % RING_SIZE].batch;
+            if (l->claimed % l->options.threads == 0) {
+                int64_t start = batch_start(l, number, &batch->epoch);
+                batch->rows = min_i64(l->options.batch_size, l->data->size - start);
+            }
+            *task = l->claimed++;
+            return true;
+        }
+        monitor_wait(&l->lock);
+    }
+}
+
+/* With the lock held. */
+static void finish_task(loader *l, int64_t task, trga_status status) {
+    if (status == TRGA_OK) {
+        l->ring[task / l->options.threads % RING_SIZE].tasks_done++;
+    } else if (l->failure.status == TRGA_OK || task < l->failed_task) {
+        l->failure.status = TRGA_OK;
+        error_save(&l->failure, status);
+        l->failed_task = task;
+    }
+    while (l->ring[l->made % RING_SIZE].tasks_done == l->options.threads) {
+        l->ring[l->made++ % RING_SIZE].tasks_done = 0;
+    }
+    monitor_notify(&l->lock);
 }
 
 static void destroy(loader *l) {
@@ -136,27 +205,20 @@ static void destroy(loader *l) {
     memory_free(l);
 }
 
-static void *make_batches(void *argument) {
-    loader *l = argument;
+static void *work(void *argument) {
+    worker *w = argument;
+    loader *l = w->owner;
     monitor_lock(&l->lock);
-    while (!atomic_load(&l->stopping) && l->made < l->options.batch_count &&
-           l->failure.status == TRGA_OK) {
-        if (l->made - l->released == RING_SIZE) {
-            monitor_wait(&l->lock);
-            continue;
-        }
+    for (int64_t task = 0; claim_task(l, &task);) {
         monitor_unlock(&l->lock);
-        trga_status status = make_batch(l, l->made);
+        trga_status status = run_task(w, task);
         monitor_lock(&l->lock);
-        error_save(&l->failure, status);
-        l->made += status == TRGA_OK;
-        monitor_notify(&l->lock);
+        finish_task(l, task, status);
     }
-    l->ended = true;
-    bool abandoned = l->abandoned;
+    bool is_heir = --l->running == 0 && l->abandoned;
     monitor_notify(&l->lock);
     monitor_unlock(&l->lock);
-    if (abandoned) {
+    if (is_heir) {
         destroy(l);
     }
     return NULL;
@@ -181,23 +243,38 @@ static trga_status allocate_slot(loader *l, slot *s) {
     return TRGA_OK;
 }
 
-static trga_status allocate_buffers(loader *l) {
+static trga_status allocate_worker(loader *l, worker *w) {
     size_t field_count = (size_t)l->data->field_count;
-    l->options.columns = arena_copy(&l->memory, l->options.columns, (size_t)l->options.column_count,
-                                    sizeof(loader_column));
-    l->scratch = arena_allocate(&l->memory, field_count, sizeof(void *));
-    l->destinations = arena_allocate(&l->memory, field_count, sizeof(void *));
-    if (l->options.columns == NULL || l->scratch == NULL || l->destinations == NULL) {
+    w->owner = l;
+    w->scratch = arena_allocate(&l->memory, field_count, sizeof(void *));
+    w->destinations = arena_allocate(&l->memory, field_count, sizeof(void *));
+    if (w->scratch == NULL || w->destinations == NULL) {
         return TRGA_ERROR_MEMORY;
     }
     for (size_t f = 0; f < field_count; f++) {
-        l->scratch[f] = arena_allocate(&l->memory, 1, field_bytes(&l->data->fields[f]));
-        if (l->scratch[f] == NULL) {
+        w->scratch[f] = arena_allocate(&l->memory, 1, field_bytes(&l->data->fields[f]));
+        if (w->scratch[f] == NULL) {
             return TRGA_ERROR_MEMORY;
         }
     }
+    return TRGA_OK;
+}
+
+static trga_status start(loader *l) {
+    l->options.columns = arena_copy(&l->memory, l->options.columns, (size_t)l->options.column_count,
+                                    sizeof(loader_column));
+    if (l->options.columns == NULL) {
+        return TRGA_ERROR_MEMORY;
+    }
     for (int64_t s = 0; s < slot_count(&l->options); s++) {
         TRY(allocate_slot(l, &l->ring[s]));
+    }
+    while (l->started < l->options.threads) {
+        worker *w = &l->workers[l->started];
+        TRY(allocate_worker(l, w));
+        TRY(thread_start(&w->thread, work, w));
+        l->started++;
+        l->running++;
     }
     return TRGA_OK;
 }
@@ -213,29 +290,29 @@ trga_status loader_create(loader **created, trga_dataset *data, const loader_opt
     }
     l->data = dataset_retain(data);
     l->options = *options;
-    status = allocate_buffers(l);
-    if (status == TRGA_OK) {
-        status = thread_start(&l->thread, make_batches, l);
-    }
+    l->options.threads = thread_count(data, options);
+    monitor_lock(&l->lock);
+    status = start(l);
+    monitor_unlock(&l->lock);
     if (status != TRGA_OK) {
-        destroy(l);
+        loader_free(l);
         return status;
     }
     *created = l;
     return TRGA_OK;
 }
 
-/* With the lock held, waits until the thread has made `count` batches, ended, or stalled. */
+/* With the lock held, waits until the workers have made `count` batches, ended, or stalled. */
 static void await_batches(loader *l, int64_t count) {
     double seconds = l->options.timeout;
-    while (l->made < count && !l->ended && !l->stalled) {
-        l->stalled = !monitor_wait_for(&l->lock, &seconds) && l->made < count && !l->ended;
+    while (l->made < count && l->running > 0 && !l->stalled) {
+        l->stalled = !monitor_wait_for(&l->lock, &seconds) && l->made < count && l->running > 0;
     }
 }
 
 static trga_status explain_absence(const loader *l) {
     TRY(error_restore(&l->failure));
-    if (l->ended) {
+    if (l->running == 0) {
         return FAIL(TRGA_ERROR_INTERNAL, "the loader was asked for a batch after its last");
     }
     return FAIL(TRGA_ERROR_IO,
@@ -260,17 +337,19 @@ void loader_free(loader *l) {
     if (l == NULL) {
         return;
     }
-    pthread_t thread = l->thread;
     monitor_lock(&l->lock);
     atomic_store(&l->stopping, true);
     monitor_notify(&l->lock);
     await_batches(l, INT64_MAX);
-    bool abandoned = l->abandoned = !l->ended;
+    bool abandoned = l->abandoned = l->running > 0;
+    for (int w = 0; abandoned && w < l->started; w++) {
+        pthread_detach(l->workers[w].thread);
+    }
     monitor_unlock(&l->lock);
-    if (abandoned) {
-        pthread_detach(thread);
-    } else {
-        pthread_join(thread, NULL);
+    if (!abandoned) {
+        for (int w = 0; w < l->started; w++) {
+            pthread_join(l->workers[w].thread, NULL);
+        }
         destroy(l);
     }
 }

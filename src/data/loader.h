@@ -1,4 +1,4 @@
-/* The loader: makes batches on a background thread, a bounded number ahead of their use. */
+/* The loader: makes batches on background threads, a bounded number ahead of their use. */
 #ifndef TRIGA_DATA_LOADER_H
 #define TRIGA_DATA_LOADER_H
 
@@ -23,6 +23,7 @@ typedef struct loader_options {
     bool shuffle;
     bool training; /* only then are samples augmented */
     uint64_t seed;
+    int threads;    /* which never change a batch; 0 chooses by the dataset and the cores */
     double timeout; /* seconds to wait for one batch */
 } loader_options;
 
@@ -39,7 +40,7 @@ uint64_t loader_bytes(const trga_dataset *data, const loader_options *options);
 
 trga_status loader_create(loader **created, trga_dataset *data, const loader_options *options);
 
-/* Waits for the sample that is being read, but not past the timeout. */
+/* Waits for the samples that are being read, but not past the timeout. */
 void loader_free(loader *l);
 
 /* The next batch, valid until the next call. Allocates nothing. */

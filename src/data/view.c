@@ -19,6 +19,7 @@ static trga_status view_create(trga_dataset **view, const char *name, trga_datas
     (*view)->class_count = first->class_count;
     (*view)->class_names = first->class_names;
     (*view)->preprocessing = first->preprocessing;
+    (*view)->is_costly = first->is_costly;
     return TRGA_OK;
 }
 
@@ -181,6 +182,7 @@ trga_status trga_dataset_join(trga_dataset **joined, trga_dataset *first, trga_d
 
     trga_dataset *view = *joined;
     view->parts[1] = dataset_retain(second);
+    view->is_costly |= second->is_costly;
     view->class_count = view->class_count > 0 ? view->class_count : second->class_count;
     view->class_names = view->class_names != NULL ? view->class_names : second->class_names;
     view->preprocessing = view->preprocessing != NULL ? view->preprocessing : second->preprocessing;

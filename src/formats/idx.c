@@ -7,10 +7,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/shape.h"
-#include "base/system.h"
 #include "formats/byte_stream.h"
-
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "every element's bytes are reversed");
 
 #define AGAIN "; copy or download it again"
 
@@ -36,7 +33,7 @@ static trga_status read_header_part(header *h, byte_stream *stream, size_t size)
                       "it is truncated: %zu bytes are too few for an IDX header" AGAIN, h->size);
 }
 
-static trga_status read_header(idx_array *array, header *h, byte_stream *stream) {
+static trga_status read_header(sample_array *array, header *h, byte_stream *stream) {
     TRY(read_header_part(h, stream, 4));
     array->dtype = dtype_of(h->bytes[2]);
     h->shape.rank = h->bytes[3];
@@ -68,7 +65,7 @@ static trga_status read_header(idx_array *array, header *h, byte_stream *stream)
     return TRGA_OK;
 }
 
-static trga_status check_length(const idx_array *array, const header *h, uint64_t length) {
+static trga_status check_length(const sample_array *array, const header *h, uint64_t length) {
     if (length < array->size) {
         return FAIL(TRGA_ERROR_INVALID,
                     "it is truncated: its header describes %s %s, or %zu bytes, but it holds "
@@ -85,43 +82,28 @@ static trga_status check_length(const idx_array *array, const header *h, uint64_
     return TRGA_OK;
 }
 
-static void reverse_each(uint8_t *element, const uint8_t *end, size_t size) {
-    for (; size > 1 && element < end; element += size) {
-        for (size_t i = 0; i < size / 2; i++) {
-            uint8_t byte = element[i];
-            element[i] = element[size - 1 - i];
-            element[size - 1 - i] = byte;
-        }
-    }
-}
-
-static trga_status read_contents(idx_array *array, byte_stream *stream) {
+static trga_status read_contents(sample_array *array, byte_stream *stream) {
     header h = {.size = 0};
     uint64_t length = 0;
     TRY(read_header(array, &h, stream));
     TRY(byte_stream_measure(&length, stream, array->size));
     TRY(check_length(array, &h, length));
-    uint64_t free_bytes = system_memory().free;
-    if (array->size > free_bytes) {
-        return FAIL(TRGA_ERROR_MEMORY, "it needs %s of memory, and %s is free; use fewer samples",
-                    text_bytes(array->size).chars, text_bytes(free_bytes).chars);
-    }
 
     /* Asking for one byte too many takes the stream to its end, and through gzip's checksum. */
-    TRY(ALLOCATE(array->contents, array->size + 1));
+    TRY(sample_array_allocate(array));
     memcpy(array->contents, h.bytes, h.size);
     array->elements = array->contents + h.size;
     TRY(byte_stream_read(&length, stream, array->elements, array->size - h.size + 1));
     TRY(check_length(array, &h, h.size + length));
-    reverse_each(array->elements, array->contents + array->size, dtype_size(array->dtype));
+    reverse_elements(array->elements, (size_t)shape_elements(&h.shape), dtype_size(array->dtype));
     return TRGA_OK;
 }
 
-trga_status idx_read(idx_array *array, const char *path) {
+trga_status idx_read(sample_array *array, const char *path) {
     int descriptor = -1;
     uint64_t size = 0;
     byte_stream *stream = NULL;
-    *array = (idx_array){.count = 0};
+    *array = (sample_array){.count = 0};
     TRY(file_open(&descriptor, &size, path));
     trga_status status = byte_stream_create(&stream, descriptor, size);
     if (status == TRGA_OK) {
@@ -132,7 +114,7 @@ trga_status idx_read(idx_array *array, const char *path) {
     if (status != TRGA_OK) {
         error_prefix("%s", path);
         memory_free(array->contents);
-        *array = (idx_array){.count = 0};
+        *array = (sample_array){.count = 0};
     }
     return status;
 }

@@ -3,19 +3,10 @@
 #ifndef TRIGA_FORMATS_IDX_H
 #define TRIGA_FORMATS_IDX_H
 
-#include "base/error.h"
-#include "triga/tensor.h"
+#include "formats/sample_array.h"
 
-typedef struct idx_array {
-    trga_dtype dtype;
-    int64_t count;
-    trga_shape shape;  /* of one sample */
-    uint8_t *elements; /* in the host's byte order, unaligned; they lie within `contents` */
-    uint8_t *contents; /* the whole file, decompressed; for memory_free */
-    size_t size;
-} idx_array;
-
-/* Reads a plain or gzipped file that is exactly as long as its header says. */
-trga_status idx_read(idx_array *array, const char *path);
+/* Reads a plain or gzipped file that is exactly as long as its header says. The contents are
+ * the whole file, decompressed. */
+trga_status idx_read(sample_array *array, const char *path);
 
 #endif

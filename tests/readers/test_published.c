@@ -112,7 +112,8 @@ static void stop_server(int expected_requests) {
 
 static trga_status open_tiny(void) {
     trga_dataset *data = NULL;
-    trga_status status = published_open(&data, NULL, &tiny, &(class_list){.count = 0});
+    trga_status status = published_open(&data, NULL, &tiny, &(trga_dataset_options){.size = 0},
+                                        &(class_list){.count = 0});
     trga_dataset_free(data);
     return status;
 }

@@ -7,8 +7,8 @@
 
 #include "base/log.h"
 #include "base/numbers.h"
-#include "base/shape.h"
-#include "data/readers/idx_source.h"
+#include "data/readers/array_source.h"
+#include "formats/idx.h"
 
 typedef struct idx_name {
     const char *path;
@@ -128,6 +128,22 @@ static trga_status list_if_raw(const char *entry, void *user) {
     return path_is_folder(raw.chars) ? list_folder(found, raw.chars) : TRGA_OK;
 }
 
+static trga_status list_set(listing *found) {
+    TRY(list_folder(found, found->folder));
+    return found->count == 0 ? folder_list(found->folder, list_if_raw, found) : TRGA_OK;
+}
+
+bool idx_recognizes(const char *path) {
+    idx_name name;
+    if (!path_is_folder(path)) {
+        return parse_name(&name, path);
+    }
+    listing found = {.folder = path};
+    bool has_files = list_set(&found) == TRGA_OK && found.count > 0;
+    arena_release(&found.memory);
+    return has_files;
+}
+
 static bool same_start(const char *a, size_t a_length, const char *b, size_t b_length) {
     return a_length == b_length && strncmp(a, b, a_length) == 0;
 }
@@ -156,7 +172,7 @@ static trga_status choose_images(const idx_name **chosen, const listing *found, 
 
 /* ---- Opening -------------------------------------------------------------------------------- */
 
-static trga_status read_pair(idx_pair *pair, const listing *found, const idx_name *images) {
+static trga_status read_pair(array_pair *pair, const listing *found, const idx_name *images) {
     for (int i = 0; i < found->count; i++) {
         const idx_name *name = &found->names[i];
         if (name->is_labels &&
@@ -173,36 +189,21 @@ static trga_status read_pair(idx_pair *pair, const listing *found, const idx_nam
 }
 
 static trga_status open_pair(trga_dataset **data, const listing *found, const idx_name *images,
-                             const class_list *classes) {
-    idx_pair pair = {.images.count = 0};
+                             const trga_dataset_options *options, const class_list *classes) {
+    array_pair pair = {.images.count = 0};
     trga_status status = read_pair(&pair, found, images);
     if (status == TRGA_OK) {
-        status = idx_source_create(data, images->path, &pair, *classes);
+        status = array_source_create(data, images->path, &pair, options, *classes);
     }
-    idx_pair_release(&pair);
+    array_pair_release(&pair);
     return status;
 }
 
-static trga_status check_same_images(const trga_dataset *a, const trga_dataset *b) {
-    const idx_array *first = a->state;
-    const idx_array *second = b->state;
-    if (first->dtype != second->dtype || !shape_equal(&first->shape, &second->shape)) {
-        return FAIL(TRGA_ERROR_INVALID,
-                    "%s has images of %s %s, but %s of %s %s; use files of the same set", a->name,
-                    trga_dtype_name(first->dtype), shape_text(&first->shape).chars, b->name,
-                    trga_dtype_name(second->dtype), shape_text(&second->shape).chars);
-    }
-    return TRGA_OK;
-}
-
 static trga_status open_folder(trga_dataset **training, trga_dataset **validation, listing *found,
-                               const class_list *classes) {
+                               const trga_dataset_options *options, const class_list *classes) {
     const idx_name *train = NULL;
     const idx_name *test = NULL;
-    TRY(list_folder(found, found->folder));
-    if (found->count == 0) {
-        TRY(folder_list(found->folder, list_if_raw, found));
-    }
+    TRY(list_set(found));
     TRY(choose_images(&train, found, false));
     TRY(choose_images(&test, found, true));
     for (int i = 0; i < found->count; i++) { /* half a split must not pass for none */
@@ -213,26 +214,23 @@ static trga_status open_folder(trga_dataset **training, trga_dataset **validatio
         }
     }
     if (train == NULL && test == NULL) {
-        return FAIL(TRGA_ERROR_INVALID,
-                    "%s holds no dataset; triga looks for IDX files named like "
-                    "train-images-idx3-ubyte and train-labels-idx1-ubyte, plain or .gz",
-                    found->folder);
+        return FAIL(TRGA_ERROR_IO, "%s changed while it was being read; try again", found->folder);
     }
     if (train == NULL) {
         log_line(TRGA_LOG_INFO, "%s has only a test split, which is used as the whole dataset",
                  found->folder);
-        return open_pair(training, found, test, classes);
+        return open_pair(training, found, test, options, classes);
     }
-    TRY(open_pair(training, found, train, classes));
+    TRY(open_pair(training, found, train, options, classes));
     if (test == NULL || validation == NULL) {
         return TRGA_OK;
     }
-    TRY(open_pair(validation, found, test, classes));
-    return check_same_images(*training, *validation);
+    TRY(open_pair(validation, found, test, options, classes));
+    return array_sources_check_alike(*training, *validation);
 }
 
 static trga_status open_file(trga_dataset **data, listing *found, const char *path,
-                             const class_list *classes) {
+                             const trga_dataset_options *options, const class_list *classes) {
     idx_name images;
     if (!parse_name(&images, path) || images.is_labels) {
         return FAIL(TRGA_ERROR_INVALID,
@@ -244,14 +242,15 @@ static trga_status open_file(trga_dataset **data, listing *found, const char *pa
     TRY(list_folder(found, folder.chars));
     file_path listed = path_join(folder.chars, path_name(path)); /* spelt as its labels are */
     (void)parse_name(&images, listed.chars);
-    return open_pair(data, found, &images, classes);
+    return open_pair(data, found, &images, options, classes);
 }
 
 trga_status idx_source_open(trga_dataset **training, trga_dataset **validation, const char *path,
-                            const class_list *classes) {
+                            const trga_dataset_options *options, const class_list *classes) {
     listing found = {.folder = path};
-    trga_status status = path_is_folder(path) ? open_folder(training, validation, &found, classes)
-                                              : open_file(training, &found, path, classes);
+    trga_status status = path_is_folder(path)
+                             ? open_folder(training, validation, &found, options, classes)
+                             : open_file(training, &found, path, options, classes);
     arena_release(&found.memory);
     return status;
 }

@@ -5,8 +5,9 @@
 #include <xxhash.h>
 
 #include "base/log.h"
-#include "data/readers/idx_source.h"
+#include "data/readers/array_source.h"
 #include "formats/download.h"
+#include "formats/idx.h"
 
 /* More than gzip's framing ever adds to a small file. */
 enum { GZIP_SLACK = 4096 };
@@ -16,7 +17,8 @@ static const char *variable_or(const char *name, const char *otherwise) {
     return value != NULL && value[0] != '\0' ? value : otherwise;
 }
 
-static trga_status read_verified(idx_array *array, const char *path, const published_file *file) {
+static trga_status read_verified(sample_array *array, const char *path,
+                                 const published_file *file) {
     TRY(idx_read(array, path));
     XXH128_hash_t hash = XXH3_128bits(array->contents, array->size);
     if (array->size != file->size || hash.high64 != file->hash_high ||
@@ -59,7 +61,7 @@ static trga_status find_cache(file_path *path, const published_set *set,
 }
 
 typedef struct arrival {
-    idx_array *array;
+    sample_array *array;
     const published_file *file;
 } arrival;
 
@@ -71,7 +73,7 @@ static trga_status verify_arrival(const char *draft, void *user) {
                : status;
 }
 
-static trga_status fetch(idx_array *array, const char *path, const published_set *set,
+static trga_status fetch(sample_array *array, const char *path, const published_set *set,
                          const published_file *file) {
     file_path url = path_join(variable_or(set->mirror_variable, set->url), file->name);
     trga_status status = download(&(download_request){.url = url.chars,
@@ -88,7 +90,7 @@ static trga_status fetch(idx_array *array, const char *path, const published_set
 }
 
 /* A damaged file is replaced only in the cache, which is triga's own. */
-static trga_status obtain(idx_array *array, file_path *path, const published_set *set,
+static trga_status obtain(sample_array *array, file_path *path, const published_set *set,
                           const published_file *file) {
     if (find_installed(path, set, file)) {
         return read_verified(array, path->chars, file);
@@ -105,24 +107,26 @@ static trga_status obtain(idx_array *array, file_path *path, const published_set
 }
 
 static trga_status open_split(trga_dataset **data, const published_set *set,
-                              const published_split *split, const class_list *classes) {
-    idx_pair pair = {.images.count = 0};
+                              const published_split *split, const trga_dataset_options *options,
+                              const class_list *classes) {
+    array_pair pair = {.images.count = 0};
     trga_status status = obtain(&pair.labels, &pair.labels_path, set, &split->labels);
     if (status == TRGA_OK) {
         status = obtain(&pair.images, &pair.images_path, set, &split->images);
     }
     if (status == TRGA_OK) {
-        status = idx_source_create(data, set->name, &pair, *classes);
+        status = array_source_create(data, set->name, &pair, options, *classes);
     }
-    idx_pair_release(&pair);
+    array_pair_release(&pair);
     return status;
 }
 
 trga_status published_open(trga_dataset **training, trga_dataset **validation,
-                           const published_set *set, const class_list *classes) {
+                           const published_set *set, const trga_dataset_options *options,
+                           const class_list *classes) {
     if (classes->names == NULL && (classes->count == 0 || classes->count == set->classes.count)) {
         classes = &set->classes;
     }
-    TRY(open_split(training, set, &set->train, classes));
-    return validation != NULL ? open_split(validation, set, &set->test, classes) : TRGA_OK;
+    TRY(open_split(training, set, &set->train, options, classes));
+    return validation != NULL ? open_split(validation, set, &set->test, options, classes) : TRGA_OK;
 }

@@ -30,6 +30,7 @@ extern const published_set fashion_mnist;
 
 /* `validation` may be NULL. */
 trga_status published_open(trga_dataset **training, trga_dataset **validation,
-                           const published_set *set, const class_list *classes);
+                           const published_set *set, const trga_dataset_options *options,
+                           const class_list *classes);
 
 #endif
