@@ -37,8 +37,8 @@ double array_element(const sample_array *array, int64_t index) {
 static trga_status check_pair(const array_pair *pair, bool is_regression) {
     if (!is_regression && shape_elements(&pair->labels.shape) != 1) {
         return FAIL(TRGA_ERROR_INVALID,
-                    "%s has %s values for each sample, not one label; is it a file of images, or "
-                    "one-hot? Give each sample its class's number",
+                    "%s has %s values for each sample, not one label; is it a file of images? If "
+                    "it is one-hot, save its argmax",
                     pair->labels_path.chars, shape_text(&pair->labels.shape).chars);
     }
     if (pair->images.shape.rank == 0) {

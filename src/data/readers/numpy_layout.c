@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/log.h"
+#include "base/numbers.h"
 #include "base/shape.h"
 #include "data/readers/array_source.h"
 #include "data/readers/folder_walk.h"

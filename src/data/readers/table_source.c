@@ -56,8 +56,8 @@ bool table_recognizes(const char *path) {
 }
 
 static trga_status read_features(const trga_dataset *source, void *const *fields, int64_t index,
-                                 int64_t epoch) {
-    (void)epoch;
+                                 const sample_context *context) {
+    (void)context;
     const table *t = source->state;
     table_encoding_expand(fields[FEATURES], &t->encoding, t->rows[index]);
     return TRGA_OK;
