@@ -105,7 +105,7 @@ static history fit_pictures(trga_fit_options options, double lr) {
 }
 
 TEST(the_best_is_the_first_to_reach_the_metrics_peak) {
-    for (int metric = TRGA_METRIC_DEFAULT; metric <= TRGA_METRIC_MACRO_F1; metric++) {
+    for (trga_metric metric = TRGA_METRIC_DEFAULT; metric <= TRGA_METRIC_MACRO_F1; metric++) {
         history h =
             fit_pictures((trga_fit_options){.keep_best = true, .best_metric = metric}, 0.02);
         double peak = -INFINITY;
