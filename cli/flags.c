@@ -214,16 +214,21 @@ static bool read_flag(settings *flags, const command *chosen, int count, char *c
 }
 
 static bool read_operand(settings *flags, const command *chosen, const char *argument) {
-    if (chosen->operand == NULL || flags->operand != NULL || argument[0] == '\0') {
+    if (chosen->operand == NULL || (flags->operand != NULL && !chosen->takes_inputs) ||
+        argument[0] == '\0') {
         return REFUSE("unexpected argument '%s'; usage: triga %s %s", argument, chosen->name,
                       chosen->usage);
     }
-    flags->operand = argument;
+    if (flags->operand == NULL) {
+        flags->operand = argument;
+    } else {
+        flags->inputs[flags->input_count++] = argument;
+    }
     return true;
 }
 
 bool flags_parse(settings *flags, const command *chosen, int count, char *const *arguments) {
-    *flags = (settings){0};
+    *flags = (settings){.inputs = allocate_lasting((size_t)count, sizeof *flags->inputs)};
     const flag *entry = NULL;
     for (int i = 0; (entry = flag_at(chosen, i)) != NULL; i++) {
         setting_of(flags, entry)->flag = entry;
@@ -243,6 +248,9 @@ bool flags_parse(settings *flags, const command *chosen, int count, char *const 
     }
     if (valid && chosen->operand != NULL && flags->operand == NULL) {
         return REFUSE("%s is missing; for example: %s", chosen->operand, chosen->example);
+    }
+    if (valid && chosen->takes_inputs && flags->input_count == 0) {
+        return REFUSE("INPUT is missing; for example: %s", chosen->example);
     }
     return valid && (!given(&flags->config) || read_config(flags, chosen));
 }

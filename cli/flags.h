@@ -36,6 +36,8 @@ typedef struct setting {
 /* A field for each flag of any command. */
 typedef struct settings {
     const char *operand;
+    const char **inputs; /* the operands after it */
+    int input_count;
     setting model, weights, init, model_config, seed, freeze;
     setting data, val_data, val_split, classes, no_shuffle, split;
     setting task, target, class_weights, image_size, val_resize, augment, skip_bad;
@@ -46,7 +48,7 @@ typedef struct settings {
     setting optimizer, lr, scale_lr, momentum, nesterov, weight_decay;
     setting schedule, lr_milestones, lr_gamma, warmup, clip_norm, label_smoothing;
     setting devices, threads, memory_limit, timeout, local_bn;
-    setting out, log_every, overwrite, json, config;
+    setting out, log_every, overwrite, json, config, keep_columns, logits;
 } settings;
 
 typedef struct flag {
@@ -72,6 +74,7 @@ typedef struct flag_group {
 typedef struct command {
     const char *name;
     const char *operand; /* the name of the one that it requires, or NULL */
+    bool takes_inputs;   /* one or more, after the operand */
     const char *usage;
     const char *summary;
     const char *details;
@@ -80,7 +83,8 @@ typedef struct command {
     int (*run)(settings *flags);     /* returns the exit status */
 } command;
 
-extern const command train_command, eval_command, bench_command, devices_command, inspect_command;
+extern const command train_command, eval_command, predict_command, bench_command, devices_command,
+    inspect_command;
 
 /* Functions here that return false have printed the error. */
 

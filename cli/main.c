@@ -3,8 +3,8 @@
 
 #include "flags.h"
 
-static const command *const commands[] = {&train_command, &eval_command, &bench_command,
-                                          &devices_command, &inspect_command};
+static const command *const commands[] = {&train_command, &eval_command,    &predict_command,
+                                          &bench_command, &devices_command, &inspect_command};
 
 static void print_overview(void) {
     print_result("Usage: triga COMMAND [FLAGS]");

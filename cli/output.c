@@ -134,6 +134,10 @@ void print_json(json_t *object) {
     json_decref(object);
 }
 
+bool output_is_open(void) {
+    return result_errno == 0;
+}
+
 json_t *json_figure(double value) {
     return isfinite(value) ? json_real(value) : json_null();
 }

@@ -22,6 +22,9 @@ void print_result(const char *format, ...) PRINTF_LIKE(1);
 /* Prints the object on one line, and releases it. */
 void print_json(json_t *object);
 
+/* False once a result could not be written, as when the reader has gone away. */
+bool output_is_open(void);
+
 /* A JSON number, or null for what is not finite. */
 json_t *json_figure(double value);
 

@@ -12,6 +12,7 @@
 enum { ECHO_MS = 100 };
 
 static _Atomic(trga_model *) running;
+static _Atomic(const char *) draft;
 static atomic_int received;
 static atomic_llong received_ms;
 
@@ -23,6 +24,10 @@ static void on_signal(int number) {
         atomic_store(&received, number);
         trga_interrupt(model);
     } else if (model == NULL || now - first > ECHO_MS) {
+        const char *path = atomic_load(&draft);
+        if (path != NULL) {
+            unlink(path);
+        }
         _exit(EXIT_SIGNALLED + number);
     }
 }
@@ -39,6 +44,11 @@ void signals_interrupt(trga_model *model) {
     if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) { /* as by nohup */
         sigaction(SIGHUP, &action, NULL);
     }
+}
+
+void signals_remove_on_exit(const char *path) {
+    atomic_store(&draft, path);
+    signals_interrupt(NULL);
 }
 
 int signals_received(void) {

@@ -8,6 +8,9 @@
  * NULL, ends the process at once. */
 void signals_interrupt(trga_model *model);
 
+/* From now on a signal ends the process at once, and removes this file if it is not NULL. */
+void signals_remove_on_exit(const char *path);
+
 /* The first signal that has come, or 0. */
 int signals_received(void);
 

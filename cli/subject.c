@@ -240,6 +240,11 @@ static bool is_sized(const trga_model *model, const trga_model_options *options)
            memcmp(batch.dims + 1, sample->dims, (size_t)sample->rank * sizeof(int64_t)) == 0;
 }
 
+static bool place_and_load(trga_model *model, const settings *flags) {
+    return place_model(model, flags) &&
+           (!given(&flags->weights) || succeeded(trga_model_load(model, flags->weights.text)));
+}
+
 bool subject_finish_model(subject *opened, const settings *flags) {
     size_from_data(&opened->options, opened->data);
     if (opened->model == NULL || !is_sized(opened->model, &opened->options)) {
@@ -248,9 +253,63 @@ bool subject_finish_model(subject *opened, const settings *flags) {
             return false;
         }
     }
-    return place_model(opened->model, flags) &&
-           (!given(&flags->weights) ||
-            succeeded(trga_model_load(opened->model, flags->weights.text)));
+    return place_and_load(opened->model, flags);
+}
+
+/* The length of the file's tensor for the model's last parameter, which is its head's bias; or 0.
+ */
+static int64_t head_size(const trga_weights *weights, const trga_model *model) {
+    const char *bias = "";
+    for (int i = 0; trga_model_parameter(model, i) != NULL; i++) {
+        bias = trga_model_parameter(model, i)->name;
+    }
+    const trga_tensor_info *tensor = NULL;
+    for (int i = 0; (tensor = trga_weights_tensor(weights, i)) != NULL; i++) {
+        size_t length = strlen(tensor->name);
+        if (length >= strlen(bias) && strcmp(tensor->name + length - strlen(bias), bias) == 0) {
+            return count_elements(tensor->shape); /* with or without a prefix such as "module." */
+        }
+    }
+    return 0;
+}
+
+/* A file that triga saved records its model's sizes. Any other tells only its head's. */
+static void size_from_weights(trga_model_options *options, const trga_weights *weights,
+                              const trga_model *model) {
+    json_t *config = parse_json(trga_weights_metadata(weights, "triga.config"));
+    const json_t *dims = json_object_get(config, "input_shape");
+    const char *task = json_string_value(json_object_get(config, "task"));
+    trga_shape *shape = &options->input_shape;
+    for (; shape->rank < TRGA_MAX_RANK && (size_t)shape->rank < json_array_size(dims);
+         shape->rank++) {
+        shape->dims[shape->rank] = json_integer_value(json_array_get(dims, (size_t)shape->rank));
+    }
+    options->regression = task != NULL && strcmp(task, "regression") == 0;
+    options->outputs = head_size(weights, model);
+    json_decref(config);
+}
+
+bool subject_open_alone(subject *opened, const settings *flags, const char *name) {
+    *opened = (subject){.name = name, .options = TRGA_INIT(trga_model_options)};
+    opened->options.config = flags->model_config.text;
+    if (!open_model(&opened->model, name, &opened->options)) {
+        return false;
+    }
+    if (is_builtin_model(name) && !given(&flags->weights)) {
+        print_warning("%s has random weights; give --weights, or a run, for trained ones", name);
+    } else if (is_builtin_model(name)) {
+        trga_weights *weights = NULL;
+        if (!open_weights(&weights, flags->weights.text)) {
+            return false;
+        }
+        size_from_weights(&opened->options, weights, opened->model);
+        trga_weights_free(weights);
+        trga_model_free(opened->model);
+        if (!open_model(&opened->model, name, &opened->options)) {
+            return false;
+        }
+    }
+    return place_and_load(opened->model, flags);
 }
 
 void subject_free(subject *opened) {

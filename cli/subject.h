@@ -33,6 +33,9 @@ bool subject_begin(subject *opened, const settings *flags, const char *name,
 bool subject_open_data(subject *opened, const settings *flags, bool with_held_out);
 bool subject_finish_model(subject *opened, const settings *flags);
 
+/* Opens and finishes a model without data. A built-in one is sized by --weights. */
+bool subject_open_alone(subject *opened, const settings *flags, const char *name);
+
 /* Reads --val-data as the subject's data is read. Of a source with a held-out part, takes that. */
 bool subject_open_validation(subject *opened, bool *took_part, const settings *flags);
 

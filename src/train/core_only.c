@@ -1,6 +1,7 @@
 /* What a core-only build answers in place of the file readers and writers that it leaves out. */
 #include "base/error.h"
 #include "train/run_folder.h"
+#include "triga/predict.h"
 
 #if TRIGA_CORE_ONLY
 
@@ -20,6 +21,12 @@ trga_status trga_dataset_open(trga_dataset **training, trga_dataset **validation
         *validation = NULL;
     }
     return left_out("read datasets from files");
+}
+
+trga_status trga_predict_files(trga_model *model, const char *const *paths, int path_count,
+                               trga_prediction_fn take, void *user,
+                               const trga_predict_options *options) {
+    return left_out("read inputs from files");
 }
 
 trga_status trga_model_open(trga_model **model, const char *name_or_path,
