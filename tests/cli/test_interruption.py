@@ -23,7 +23,7 @@ class Interruption(CommandTest):
         return process
 
     def test_a_signal_saves_the_weights_of_the_last_step(self):
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
             process = self.start(f"{ENDLESS} --overwrite")
             while json.loads(process.stdout.readline())["event"] != "step":
                 pass
