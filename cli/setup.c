@@ -130,17 +130,19 @@ bool check_model_name(const char *name) {
                                        : text_of("the built-in models are %s", names));
 }
 
-bool open_model(trga_model **model, const char *name, const trga_model_options *options) {
-    if (is_on_hub(name)) {
+void expect_download(const char *name) {
+    if (is_on_hub(name) || strcmp(name, "fashion-mnist") == 0) {
         output_release();
     }
+}
+
+bool open_model(trga_model **model, const char *name, const trga_model_options *options) {
+    expect_download(name);
     return succeeded(trga_model_open(model, name, options));
 }
 
 bool open_weights(trga_weights **weights, const char *name) {
-    if (is_on_hub(name)) {
-        output_release();
-    }
+    expect_download(name);
     return succeeded(trga_weights_open(weights, name));
 }
 

@@ -42,7 +42,10 @@ bool is_builtin_model(const char *name);
 /* Refuses a name that is neither built in, nor a path, nor on the Hugging Face Hub. */
 bool check_model_name(const char *name);
 
-/* As the library's functions, with the progress of a download shown as it comes. */
+/* If opening `name` may download it, stops holding notices back, so that its progress is seen. */
+void expect_download(const char *name);
+
+/* As the library's functions, with downloads expected. */
 bool open_model(trga_model **model, const char *name, const trga_model_options *options);
 bool open_weights(trga_weights **weights, const char *name);
 

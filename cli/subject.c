@@ -105,6 +105,7 @@ static trga_status read_data(subject *opened, const settings *flags, bool with_h
 
     trga_dataset *data = NULL;
     trga_dataset *held_out = NULL;
+    expect_download(flags->data.text);
     output_mute(opened->data != NULL); /* its warnings have been given */
     trga_status status =
         trga_dataset_open(&data, with_held_out ? &held_out : NULL, flags->data.text, &options);
@@ -164,6 +165,7 @@ bool subject_open_data(subject *opened, const settings *flags, bool with_held_ou
 bool subject_open_validation(subject *opened, bool *took_part, const settings *flags) {
     trga_dataset_options options = options_to_read(reading_of_data(opened->data), flags);
     trga_dataset *whole = NULL;
+    expect_download(flags->val_data.text);
     if (!succeeded(trga_dataset_open(&whole, &opened->held_out, flags->val_data.text, &options))) {
         return false;
     }
@@ -240,22 +242,6 @@ static bool is_sized(const trga_model *model, const trga_model_options *options)
            memcmp(batch.dims + 1, sample->dims, (size_t)sample->rank * sizeof(int64_t)) == 0;
 }
 
-static bool place_and_load(trga_model *model, const settings *flags) {
-    return place_model(model, flags) &&
-           (!given(&flags->weights) || succeeded(trga_model_load(model, flags->weights.text)));
-}
-
-bool subject_finish_model(subject *opened, const settings *flags) {
-    size_from_data(&opened->options, opened->data);
-    if (opened->model == NULL || !is_sized(opened->model, &opened->options)) {
-        trga_model_free(opened->model);
-        if (!open_model(&opened->model, opened->name, &opened->options)) {
-            return false;
-        }
-    }
-    return place_and_load(opened->model, flags);
-}
-
 /* The length of the file's tensor for the model's last parameter, which is its head's bias; or 0.
  */
 static int64_t head_size(const trga_weights *weights, const trga_model *model) {
@@ -271,6 +257,40 @@ static int64_t head_size(const trga_weights *weights, const trga_model *model) {
         }
     }
     return 0;
+}
+
+/* The library would keep the model's untrained head, which only training can make up for. */
+static bool check_head(const trga_model *model, const char *path) {
+    trga_weights *weights = NULL;
+    if (!open_weights(&weights, path)) {
+        return false;
+    }
+    int64_t theirs = head_size(weights, model);
+    int64_t ours = trga_model_output(model, 0)->shape.dims[1];
+    trga_weights_free(weights);
+    return theirs == 0 || theirs == ours ||
+           REFUSE(
+               "%s has %s, but %s are needed; name all its classes with --classes, or train it on "
+               "this data first",
+               path, text_plural(theirs, "output"), text_count(ours));
+}
+
+static bool place_and_load(subject *opened, const settings *flags) {
+    const char *path = flags->weights.text;
+    return place_model(opened->model, flags) &&
+           (path == NULL || ((opened->options.replace_head || check_head(opened->model, path)) &&
+                             succeeded(trga_model_load(opened->model, path))));
+}
+
+bool subject_finish_model(subject *opened, const settings *flags) {
+    size_from_data(&opened->options, opened->data);
+    if (opened->model == NULL || !is_sized(opened->model, &opened->options)) {
+        trga_model_free(opened->model);
+        if (!open_model(&opened->model, opened->name, &opened->options)) {
+            return false;
+        }
+    }
+    return place_and_load(opened, flags);
 }
 
 /* A file that triga saved records its model's sizes. Any other tells only its head's. */
@@ -309,7 +329,7 @@ bool subject_open_alone(subject *opened, const settings *flags, const char *name
             return false;
         }
     }
-    return place_and_load(opened->model, flags);
+    return place_and_load(opened, flags);
 }
 
 void subject_free(subject *opened) {

@@ -139,6 +139,13 @@ class Weights(RunTest):
         self.assertEqual(read_config(replaced)["freeze"], ["fc2.*"])
         self.refused(f"{TRAIN} --freeze conv*", "--freeze", "conv*")
 
+    def test_only_training_takes_weights_with_a_head_of_another_size(self):
+        self.triga("train --model mlp --data data --classes classes.txt --steps 1 --out run")
+        Path("four.txt").write_text("a\nb\nc\nd\n")
+        flags = "--weights run --data data --classes four.txt"
+        self.refused(f"eval mlp {flags}", "run", "3 outputs")
+        self.assertIn("head", self.triga(f"train --model mlp {flags} --steps 1").stderr)
+
     def test_balanced_classes_count_the_same_in_the_loss(self):
         Path("data/train-labels-idx1-ubyte").write_bytes(idx((60,), [0] * 50 + [1] * 8 + [2] * 2))
         write_linear("w.safetensors", bias=[0, math.log(2), math.log(5)])
