@@ -1,6 +1,5 @@
 #include "formats/state_dict.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/log.h"
@@ -13,76 +12,6 @@ static bool equal(const char *text, const char *other) {
 
 static pickle_value *item(const pickle_value *list, int index) {
     return pickle_item(list, PICKLE_LIST, index);
-}
-
-/* ---- Storages ------------------------------------------------------------------------------- */
-
-static int by_key(const void *left, const void *right) {
-    return strcmp(((const torch_storage *)left)->key, ((const torch_storage *)right)->key);
-}
-
-void storages_sort(torch_storages *storages) {
-    if (storages->count > 0) {
-        qsort(storages->items, (size_t)storages->count, sizeof *storages->items, by_key);
-    }
-}
-
-torch_storage *storages_find(const torch_storages *storages, const char *key) {
-    if (key == NULL || storages->count == 0) {
-        return NULL;
-    }
-    return bsearch(&(torch_storage){.key = key}, storages->items, (size_t)storages->count,
-                   sizeof *storages->items, by_key);
-}
-
-/* `type` names a storage class or, for the types that came after those classes, a dtype. */
-static trga_status set_dtype(stored_tensor *tensor, size_t *size, const char *type) {
-    static const char *const types[][2] = {{"FloatStorage", "F32"},
-                                           {"HalfStorage", "F16"},
-                                           {"BFloat16Storage", "BF16"},
-                                           {"DoubleStorage", "F64"},
-                                           {"LongStorage", "I64"},
-                                           {"IntStorage", "I32"},
-                                           {"ShortStorage", "I16"},
-                                           {"CharStorage", "I8"},
-                                           {"ByteStorage", "U8"},
-                                           {"BoolStorage", "BOOL"},
-                                           {"UntypedStorage", "U8"},
-                                           {"ComplexFloatStorage", "C64"},
-                                           {"ComplexDoubleStorage", "C128"},
-                                           {"uint16", "U16"},
-                                           {"uint32", "U32"},
-                                           {"uint64", "U64"},
-                                           {"float8_e4m3fn", "F8_E4M3"},
-                                           {"float8_e5m2", "F8_E5M2"},
-                                           {"float8_e8m0fnu", "F8_E8M0"}};
-    const char *dot = type != NULL ? strrchr(type, '.') : NULL;
-    for (int i = 0; dot != NULL && i < COUNT_OF(types); i++) {
-        if (equal(dot + 1, types[i][0])) {
-            *size = stored_tensor_set_dtype(tensor, types[i][1]);
-            return TRGA_OK;
-        }
-    }
-    return FAIL(TRGA_ERROR_INVALID,
-                "triga does not know the type \"%s\"; save the weights as float32, float16, "
-                "bfloat16 or float64",
-                type != NULL ? type : "");
-}
-
-trga_status storage_element_size(size_t *size, const char *type) {
-    return set_dtype(&(stored_tensor){.part = 0}, size, type);
-}
-
-/* A reference is ("storage", class, key, device, elements), and in the legacy form has a last item:
- * None, or (key, offset, elements) of a part of the storage. The device makes no difference. */
-enum { REFERENCE_TYPE = 1, REFERENCE_KEY = 2, REFERENCE_PART = 5 };
-
-bool storage_from_reference(torch_storage *storage, const pickle_value *reference) {
-    const pickle_value *fields = pickle_item(reference, PICKLE_PERSISTENT, 0);
-    *storage = (torch_storage){.key = pickle_text(item(fields, REFERENCE_KEY), PICKLE_TEXT),
-                               .type = pickle_text(item(fields, REFERENCE_TYPE), PICKLE_NAME)};
-    return equal(pickle_text(item(fields, 0), PICKLE_TEXT), "storage") && storage->key != NULL &&
-           storage->type != NULL;
 }
 
 /* ---- Tensors -------------------------------------------------------------------------------- */
@@ -101,8 +30,11 @@ static recipe recipe_of(const pickle_value *callee, const pickle_value *argument
     return (recipe){makes_tensor ? strrchr(name, '.') + 1 : NULL, arguments};
 }
 
+/* The first versions made a Parameter without arguments, and had its tensor in its state. */
 static recipe recipe_of_call(const pickle_value *call) {
-    return recipe_of(pickle_item(call, PICKLE_CALL, 0), pickle_item(call, PICKLE_CALL, 1));
+    const pickle_value *arguments = pickle_item(call, PICKLE_CALL, 1);
+    return recipe_of(pickle_item(call, PICKLE_CALL, 0),
+                     item(arguments, 0) != NULL ? arguments : pickle_item(call, PICKLE_CALL, 2));
 }
 
 /* Looks through parameters and subclasses to the tensor that they wrap. */
@@ -190,9 +122,9 @@ static trga_status add_tensor(trga_weights *weights, const char *name, recipe r,
         return FAIL(TRGA_ERROR_INVALID, "its description is malformed" FILE_IS_DAMAGED);
     }
     size_t size = 0;
-    TRY(set_dtype(&tensor, &size,
-                  has_dtype ? pickle_text(item(r.arguments, DTYPE_OR_FLAGS), PICKLE_NAME)
-                            : named.type));
+    TRY(storage_set_dtype(&tensor, &size,
+                          has_dtype ? pickle_text(item(r.arguments, DTYPE_OR_FLAGS), PICKLE_NAME)
+                                    : named.type));
     const torch_storage *storage = storages_find(storages, named.key);
     if (storage == NULL ||
         !place(&tensor, storage, (uint64_t)offset + (uint64_t)part_offset, size)) {

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "base/numbers.h"
 #include "formats/state_dict.h"
+#include "formats/torch_tar.h"
 #include "formats/zip_directory.h"
 
 typedef struct torch_file {
@@ -12,20 +12,6 @@ typedef struct torch_file {
     pickle_value *root;
     torch_storages storages;
 } torch_file;
-
-static trga_status add_storage(torch_file *f, torch_storage storage) {
-    torch_storage *added = ARENA_APPEND(f->pickles.memory, f->storages.items, f->storages.count);
-    if (added == NULL) {
-        return TRGA_ERROR_MEMORY;
-    }
-    *added = storage;
-    return TRGA_OK;
-}
-
-static trga_status refuse_big_endian(void) {
-    return FAIL(TRGA_ERROR_UNSUPPORTED, "it was saved on a big-endian machine; load it in PyTorch "
-                                        "on this one, and save it again");
-}
 
 /* ---- Zip: FOLDER/data.pkl, and each storage as FOLDER/data/KEY ------------------------------ */
 
@@ -66,13 +52,15 @@ static trga_status read_zip(torch_file *f) {
     }
     TRY(require_plain(pickle));
     if (order != NULL && order->end - order->begin == strlen("big")) {
-        return refuse_big_endian();
+        return FAIL(TRGA_ERROR_UNSUPPORTED, "it was saved on a big-endian machine; load it in "
+                                            "PyTorch on this one, and save it again");
     }
     for (const zip_member *m = zip.members; m < zip.members + zip.count; m++) {
         if (strncmp(inner_name(m), "data/", strlen("data/")) == 0) {
             TRY(require_plain(m));
-            TRY(add_storage(
-                f, (torch_storage){inner_name(m) + strlen("data/"), m->begin, m->end, NULL}));
+            TRY(storages_add(
+                &f->storages, f->pickles.memory,
+                (torch_storage){inner_name(m) + strlen("data/"), m->begin, m->end, NULL}));
         }
     }
     storages_sort(&f->storages);
@@ -82,17 +70,6 @@ static trga_status read_zip(torch_file *f) {
 }
 
 /* ---- Legacy: five pickles, and then each storage after its number of elements --------------- */
-
-static trga_status locate_storage(torch_storage *storage, file_cursor *in) {
-    size_t size = 0;
-    uint64_t count = 0;
-    TRY(storage_element_size(&size, storage->type));
-    TRY(cursor_number(in, &count, 8));
-    storage->begin = in->at;
-    TRY(cursor_skip(in, count <= in->end ? count * size : UINT64_MAX));
-    storage->end = in->at;
-    return TRGA_OK;
-}
 
 static trga_status read_legacy(torch_file *f) {
     enum { VERSION = 1001 };
@@ -109,7 +86,7 @@ static trga_status read_legacy(torch_file *f) {
     for (int i = 0; i < f->pickles.persistent.count; i++) {
         torch_storage storage;
         if (storage_from_reference(&storage, f->pickles.persistent.items[i])) {
-            TRY(add_storage(f, storage));
+            TRY(storages_add(&f->storages, f->pickles.memory, storage));
         }
     }
     storages_sort(&f->storages); /* of those that share a key, every search finds the same one */
@@ -118,7 +95,7 @@ static trga_status read_legacy(torch_file *f) {
         torch_storage *storage =
             storages_find(&f->storages, pickle_text(value->items[i], PICKLE_TEXT));
         TRY(storage != NULL
-                ? locate_storage(storage, &f->in)
+                ? storage_locate(storage, &f->in)
                 : FAIL(TRGA_ERROR_INVALID, "it lists a storage that nothing uses" FILE_IS_DAMAGED));
     }
     return TRGA_OK;
@@ -126,17 +103,25 @@ static trga_status read_legacy(torch_file *f) {
 
 /* ---- Any of them ---------------------------------------------------------------------------- */
 
+static trga_status read_tar(torch_file *f) {
+    return torch_tar_read(&f->root, &f->storages, &f->pickles, &f->in);
+}
+
 typedef trga_status (*form_reader)(torch_file *f);
 
 static form_reader find_form(const weights_part *part) {
-    uint8_t start[9];
-    if (part->size < sizeof start ||
-        file_read_at(part->descriptor, part->path, start, sizeof start, 0) != TRGA_OK ||
+    enum { TAR_MAGIC_AT = 257 };
+    uint8_t start[512] = {0};
+    size_t size = part->size < sizeof start ? part->size : sizeof start;
+    if (file_read_at(part->descriptor, part->path, start, size, 0) != TRGA_OK ||
         start[8] == '{') { /* a safetensors file, whose first 8 bytes may be anything */
         return NULL;
     }
     if (memcmp(start, "PK\3\4", 4) == 0) {
         return read_zip;
+    }
+    if (memcmp(start + TAR_MAGIC_AT, "ustar", strlen("ustar")) == 0) {
+        return read_tar;
     }
     return start[0] == 0x80 && start[1] >= 2 && start[1] <= 5 ? read_legacy : NULL;
 }

@@ -1,5 +1,5 @@
-/* The containers that torch.save has written: a zip archive since PyTorch 1.6, and before that a
- * row of pickles followed by the storages. */
+/* The containers that torch.save has written: a zip archive since PyTorch 1.6, before that a row of
+ * pickles followed by the storages, and at first a tar archive. */
 #ifndef TRIGA_FORMATS_TORCH_FILE_H
 #define TRIGA_FORMATS_TORCH_FILE_H
 

@@ -2,7 +2,11 @@
 
 import argparse
 import collections
+import io
 import os
+import pickle
+import struct
+import tarfile
 import tempfile
 import unittest
 import zipfile
@@ -37,6 +41,45 @@ class Trap:
 
 class Tagged(torch.Tensor):
     pass
+
+
+class FirstParameter:
+    """Is pickled as the first versions of PyTorch pickled a Parameter."""
+
+    def __init__(self, tensor):
+        self.tensor = tensor
+
+    def __reduce__(self):
+        return nn.Parameter, (), (self.tensor, None, None, True, False)
+
+
+def save_as_tar(state, path):
+    """The first form, which torch.load reads but torch.save no longer writes. Each tensor is in a
+    view of a storage, and the weights are Parameters."""
+    storages = tensors = pickle.dumps(len(state), 2)
+    views = []
+    for tensor in state.values():
+        key, rank, count = id(tensor), tensor.dim(), tensor.numel()
+        storages += pickle.dumps((key + 1, "cpu", torch.FloatStorage), 2)
+        storages += struct.pack("<q12x", count + 3) + tensor.numpy().tobytes()
+        views.append((key + 2, key + 1, 2, count + 1))
+        tensors += pickle.dumps((key, key + 2, None), 2)
+        tensors += struct.pack(f"<{2 * rank + 2}q", rank, *tensor.shape, *tensor.stride(), 1)
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, value):
+            return str(id(value)) if torch.is_tensor(value) else None
+
+    root = io.BytesIO()
+    items = ((name, FirstParameter(x) if "weight" in name else x) for name, x in state.items())
+    Pickler(root, 2).dump(collections.OrderedDict(items))
+    storages += pickle.dumps(views, 2)
+    members = {"pickle": root.getvalue(), "tensors": tensors, "storages": storages}
+    with tarfile.open(path, "w", format=tarfile.PAX_FORMAT) as archive:
+        for name, contents in members.items():
+            member = tarfile.TarInfo(name)
+            member.size, member.mtime = len(contents), 1.5  # a fraction takes an extended header
+            archive.addfile(member, io.BytesIO(contents))
 
 
 def opened(name):
@@ -127,13 +170,18 @@ class TorchSave(unittest.TestCase):
         torch.save(self.state, self.path)
         with zipfile.ZipFile(self.path) as archive:
             members = {name: archive.read(name) for name in archive.namelist()}
-        pickle = members["weights/data.pkl"]
-        members["weights/data.pkl"] = pickle.replace(b"X\3\0\0\0cpu", b"X\6\0\0\0cuda:1")
-        self.assertNotEqual(members["weights/data.pkl"], pickle)
+        saved = members["weights/data.pkl"]
+        members["weights/data.pkl"] = saved.replace(b"X\3\0\0\0cpu", b"X\6\0\0\0cuda:1")
+        self.assertNotEqual(members["weights/data.pkl"], saved)
         with zipfile.ZipFile(self.path, "w") as archive:
             for name, contents in members.items():
                 archive.writestr(name, contents)
         self.assert_loaded(self.state)
+
+    def test_the_tar_form_loads_as_in_pytorch(self):
+        save_as_tar(self.state, self.path)
+        self.assert_loaded(self.state)
+        self.assert_loaded(torch.load(self.path, weights_only=False))
 
     def test_what_is_not_one_state_dict_says_what_to_save(self):
         self.assert_refused(self.module, "whole pickled module.*state_dict")
@@ -153,7 +201,3 @@ class TorchSave(unittest.TestCase):
         actual = self.load("resnet18").predict(images)
         self.assertLess((actual - expected).abs().max().item(), 1e-3)
         self.assertRaisesRegex(TrigaError, "--model NAME --weights", opened, str(self.path))
-
-
-if __name__ == "__main__":
-    unittest.main()
