@@ -99,6 +99,10 @@ cell_key cell_name_key(const char *text) {
 
 cell_key cell_word_key(const char *text) {
     cell_key key = fold(text, false);
+    size_t length = strlen(key.chars);
+    if (length > 2 && key.chars[length - 1] == '.') {
+        key.chars[length - 1] = '\0';
+    }
     if (text[0] >= 'A' && text[0] <= 'Z' && text[1] == '\0') {
         key.chars[0] = text[0];
     }
@@ -208,7 +212,8 @@ static double magnitude(numeral *n, int exponent) {
 
 static bool read_number(double *value, const char *text, decimal_marks mark) {
     numeral n = {.at = text};
-    bool is_negative = take_sign(&n);
+    bool is_in_brackets = take(&n, "("); /* as accounts write a negative amount */
+    bool is_negative = is_in_brackets || take_sign(&n);
     if (take_currency(&n)) {
         n.at += cell_space_at(n.at);
         is_negative = is_negative || take_sign(&n);
@@ -224,7 +229,8 @@ static bool read_number(double *value, const char *text, decimal_marks mark) {
     if (!take_currency(&n) && take(&n, "%")) {
         exponent -= 2;
     }
-    if (*n.at != '\0') {
+    is_negative = is_negative || take(&n, "-");
+    if ((is_in_brackets && !take(&n, ")")) || *n.at != '\0') {
         return false;
     }
     *value = is_negative ? 0 - magnitude(&n, exponent) : magnitude(&n, exponent);

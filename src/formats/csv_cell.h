@@ -14,8 +14,8 @@ typedef struct cell_key {
 /* Ignores letter case, spaces, "_" and "-", and how accents are stored. */
 cell_key cell_name_key(const char *text);
 
-/* Ignores letter case, unless the text is one letter; runs of spaces; and how accents are stored.
- */
+/* Ignores letter case (but not a lone letter's), runs of spaces, a final period, and how accents
+ * are stored. */
 cell_key cell_word_key(const char *text);
 
 /* The length of a space of any width at `text`, or 0. */

@@ -149,6 +149,8 @@ TEST(numbers_are_read_as_people_write_them) {
         {"-$7.25", MARK_POINT, -7.25},
         {"7,25 \u20AC", MARK_COMMA, 7.25},
         {"12.5%", MARK_POINT, 0.125},
+        {"($1,200.50)", MARK_POINT, -1200.5},
+        {"3,5-", MARK_COMMA, -3.5},
         {"1234.567", MARK_POINT, 1234.567},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
@@ -156,8 +158,9 @@ TEST(numbers_are_read_as_people_write_them) {
         assert_int_equal(n.marks, cases[i].marks);
         assert_true((n.marks == MARK_COMMA ? n.with_comma : n.with_point) == cases[i].value);
     }
-    static const char *const others[] = {"",   "-",    ".",     "1e",   "0x10", "inf",       "nan",
-                                         "1x", "1e39", "1.2.3", "1 23", "e5",   "2024-01-02"};
+    static const char *const others[] = {"",     "-",   ".",          "1e",   "0x10",
+                                         "inf",  "nan", "1x",         "1e39", "1.2.3",
+                                         "1 23", "e5",  "2024-01-02", "(1",   "-1-"};
     for (int i = 0; i < COUNT_OF(others); i++) {
         assert_int_equal(cell_read_number(others[i]).marks, MARK_NONE);
     }
@@ -188,7 +191,7 @@ TEST(numbers_do_not_depend_on_the_locale) {
 
 TEST(keys_ignore_spelling_but_not_meaning) {
     assert_string_equal(cell_name_key("Bill Length-MM").chars, "billlengthmm");
-    assert_string_equal(cell_word_key("CAF\u00C9  \uFF21\u0416").chars, "cafe\u0301 a\u0436");
+    assert_string_equal(cell_word_key("CAF\u00C9  \uFF21\u0416.").chars, "cafe\u0301 a\u0436");
     assert_string_not_equal(cell_word_key("A").chars, cell_word_key("a").chars);
     assert_string_not_equal(cell_word_key("A-").chars, cell_word_key("A").chars);
     char text[1000] = "";

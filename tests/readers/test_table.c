@@ -73,6 +73,7 @@ TEST(the_task_is_inferred_and_can_be_overridden) {
     trga_dataset_free(data);
     data = opened(text, OPTIONS(.target = "y", .task = TRGA_TASK_CLASSIFICATION));
     assert_string_equal(data->class_names[1], "1.5");
+    assert_contains(scratch_log(), "just one row may be mistyped (1): \"1.5\"");
     trga_dataset_free(data);
 }
 

@@ -331,10 +331,15 @@ static trga_status list_classes(class_list *classes, const survey *s, trga_task 
     }
     qsort(p->distinct, (size_t)p->distinct_count, sizeof(word), by_key);
     const char **names = arena_allocate(memory, (size_t)p->distinct_count, sizeof *names);
+    tally lone = {.count = 0};
     for (int i = 0; names != NULL && i < p->distinct_count; i++) {
+        if (p->distinct[i].count == 1) {
+            tally_add(&lone, "\"%s\"", p->distinct[i].text);
+        }
         names[i] = arena_copy_string(memory, p->distinct[i].text);
         TRY(names[i] != NULL ? TRGA_OK : TRGA_ERROR_MEMORY);
     }
+    tally_log(&lone, TRGA_LOG_WARNING, path, "classes with just one row may be mistyped");
     *classes = (class_list){.count = p->distinct_count, .names = names};
     return names != NULL ? TRGA_OK : TRGA_ERROR_MEMORY;
 }
