@@ -30,7 +30,10 @@ char *cell_trim(char *text) {
     while (cell_space_at(text) > 0) {
         text += cell_space_at(text);
     }
-    char *end = text;
+    char *end = text + strlen(text);
+    if (end == text || (end[-1] > ' ' && (uint8_t)end[-1] < 0x80)) {
+        return text;
+    }
     for (char *c = text; *c != '\0';) {
         size_t space = cell_space_at(c);
         c += space > 0 ? space : 1;
@@ -135,7 +138,7 @@ typedef struct numeral {
     int count;
 } numeral;
 
-static bool take(numeral *n, const char *text) {
+static inline bool take(numeral *n, const char *text) {
     bool is_there = n->at[0] == text[0] && strncmp(n->at, text, strlen(text)) == 0;
     n->at += is_there ? strlen(text) : 0;
     return is_there;

@@ -108,6 +108,15 @@ TEST(a_models_preprocessing_reads_another_layout) {
     assert_refused(pets, OPTIONS(.preprocessing = "{\"kind\":\"table\"}"), "needs a \"target\"");
 }
 
+TEST(a_gap_that_training_never_met_gets_a_warning) {
+    trga_dataset *model = opened("x,y\n1,0.5\n3,1.5\n", OPTIONS(.target = "y"));
+    trga_dataset *data = opened("x,y\n,1\n", OPTIONS(.preprocessing = model->preprocessing));
+    assert_row(data, 0, (float[]){0}, 1);
+    assert_contains(scratch_log(), "line 2: column \"x\" has no value");
+    trga_dataset_free(data);
+    trga_dataset_free(model);
+}
+
 TEST(what_cannot_be_learned_from_is_refused_with_its_cause) {
     static const char *const cases[][3] = {
         {"a,price\n1,2\n", NULL, "--target, one of \"a\", \"price\""},
@@ -212,6 +221,7 @@ int main(void) {
         SCRATCH_TEST(the_task_is_inferred_and_can_be_overridden),
         SCRATCH_TEST(given_classes_set_the_order_and_numbers_may_stand_for_them),
         SCRATCH_TEST(a_models_preprocessing_reads_another_layout),
+        SCRATCH_TEST(a_gap_that_training_never_met_gets_a_warning),
         SCRATCH_TEST(what_cannot_be_learned_from_is_refused_with_its_cause),
         SCRATCH_TEST(other_numbers_settle_an_ambiguous_one),
         SCRATCH_TEST(skipping_bad_rows_is_the_same_as_removing_them),

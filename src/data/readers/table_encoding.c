@@ -113,34 +113,41 @@ trga_status table_read_standardized(float *code, table_rows *rows, int position,
                         : TRGA_OK;
 }
 
-static float read_category(table_column *column, const table_rows *rows) {
-    const char *cell = rows->row.cells[column->position];
+static float read_category(const table_column *column, const char *cell) {
     const json_t *known = json_object_get(column->categories, cell_word_key(cell).chars);
-    if (known != NULL) {
-        return (float)json_integer_value(known);
-    }
-    if (!column->has_warned && !column->has_others && !rows->is_bad &&
-        !cell_is_missing(cell, false)) {
+    return known != NULL ? (float)json_integer_value(known) : NAN;
+}
+
+/* Of a cell without a code, if training met none like it. */
+static void warn_once(table_column *column, const table_rows *rows) {
+    const char *cell = rows->row.cells[column->position];
+    if (column->categories == NULL && column->width == 1) {
+        column->has_warned = true;
+        log_line(TRGA_LOG_WARNING,
+                 "%s: line %" PRId64 ": column \"%s\" has no value, which the model has not seen; "
+                 "the mean stands in for it, here and below",
+                 rows->file.path, rows->row.line, column->name);
+    } else if (column->categories != NULL && !column->has_others && !cell_is_missing(cell, false)) {
         column->has_warned = true;
         log_line(TRGA_LOG_WARNING,
                  "%s: line %" PRId64 ": the model has not seen \"%.60s\" in column \"%s\"; it, and "
                  "any other new value there, counts as missing",
                  rows->file.path, rows->row.line, cell, column->name);
     }
-    return NAN;
 }
 
-/* Numbers go first, so that a row that they reject raises no warning. */
 trga_status table_encoding_read(float *codes, table_encoding *encoding, table_rows *rows) {
     for (int i = 0; i < encoding->column_count && !rows->is_bad; i++) {
         const table_column *c = &encoding->columns[i];
-        if (c->categories == NULL) {
+        if (c->categories != NULL) {
+            codes[i] = read_category(c, rows->row.cells[c->position]);
+        } else {
             TRY(table_read_standardized(&codes[i], rows, c->position, c->mean, c->std));
         }
     }
-    for (int i = 0; i < encoding->column_count; i++) {
-        if (encoding->columns[i].categories != NULL) {
-            codes[i] = read_category(&encoding->columns[i], rows);
+    for (int i = 0; i < encoding->column_count && !rows->is_bad; i++) {
+        if (isnan(codes[i]) && !encoding->columns[i].has_warned) {
+            warn_once(&encoding->columns[i], rows);
         }
     }
     return TRGA_OK;
