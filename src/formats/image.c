@@ -49,10 +49,13 @@ static const struct turn {
 };
 
 static image upright_size(const decoding *d) {
-    bool transposes = turns[d->orientation].transposes;
-    return (image){.width = transposes ? d->stored.height : d->stored.width,
-                   .height = transposes ? d->stored.width : d->stored.height,
-                   .channels = d->stored.channels};
+    struct turn turn = turns[d->orientation];
+    image s = d->stored;
+    int x_overhang = turn.reverses_x ? s.width * s.shrink - d->width : 0;
+    int y_overhang = turn.reverses_y ? s.height * s.shrink - d->height : 0;
+    return turn.transposes
+               ? (image){s.height, s.width, s.channels, NULL, s.shrink, y_overhang, x_overhang}
+               : (image){s.width, s.height, s.channels, NULL, s.shrink, x_overhang, y_overhang};
 }
 
 static void copy_turned(uint8_t *to, const image *upright, const image *stored, struct turn turn) {
@@ -93,8 +96,9 @@ trga_status decoding_set_size(decoding *d, uint32_t width, uint32_t height) {
                     "%d to a side",
                     width, height, IMAGE_MOST_PIXELS, IMAGE_LONGEST_SIDE);
     }
-    d->stored.width = (int)width;
-    d->stored.height = (int)height;
+    d->width = (int)width;
+    d->height = (int)height;
+    d->stored = (image){.width = d->width, .height = d->height, .shrink = 1};
     return TRGA_OK;
 }
 

@@ -16,6 +16,10 @@ typedef struct image {
     int width, height;
     int channels;    /* 1 for gray, or 3 for RGB */
     uint8_t *pixels; /* [height][width][channels]; for memory_free */
+
+    /* A pixel covers `shrink` of the file's each way. Those of one edge may overhang the image; if
+     * that is the left or the top, by this many. */
+    int shrink, left, top;
 } image;
 
 /* The upright width and height, from the header alone. */

@@ -74,8 +74,11 @@ static trga_status read_pixels(struct jpeg_decompress_struct *jpeg, decoding *d)
     (void)jpeg_start_decompress(jpeg);
 
     size_t row_bytes = (size_t)jpeg->output_width * (size_t)jpeg->output_components;
-    d->stored = (image){(int)jpeg->output_width, (int)jpeg->output_height, jpeg->output_components,
-                        memory_allocate_aligned(row_bytes * jpeg->output_height)};
+    d->stored = (image){.width = (int)jpeg->output_width,
+                        .height = (int)jpeg->output_height,
+                        .channels = jpeg->output_components,
+                        .pixels = memory_allocate_aligned(row_bytes * jpeg->output_height),
+                        .shrink = (int)jpeg->scale_denom};
     if (d->stored.pixels == NULL) {
         return TRGA_ERROR_MEMORY;
     }

@@ -26,12 +26,13 @@ static int64_t random_up_to(uint32_t word, int64_t most) {
 }
 
 static resample_axis fill_with(range crop, int64_t size) {
-    return (resample_axis){crop, size, {0, size}};
+    return (resample_axis){crop, size, {0, size}, .shrink = 1};
 }
 
 static resample_axis centre_of(int64_t length, int64_t short_side, int64_t resize, int64_t size) {
     int64_t resized = resize * length / short_side;
-    return (resample_axis){{0, length}, resized, {round_even((double)(resized - size) / 2), size}};
+    int64_t margin = round_even((double)(resized - size) / 2);
+    return (resample_axis){{0, length}, resized, {margin, size}, .shrink = 1};
 }
 
 /* An image with no margin to crop from is given a black one, of 4 pixels in 32. */
@@ -142,12 +143,6 @@ static int64_t harmless_shrink(resample_axis axis) {
     return axis.crop.count / (2 * axis.resized);
 }
 
-static void follow_shrink(range *crop, int64_t before, int64_t after) {
-    int64_t end = ((crop->first + crop->count) * after + before / 2) / before;
-    crop->first = (crop->first * after + before / 2) / before;
-    crop->count = end - crop->first;
-}
-
 trga_status preprocess_file(float *to, const preprocessing *p, const uint8_t *file, size_t size,
                             const sample_context *context) {
     image whole;
@@ -156,8 +151,9 @@ trga_status preprocess_file(float *to, const preprocessing *p, const uint8_t *fi
     framing f = choose_framing(p, whole.width, whole.height, context);
     int64_t shrink = min_i64(harmless_shrink(f.x), harmless_shrink(f.y));
     TRY(image_decode(&decoded, file, size, (int)max_i64(shrink, 1)));
-    follow_shrink(&f.x.crop, whole.width, decoded.width);
-    follow_shrink(&f.y.crop, whole.height, decoded.height);
+    f.x.shrink = f.y.shrink = decoded.shrink;
+    f.x.crop.first += decoded.left;
+    f.y.crop.first += decoded.top;
     pixel_view view = {decoded.pixels,
                        decoded.width,
                        decoded.height,

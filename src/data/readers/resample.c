@@ -53,7 +53,10 @@ static range fill_weights(int32_t *weights, range sources, double centre, double
 }
 
 static trga_status make_taps(taps *t, resample_axis axis, resample_filter filter, arena *memory) {
-    double scale = (double)axis.crop.count / (double)axis.resized;
+    int64_t origin = axis.crop.first / axis.shrink;
+    int64_t length = ceil_div(axis.crop.first + axis.crop.count, axis.shrink) - origin;
+    double offset = (double)(axis.crop.first % axis.shrink) / (double)axis.shrink;
+    double scale = (double)axis.crop.count / (double)(axis.resized * axis.shrink);
     double stretch = fmax(scale, 1);
     double support = (filter == FILTER_BICUBIC ? 2 : 1) * stretch;
     *t = (taps){.count = axis.window.count, .most = 2 * (int64_t)ceil(support) + 1};
@@ -66,13 +69,13 @@ static trga_status make_taps(taps *t, resample_axis axis, resample_filter filter
     int64_t highest = 0;
     int64_t last = min_i64(t->count, axis.resized - axis.window.first);
     for (int64_t i = max_i64(0, -axis.window.first); i < last; i++) {
-        double centre = ((double)(axis.window.first + i) + 0.5) * scale;
+        double centre = offset + ((double)(axis.window.first + i) + 0.5) * scale;
         int64_t first = max_i64((int64_t)(centre - support + 0.5), 0);
-        int64_t end = min_i64((int64_t)(centre + support + 0.5), axis.crop.count);
+        int64_t end = min_i64((int64_t)(centre + support + 0.5), length);
         range *sources = &t->sources[i];
         *sources = fill_weights(t->weights + i * t->most, (range){first, end - first}, centre,
                                 stretch, filter);
-        sources->first += axis.crop.first;
+        sources->first += origin;
         lowest = min_i64(lowest, sources->first);
         highest = max_i64(highest, sources->first + sources->count);
     }

@@ -16,11 +16,12 @@ typedef struct pixel_view {
 } pixel_view;
 
 /* Along one axis, the pixels of `crop` become `resized` pixels, of which `window` is kept. Where
- * the window reaches past them it is black. */
+ * the window reaches past them it is black. The crop counts `shrink`ths of a pixel. */
 typedef struct resample_axis {
     range crop;
     int64_t resized;
     range window;
+    int64_t shrink;
 } resample_axis;
 
 /* Writes [channels][y.window.count][x.window.count]. */
