@@ -122,6 +122,29 @@ TEST(a_bad_label_is_named_by_its_place_in_the_source) {
     trga_dataset_free(joined);
 }
 
+/* Of the part that is left after half of twelve numbers is held out. */
+static uint64_t fingerprint_of(const int64_t *numbers, uint64_t seed) {
+    const trga_field field = TRGA_FIELD(.name = "y", .dtype = TRGA_I64, .data = numbers);
+    trga_dataset *sets[3] = {NULL};
+    assert_ok(trga_dataset_from_arrays(&sets[0], &field, 1, 12));
+    assert_ok(trga_dataset_split(&sets[1], &sets[2], sets[0], 0.5, seed));
+    uint64_t hash = dataset_fingerprint(sets[1]);
+    assert_int_not_equal(hash, dataset_fingerprint(sets[2]));
+    for (int i = 0; i < 3; i++) {
+        trga_dataset_free(sets[i]);
+    }
+    return hash;
+}
+
+TEST(a_fingerprint_follows_values_and_splits_but_not_addresses) {
+    const int64_t numbers[12] = {1, 2, 3};
+    int64_t copy[12] = {1, 2, 3};
+    assert_int_equal(fingerprint_of(numbers, 0), fingerprint_of(copy, 0));
+    assert_int_not_equal(fingerprint_of(numbers, 0), fingerprint_of(numbers, 1));
+    copy[11] = 1;
+    assert_int_not_equal(fingerprint_of(numbers, 0), fingerprint_of(copy, 0));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bad_fields_are_refused_by_name),
@@ -129,6 +152,7 @@ int main(void) {
         cmocka_unit_test(a_split_that_leaves_a_part_empty_is_refused),
         cmocka_unit_test(a_join_lays_like_datasets_end_to_end),
         cmocka_unit_test(a_bad_label_is_named_by_its_place_in_the_source),
+        cmocka_unit_test(a_fingerprint_follows_values_and_splits_but_not_addresses),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -131,6 +131,31 @@ TEST(a_stuck_source_misses_the_deadline_and_does_not_hold_the_caller) {
     trga_dataset_free(data);
 }
 
+TEST(any_threads_from_any_batch_continue_the_same_sequence) {
+    script whole = {.fails_at = -1, .blocks_at = -1};
+    script rest = {.fails_at = -1, .blocks_at = -1};
+    loader_options options = {.batch_size = 4, .batch_count = 30, .shuffle = true};
+    loader *one = start(scripted(&whole, 10), options);
+    options.first_batch = 4;
+    options.batch_count = 26;
+    options.threads = 5;
+    loader *many = start(scripted(&rest, 10), options);
+    for (int b = 0; b < 30; b++) {
+        const host_batch *expected = NULL;
+        const host_batch *batch = NULL;
+        assert_ok(loader_next(&expected, one));
+        if (b >= options.first_batch) {
+            assert_ok(loader_next(&batch, many));
+            assert_int_equal(batch->rows, expected->rows);
+            assert_memory_equal(batch->columns[1], expected->columns[1],
+                                (size_t)batch->rows * sizeof(float[2]));
+        }
+    }
+    loader_free(one);
+    loader_free(many);
+    assert_int_equal(rest.reads, 100 - 14);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_epoch_delivers_every_sample_once_and_allocates_nothing),
@@ -138,6 +163,7 @@ int main(void) {
         cmocka_unit_test(it_reads_ahead_but_only_so_far),
         cmocka_unit_test(a_failure_arrives_after_the_good_batches_and_names_the_sample),
         cmocka_unit_test(a_stuck_source_misses_the_deadline_and_does_not_hold_the_caller),
+        cmocka_unit_test(any_threads_from_any_batch_continue_the_same_sequence),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

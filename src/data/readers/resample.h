@@ -1,5 +1,5 @@
-/* Antialiased resizing with the arithmetic of Pillow's Image.resize, so with the same bytes. Only
- * the part of the result that is asked for is computed. */
+/* Antialiased resizing with the arithmetic of Pillow's Image.resize, the width first. Only the part
+ * of the result that is asked for is computed. */
 #ifndef TRIGA_DATA_READERS_RESAMPLE_H
 #define TRIGA_DATA_READERS_RESAMPLE_H
 
