@@ -125,7 +125,9 @@ class Resume(CommandTest):
             resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
 
         done = self.triga(f"{RUN} --out run", status=1, preexec_fn=fill_disk)
-        self.assertRegex(done.stderr, r"error: run/checkpoints/step-0+14\.safetensors: cannot write")
+        self.assertRegex(
+            done.stderr, r"error: run/checkpoints/step-0+14\.safetensors: cannot write"
+        )
         self.assertEqual(contents("run/checkpoints"), before)
         self.assertEqual(self.assert_undisturbed(RUN)["resumed_from"], 10)
 

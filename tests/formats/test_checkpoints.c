@@ -308,8 +308,8 @@ TEST(a_changed_run_is_refused_by_the_name_of_the_change) {
     run_until("kept", 5);
     setup base = run_until("run", 5);
     ASSERT_REFUSED(base, s.seed = 6, "seed was 5 and is now 6");
-    ASSERT_REFUSED(base, s.pixels[0][40] += 1, "run's data.fingerprint was");
-    ASSERT_REFUSED(base, s.pixels[1][40] += 1, "validation.data.fingerprint was");
+    ASSERT_REFUSED(base, s.pixels[0][40] += 1, "run's data.fingerprint has changed");
+    ASSERT_REFUSED(base, s.pixels[1][40] += 1, "validation.data.fingerprint has changed");
     ASSERT_REFUSED(base, s.options.no_shuffle = true, "shuffle was true and is now false");
     ASSERT_REFUSED(base, s.hidden = 5, "fc1.weight was trained [4, 12] and is now trained [5, 12]");
     ASSERT_REFUSED(base, s.frozen = "fc1.bias", "fc1.bias was trained [4] and is now frozen [4]");

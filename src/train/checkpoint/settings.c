@@ -165,6 +165,12 @@ static trga_status compare(json_t *saved, const json_t *present, const char *nam
         if (json_equal(saved, present)) {
             return TRGA_OK;
         }
+        if (strstr(name, "data.fingerprint") != NULL) { /* whose digits would tell nothing */
+            return FAIL(TRGA_ERROR_INVALID,
+                        "the run's %s has changed, so the samples, their labels, the split or the "
+                        "augmentation have; restore them, or train in another folder",
+                        name);
+        }
         return FAIL(TRGA_ERROR_INVALID,
                     "the run's %s was %s and is now %s; restore it, or train in another folder",
                     name, value_text(saved).chars, value_text(present).chars);
