@@ -240,7 +240,11 @@ static trga_status refer_outside(machine *m) {
     return append(m, &m->reader->persistent, made);
 }
 
+/* Python numbers what it remembers in order, from 0 or from 1. */
 static trga_status remember(machine *m, uint64_t index) {
+    if (index > (uint64_t)m->memo.count + 1) {
+        return malformed();
+    }
     while ((uint64_t)m->memo.count <= index) {
         TRY(append(m, &m->memo, NULL));
     }

@@ -165,7 +165,7 @@ TEST(views_of_a_storage_are_read_row_major) {
         {BYTES(DICT(KEY("s") VIEW("K\5", "", "") KEY("z") VIEW("K\77", "K\0", "K\1"))),
          "s[] 5;z[0];"},
         {BYTES(DICT(KEY("p") "ctorch._utils\n_rebuild_parameter\n(" VECTOR "\x88}tR")), "p[2] 1 2;"},
-        {BYTES(DICT(KEY("a") VECTOR "q\7" KEY("b") "h\7")), "a[2] 1 2;b[2] 1 2;"},
+        {BYTES(DICT(KEY("a") VECTOR "q\1" KEY("b") "h\1")), "a[2] 1 2;b[2] 1 2;"},
         {BYTES("ccollections\nOrderedDict\n]](" KEY("o") VECTOR "ea\x85R"), "o[2] 1 2;"},
     };
     assert_examples(examples, COUNT_OF(examples), true);
@@ -196,7 +196,7 @@ TEST(other_pickles_are_explained) {
         {BYTES(DICT(KEY("a") VIEW("K\0", "K\5", "\x8A\x08\0\0\0\0\0\0\0\x40"))), "not all in"},
         {BYTES(DICT(KEY("a") VIEW("K\1", "K\2", "J\xFF\xFF\xFF\xFF"))), "description is malformed"},
         {BYTES(DICT(KEY("a") VIEW("K\0", "K\1K\1K\1K\1K\1K\1K\1K\1K\1", ""))), "limit of 8"},
-        {BYTES("Nr\xFF\xFF\xFF\xFF"), "limit of 4000000 steps"},
+        {BYTES("Nr\xFF\xFF\xFF\xFF"), "malformed"},
         {BYTES("X\xFF\xFF\xFF\x7F"), "truncated"},
         {BYTES("h\3"), "malformed"},
         {BYTES("}(Nu"), "malformed"},
@@ -206,6 +206,21 @@ TEST(other_pickles_are_explained) {
     assert_examples(examples, COUNT_OF(examples), false);
 }
 /* clang-format on */
+
+TEST(a_pickle_past_the_limit_is_refused) {
+    enum { STEPS = 4000001 };
+    trga_weights *weights = NULL;
+    char *file = memory_allocate(STEPS, 1);
+    buffer start = legacy_form((bytes)BYTES("NNNN"));
+    size_t size = 0;
+    for (; start.data[size] != 'N'; size++) {
+        file[size] = start.data[size];
+    }
+    memset(file + size, '(', STEPS - size);
+    scratch_write("file", file, STEPS);
+    memory_free(file);
+    assert_fails(trga_weights_open(&weights, "file"), TRGA_ERROR_INVALID, "limit of 4000000 steps");
+}
 
 TEST(other_archives_are_explained) {
     const bytes state = BYTES(STATE("a"));
@@ -236,6 +251,7 @@ int main(void) {
         SCRATCH_TEST(views_of_a_storage_are_read_row_major),
         SCRATCH_TEST(the_state_dict_is_found_among_other_things_and_nothing_runs),
         SCRATCH_TEST(other_pickles_are_explained),
+        SCRATCH_TEST(a_pickle_past_the_limit_is_refused),
         SCRATCH_TEST(other_archives_are_explained),
         SCRATCH_TEST(no_truncated_file_opens_and_no_changed_byte_does_harm),
     };
