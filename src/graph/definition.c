@@ -64,6 +64,7 @@ static trga_status copy_contents(definition *d, const definition *original) {
     d->outputs = copy_ports(&c, d->outputs, d->output_count);
     d->parameters = copy_variables(&c, d->parameters, d->parameter_count);
     d->constants = copy_variables(&c, d->constants, d->constant_count);
+    d->entropies = copy_array(&c, d->entropies, d->entropy_count, sizeof *d->entropies);
     d->norms = copy_array(&c, d->norms, d->norm_count, sizeof *d->norms);
     d->layers = copy_array(&c, d->layers, d->layer_count, sizeof *d->layers);
     for (int i = 0; d->layers != NULL && i < d->layer_count; i++) {

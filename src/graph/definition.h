@@ -38,6 +38,12 @@ typedef struct batch_norm {
     double momentum;
 } batch_norm;
 
+/* The options that a cross-entropy was given, which a resumed run must have too. */
+typedef struct entropy_options {
+    double label_smoothing;
+    int class_weights; /* an index into the constants, or -1 */
+} entropy_options;
+
 struct trga_graph {
     graph *graph; /* whose arena holds the arrays below */
     port *inputs;
@@ -46,12 +52,14 @@ struct trga_graph {
     variable *constants;
     trga_layer_info *layers;
     batch_norm *norms;
+    entropy_options *entropies;
     int input_count;
     int output_count;
     int parameter_count;
     int constant_count;
     int layer_count;
     int norm_count;
+    int entropy_count;
     uint64_t variable_bytes; /* the size of SLOT_PARAMETERS */
     int loss;
     int logits; /* these three are of the first cross-entropy over a fixed number of classes */

@@ -1,5 +1,7 @@
 #include "graph/type.h"
 
+#include <string.h>
+
 #include "base/dtype.h"
 #include "base/memory.h"
 #include "base/numbers.h"
@@ -56,4 +58,23 @@ int64_t strides_offset(const trga_shape *shape, const strides *walk, int64_t ind
         index /= shape->dims[axis];
     }
     return offset;
+}
+
+/* Channels-last and row-major differ by a transposition of each [channels, pixels] block. */
+void type_copy_floats(float *to, const float *from, const tensor_type *type, bool to_row_major) {
+    if (type->layout == LAYOUT_ROW_MAJOR) {
+        memcpy(to, from, type_bytes(type));
+        return;
+    }
+    int64_t channels = type->shape.dims[1];
+    int64_t pixels = shape_product(&type->shape, 2, 4);
+    int64_t rows = to_row_major ? pixels : channels;
+    int64_t columns = to_row_major ? channels : pixels;
+    for (int64_t block = 0; block < type->shape.dims[0]; block++, to += rows * columns) {
+        for (int64_t row = 0; row < rows; row++) {
+            for (int64_t column = 0; column < columns; column++) {
+                to[column * rows + row] = *from++;
+            }
+        }
+    }
 }

@@ -24,6 +24,9 @@ uint64_t type_bytes(const tensor_type *type);
 /* The same, rounded up so that a tensor that follows it is aligned, and never at the same place. */
 uint64_t type_aligned_bytes(const tensor_type *type);
 
+/* Copies F32 elements from the type's layout to row-major order, or back. */
+void type_copy_floats(float *to, const float *from, const tensor_type *type, bool to_row_major);
+
 /* In elements, per dimension of the shape. */
 typedef struct strides {
     int64_t of[TRGA_MAX_RANK];

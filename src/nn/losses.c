@@ -80,7 +80,14 @@ trga_value *trga_cross_entropy(trga_value *logits, trga_value *labels,
         return NULL;
     }
     note_classifier(logits, labels);
+    definition *d = logits->graph->definition;
+    entropy_options *noted = ARENA_APPEND(&d->graph->arena, d->entropies, d->entropy_count);
+    if (noted == NULL) {
+        return graph_fail(d->graph, TRGA_ERROR_MEMORY);
+    }
+    *noted = (entropy_options){o.label_smoothing, -1};
     if (o.class_weights != NULL) {
+        noted->class_weights = d->constant_count; /* the next one to be added */
         return weighted_loss(losses, logits, labels, &o);
     }
     value *sum = trga_sum(losses, TRGA_ALL_AXES, false);

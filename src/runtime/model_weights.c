@@ -10,21 +10,6 @@ static const value *value_of(const trga_model *model, const variable *v) {
     return model->definition->graph->values[v->value];
 }
 
-/* Copies between row-major and channels-last, in the direction that `inward` says. */
-static void relayout(float *to, const float *from, const trga_shape *shape, bool inward) {
-    int64_t channels = shape->dims[1];
-    int64_t pixels = shape_product(shape, 2, 4);
-    int64_t rows = inward ? channels : pixels;
-    int64_t columns = inward ? pixels : channels;
-    for (int64_t first = 0; first < shape_elements(shape); first += rows * columns) {
-        for (int64_t row = 0; row < rows; row++) {
-            for (int64_t column = 0; column < columns; column++) {
-                to[first + column * rows + row] = from[first + row * columns + column];
-            }
-        }
-    }
-}
-
 static trga_status upload_to_all(trga_model *model, uint64_t offset, const void *data,
                                  uint64_t bytes) {
     for (int rank = 0; rank < team_size(model->team); rank++) {
@@ -47,7 +32,7 @@ static trga_status write_variable(trga_model *model, const variable *v, const fl
     float *inner = NULL;
     if (x->type.layout == LAYOUT_CHANNELS_LAST) {
         TRY(ALLOCATE(inner, shape_elements(&x->type.shape)));
-        relayout(inner, data, &x->type.shape, true);
+        type_copy_floats(inner, data, &x->type, false);
     }
     trga_status status =
         upload_to_all(model, x->home.offset, inner != NULL ? inner : data, type_bytes(&x->type));
@@ -69,7 +54,7 @@ trga_status model_read_parameter(trga_model *model, int index, float *data) {
     float *inner = NULL;
     TRY(ALLOCATE(inner, shape_elements(&x->type.shape)));
     trga_status status = download(model, x->home.offset, inner, type_bytes(&x->type));
-    relayout(data, inner, &x->type.shape, false);
+    type_copy_floats(data, inner, &x->type, true);
     memory_free(inner);
     return status;
 }

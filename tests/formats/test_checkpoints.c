@@ -315,7 +315,7 @@ TEST(a_changed_run_is_refused_by_the_name_of_the_change) {
     ASSERT_REFUSED(base, s.frozen = "fc1.bias", "fc1.bias was trained [4] and is now frozen [4]");
     ASSERT_REFUSED(base, s.dropout = 0.3, "dropout was [0.25] and is now [0.3]");
     ASSERT_REFUSED(base, s.class_weights[1] = 3, "loss.class_weights was");
-    ASSERT_REFUSED(base, s.smoothing = 0.2, "0.8, 0.2]; restore it");
+    ASSERT_REFUSED(base, s.smoothing = 0.2, "label_smoothing was [0.1] and is now [0.2]");
     ASSERT_REFUSED(base, s.recipe.lr = 0.1, "recipe.lr was 0.05 and is now 0.1");
     ASSERT_REFUSED(base, s.recipe.batch_size = 4, "batch_size was 5 and is now 4");
     ASSERT_REFUSED(base, s.recipe.optimizer = TRGA_ADAM, "optimizer was adamw and is now adam");

@@ -8,8 +8,6 @@
 #include "data/dataset.h"
 #include "formats/model_file.h"
 #include "ops/dropout.h"
-#include "ops/movement.h"
-#include "ops/softmax.h"
 #include "train/trainer.h"
 
 /* ---- Describing ---- */
@@ -63,46 +61,40 @@ static json_t *describe_parameters(const fit *f) {
     return parameters;
 }
 
-/* The float at `offset` in the attributes of each use of an op after a value, where it is not 0,
- * and rounded as people write it. */
-static json_t *numbers_of(const definition *d, int after, const op *wanted, size_t offset) {
-    json_t *numbers = json_array();
+/* Rounded as people write them. */
+static json_t *describe_dropout(const definition *d) {
+    json_t *rates = json_array();
     for (const node *n = d->graph->first; n != NULL; n = n->next) {
-        float number = 0;
-        if (n->op == wanted && n->outputs[0]->id > after) {
-            memcpy(&number, (const char *)n->attributes + offset, sizeof number);
-        }
-        if (number != 0 && isfinite(number)) {
-            numbers = append(numbers, json_real(round(number * 1e6) / 1e6));
+        if (n->op == &op_dropout) {
+            double rate = ((const dropout_attributes *)n->attributes)->probability;
+            rates = append(rates, json_real(round(rate * 1e6) / 1e6));
         }
     }
-    return numbers;
+    return rates;
 }
 
 static json_t *describe_model(const fit *f) {
     const definition *d = f->model->definition;
-    size_t probability = offsetof(dropout_attributes, probability);
-    return json_pack("{ss? so si so so}", "architecture",
-                     trga_model_metadata(f->model, MODEL_KEY_ARCHITECTURE), "config",
-                     embedded(trga_model_metadata(f->model, MODEL_KEY_CONFIG)), "parameter_count",
-                     d->parameter_count, "parameters", describe_parameters(f), "dropout",
-                     numbers_of(d, NO_VALUE, &op_dropout, probability));
+    return json_pack(
+        "{ss? so si so so}", "architecture", trga_model_metadata(f->model, MODEL_KEY_ARCHITECTURE),
+        "config", embedded(trga_model_metadata(f->model, MODEL_KEY_CONFIG)), "parameter_count",
+        d->parameter_count, "parameters", describe_parameters(f), "dropout", describe_dropout(d));
 }
 
-/* The loss is what the graph has after its prediction. With class weights, the label smoothing
- * shows only among its factors. */
 static json_t *describe_loss(const definition *d) {
-    int prediction = d->output_count > 0 ? d->outputs[0].value : NO_VALUE;
-    prediction = d->class_count > 0 ? d->logits : prediction;
+    json_t *smoothing = json_array();
     uint64_t hash = 0;
-    for (const variable *v = d->constants; v < d->constants + d->constant_count; v++) {
-        if (v->value > prediction) {
+    for (const entropy_options *o = d->entropies; o < d->entropies + d->entropy_count; o++) {
+        if (o->label_smoothing != 0) {
+            smoothing = append(smoothing, json_real(o->label_smoothing));
+        }
+        if (o->class_weights >= 0) {
+            const variable *v = &d->constants[o->class_weights];
             hash = XXH64(v->data, (size_t)shape_elements(&v->info.shape) * sizeof(float), hash);
         }
     }
-    return json_pack("{so so so}", "class_weights", hash != 0 ? hash_text(hash) : json_null(),
-                     "label_smoothing", numbers_of(d, NO_VALUE, &op_cross_entropy, 0), "factors",
-                     hash != 0 ? numbers_of(d, prediction, &op_fill, 0) : json_null());
+    return json_pack("{so so}", "class_weights", hash != 0 ? hash_text(hash) : json_null(),
+                     "label_smoothing", smoothing);
 }
 
 static json_t *describe_recipe(const update_rule *rule) {

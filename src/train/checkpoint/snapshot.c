@@ -70,29 +70,10 @@ trga_status snapshot_apply(const snapshot *s) {
     return job_write(j, (home){SLOT_OPTIMIZER, 0}, s->optimizer, j->stages.optimizer_bytes);
 }
 
-/* Channels-last and row-major differ by a transposition of each [channels, pixels] block. */
-static void copy_tensor(float *to, const float *from, const tensor_type *type, bool to_row_major) {
-    if (type->layout == LAYOUT_ROW_MAJOR) {
-        memcpy(to, from, type_bytes(type));
-        return;
-    }
-    int64_t channels = type->shape.dims[1];
-    int64_t pixels = shape_product(&type->shape, 2, 4);
-    int64_t rows = to_row_major ? pixels : channels;
-    int64_t columns = to_row_major ? channels : pixels;
-    for (int64_t block = 0; block < type->shape.dims[0]; block++, to += rows * columns) {
-        for (int64_t row = 0; row < rows; row++) {
-            for (int64_t column = 0; column < columns; column++) {
-                to[column * rows + row] = *from++;
-            }
-        }
-    }
-}
-
 void snapshot_export(float *row_major, const snapshot_tensor *tensor) {
-    copy_tensor(row_major, tensor->elements, &tensor->type, true);
+    type_copy_floats(row_major, tensor->elements, &tensor->type, true);
 }
 
 void snapshot_import(const snapshot_tensor *tensor, const float *row_major) {
-    copy_tensor(tensor->elements, row_major, &tensor->type, false);
+    type_copy_floats(tensor->elements, row_major, &tensor->type, false);
 }

@@ -84,7 +84,7 @@ static void fold_pieces(const void *context, range items, int worker) {
         int64_t first = piece % s->pieces * s->piece_length;
         int64_t length = min_i64(s->piece_length, s->length - first);
         int64_t offset = (piece / s->pieces * s->length + first) * s->inner + column;
-        const float *from = length > 0 ? job->from + offset : NULL;
+        const float *from = length > 0 ? job->from + offset : job->to; /* any address will do */
         if (s->inner == 1) {
             job->to[piece] = routines->fold(kind, from, length);
         } else {
