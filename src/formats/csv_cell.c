@@ -248,8 +248,10 @@ cell_number cell_read_number(const char *text) {
     bool has_point = read_number(&number.with_point, text, MARK_POINT);
     bool has_comma = has_point;
     number.with_comma = number.with_point;
-    if (strpbrk(text, ".,") != NULL) {
-        has_comma = read_number(&number.with_comma, text, MARK_COMMA);
+    const char *mark = strpbrk(text, ".,");
+    if (mark != NULL) {
+        bool may_have_comma = *mark == ',' || strspn(mark + 1, "0123456789") == 3;
+        has_comma = may_have_comma && read_number(&number.with_comma, text, MARK_COMMA);
     }
     number.marks = (decimal_marks)(has_point * MARK_POINT | has_comma * MARK_COMMA);
     return number;

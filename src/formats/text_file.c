@@ -139,6 +139,21 @@ static void take_line_end(text_stream *s) {
     }
 }
 
+/* Most text is printable ASCII, which needs no decoding. */
+static char *copy_plain(char *out, text_stream *s) {
+    if (s->next == next_utf16_little || s->next == next_utf16_big) {
+        return out;
+    }
+    const uint8_t *at = s->in.at;
+    size_t room = s->longest - (size_t)(out - s->line);
+    const uint8_t *end = (size_t)(s->in.end - at) > room ? at + room : s->in.end;
+    while (at < end && *at >= ' ' && *at < 0x80) {
+        *out++ = (char)*at++;
+    }
+    s->in.at = at;
+    return out;
+}
+
 trga_status text_stream_next(text_line *line, text_stream *s) {
     *line = (text_line){.chars = s->line, .number = ++s->number, .is_text = true};
     char *out = s->line;
@@ -153,6 +168,7 @@ trga_status text_stream_next(text_line *line, text_stream *s) {
                         "%s: line %" PRId64 " is longer than the limit of %s; is it a text file?",
                         s->path, line->number, text_bytes(s->longest).chars);
         }
+        out = copy_plain(out, s);
     }
     if (is_blank) {
         s->blanks_due--;
