@@ -2,6 +2,7 @@
 #include "data/readers/resample.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/memory.h"
 
@@ -84,7 +85,7 @@ static trga_status make_taps(taps *t, resample_axis axis, resample_filter filter
 }
 
 static uint8_t to_byte(int32_t sum) {
-    int32_t value = (sum < 0 ? 0 : sum) >> FRACTION_BITS;
+    int32_t value = (sum < 0 ? 0 : sum + ONE_HALF) >> FRACTION_BITS;
     return (uint8_t)(value > UINT8_MAX ? UINT8_MAX : value);
 }
 
@@ -95,7 +96,7 @@ static inline void resample_row(uint8_t *restrict to, int64_t plane, const uint8
     for (int64_t i = 0; i < x.count; i++) {
         const uint8_t *pixel = row + x.sources[i].first * from.x_step;
         const int32_t *weights = x.weights + i * x.most;
-        int32_t sums[3] = {ONE_HALF, ONE_HALF, ONE_HALF};
+        int32_t sums[3] = {0};
         for (int64_t k = 0; k < x.sources[i].count; k++, pixel += from.x_step) {
             for (int c = 0; c < channels; c++) {
                 sums[c] += pixel[c * from.channel_step] * weights[k];
@@ -111,9 +112,7 @@ static inline void resample_row(uint8_t *restrict to, int64_t plane, const uint8
 static void resample_columns(uint8_t *restrict to, const uint8_t *restrict rows, int64_t width,
                              taps y, int32_t *restrict sums) {
     for (int64_t i = 0; i < y.count; i++) {
-        for (int64_t j = 0; j < width; j++) {
-            sums[j] = ONE_HALF;
-        }
+        memset(sums, 0, (size_t)width * sizeof *sums);
         for (int64_t k = 0; k < y.sources[i].count; k++) {
             const uint8_t *row = rows + (y.sources[i].first + k - y.reach.first) * width;
             int32_t weight = y.weights[i * y.most + k];
