@@ -11,7 +11,7 @@
 
 /* Frees the dataset, whose samples are dots of these shades. */
 static void assert_shades(trga_dataset *data, const char *shades) {
-    float samples[8][3];
+    float samples[8][3] = {{0}};
     assert_int_equal(trga_dataset_size(data), strlen(shades));
     assert_ok(load_epoch(&samples[0][0], data, (loader_options){0}));
     for (int i = 0; shades[i] != '\0'; i++) {
