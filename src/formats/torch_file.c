@@ -75,9 +75,9 @@ static trga_status read_legacy(torch_file *f) {
     enum { VERSION = 1001 };
     pickle_value *value = NULL;
     int64_t number = 0;
-    if (pickle_read(&value, &f->pickles, &f->in) != TRGA_OK || /* a magic number */
-        pickle_read(&value, &f->pickles, &f->in) != TRGA_OK || !pickle_size(&number, value) ||
-        number != VERSION) {
+    bool has_magic_number = pickle_read(&value, &f->pickles, &f->in) == TRGA_OK;
+    if (!has_magic_number || pickle_read(&value, &f->pickles, &f->in) != TRGA_OK ||
+        !pickle_size(&number, value) || number != VERSION) {
         return FAIL(TRGA_ERROR_INVALID, "it is a pickle, but not one from torch.save; save the "
                                         "weights with torch.save(model.state_dict(), FILE)");
     }

@@ -238,7 +238,7 @@ TEST(no_truncated_file_opens_and_no_changed_byte_does_harm) {
             forms[form]((bytes)BYTES(DICT(KEY("t") VIEW("K\0", "K\3K\2", "K\1K\3"))));
         for (size_t at = 0; at + strlen("hi") < whole.size; at++) {
             buffer changed = whole;
-            changed.data[at] ^= (char)(1 << at % 8);
+            changed.data[at] = (char)(changed.data[at] ^ 1 << at % 8);
             (void)contents(changed); /* which asserts that what is listed can be read */
             changed.size = at;
             assert_contains(contents(changed), "file: it is ");
