@@ -15,11 +15,6 @@ trga_status safetensors_list(trga_weights *weights, const weights_part *part);
 /* For files that triga wrote itself, which are of no other format. */
 trga_status safetensors_open(trga_weights **opened, const char *path);
 
-static inline trga_status safetensors_read(const trga_weights *file, const stored_tensor *tensor,
-                                           void *data, trga_dtype dtype) {
-    return weights_read(file, tensor, data, dtype);
-}
-
 /* Writes the elements of tensor `index` to `data`. */
 typedef trga_status (*tensor_fetch_fn)(void *data, int index, void *user);
 

@@ -272,7 +272,7 @@ static void read_stored(float *data, const char *path, const char *name) {
     while (strcmp(trga_weights_tensor(file, index)->name, name) != 0) {
         index++;
     }
-    assert_ok(safetensors_read(file, &file->tensors[index], data, TRGA_F32));
+    assert_ok(weights_read(file, &file->tensors[index], data, TRGA_F32));
     trga_weights_free(file);
 }
 

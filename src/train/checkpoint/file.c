@@ -79,7 +79,7 @@ static trga_status hash_stored(XXH64_state_t *hash, const trga_weights *file,
                                const stored_tensor *tensor) {
     char *data = NULL;
     TRY(ALLOCATE(data, bytes_of(&tensor->info)));
-    trga_status status = safetensors_read(file, tensor, data, tensor->info.dtype);
+    trga_status status = weights_read(file, tensor, data, tensor->info.dtype);
     hash_tensor(hash, &tensor->info, data);
     memory_free(data);
     return status;
@@ -104,7 +104,7 @@ static trga_status verify(const trga_weights *file, const char *path) {
         }
     }
     uint64_t checksum = 0;
-    TRY(safetensors_read(file, &file->tensors[last], &checksum, TRGA_U8));
+    TRY(weights_read(file, &file->tensors[last], &checksum, TRGA_U8));
     return checksum == XXH64_digest(&hash)
                ? TRGA_OK
                : FAIL(TRGA_ERROR_INVALID, "%s: its checksum does not match", path);
@@ -140,7 +140,7 @@ static trga_status read_tensor(const snapshot_tensor *tensor, const trga_weights
     }
     float *data = NULL;
     TRY(ALLOCATE(data, shape_elements(&tensor->type.shape)));
-    trga_status status = safetensors_read(file, stored, data, TRGA_F32);
+    trga_status status = weights_read(file, stored, data, TRGA_F32);
     snapshot_import(tensor, data);
     memory_free(data);
     return status;
