@@ -90,6 +90,17 @@ static bool resolve_flags(settings *flags, past_run *run) {
     return resolve_batch(&device_count, flags, 256);
 }
 
+/* The same seed draws other samples from changed data, most of which the model has trained on. */
+static bool split_as_before(subject *opened, const settings *flags, const past_run *run) {
+    const char *before = trga_model_metadata(opened->model, SPLIT_SOURCE_KEY);
+    if (before != NULL && strcmp(before, subject_fingerprint(opened)) != 0) {
+        return REFUSE("%s is not as it was when the run split it, so its held-out part cannot be "
+                      "found; restore it, or use --split all",
+                      flags->data.text);
+    }
+    return succeeded(subject_split(opened, run->val_split, run->seed));
+}
+
 /* Leaves the part that --split asks for in `opened->data`, and its name in `chosen`. */
 static bool choose_part(part *chosen, subject *opened, const settings *flags, const past_run *run) {
     bool asked = given(&flags->split);
@@ -106,8 +117,7 @@ static bool choose_part(part *chosen, subject *opened, const settings *flags, co
 
     /* Other data than the run's is split only on request: it may be a copy, or a test set. */
     bool repeat_split = is_source(run->data, flags) || (asked && opened->held_out == NULL);
-    if (run->val_split > 0 && repeat_split &&
-        !succeeded(subject_split(opened, run->val_split, run->seed))) {
+    if (run->val_split > 0 && repeat_split && !split_as_before(opened, flags, run)) {
         return false;
     }
     if (*chosen == PART_TRAIN) {

@@ -254,7 +254,12 @@ static int predict(settings *flags) {
     return status;
 }
 
-static const flag model_table[] = {WEIGHTS_FLAG, MODEL_CONFIG_FLAG, CLASSES_FLAG};
+static const flag model_table[] = {
+    WEIGHTS_FLAG,
+    MODEL_CONFIG_FLAG,
+    CLASSES_FLAG,
+    FLAG("image-size", image_size, COUNT, "N", "for weights that do not record it"),
+};
 
 static const flag output_table[] = {
     FLAG("out", out, TEXT, "FILE.csv", "write the predictions there: all of them, or none"),

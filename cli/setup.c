@@ -12,7 +12,7 @@ static const flag batch_table[] = {
     FLAG("batch-size-per-device", batch_size_per_device, COUNT, "N",
          "samples in a step on each device"),
     FLAG("micro-batches", micro_batches, COUNT, "N",
-         "cut each batch into N pieces, to save memory; the result is the same"),
+         "cut each batch into N pieces, to save memory; only batch norm's result changes"),
 };
 
 static const flag device_table[] = {

@@ -1,9 +1,11 @@
 /* Opens a model and its data so that they fit each other. */
 #include "subject.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
+#include "files.h"
 #include "setup.h"
 
 /* The choices of --task are in the order of the library's enum, after TRGA_TASK_INFER. */
@@ -146,7 +148,7 @@ static bool may_renumber(const trga_dataset *data, const reading *learned) {
     return moved;
 }
 
-bool subject_open_data(subject *opened, const settings *flags, bool with_held_out) {
+static bool read_with_classes(subject *opened, const settings *flags, bool with_held_out) {
     bool learned = opened->learned.class_count > 0 && flags->classes.text == NULL;
     if (!learned || !opened->options.replace_head) {
         return succeeded(read_data(opened, flags, with_held_out, learned));
@@ -159,6 +161,55 @@ bool subject_open_data(subject *opened, const settings *flags, bool with_held_ou
     if (may_renumber(opened->data, &opened->learned)) {
         (void)read_data(opened, flags, with_held_out, true);
     }
+    return true;
+}
+
+/* LeNet takes pixels that are divided by 255 and nothing else. */
+static const char *without_normalization(const char *preprocessing) {
+    json_t *object = parse_json(preprocessing);
+    for (size_t i = 0; i < json_array_size(json_object_get(object, "mean")); i++) {
+        (void)json_array_set_new(json_object_get(object, "mean"), i, json_real(0));
+        (void)json_array_set_new(json_object_get(object, "std"), i, json_real(1));
+    }
+    const char *text = text_json(object);
+    json_decref(object);
+    return text;
+}
+
+/* A head of the right size is kept, whatever its rows were trained to mean. */
+static void warn_of_other_classes(const subject *opened, const settings *flags) {
+    const reading *learned = &opened->learned;
+    reading own = reading_of_data(opened->data);
+    bool named = learned->class_names != NULL;
+    if (own.class_names == NULL || own.class_count != learned->class_count ||
+        (!named && flags->classes.text != NULL)) {
+        return;
+    }
+    for (int64_t i = 0; i < own.class_count; i++) {
+        const char *before = named ? learned->class_names[i] : text_of("%" PRId64, i);
+        if (strcmp(before, own.class_names[i]) != 0) {
+            print_warning(
+                "the model's class '%s' is taken for the data's '%s', and so on by position; "
+                "if that is not meant, give the order with --classes",
+                before, own.class_names[i]);
+            return;
+        }
+    }
+}
+
+bool subject_open_data(subject *opened, const settings *flags, bool with_held_out) {
+    if (!read_with_classes(opened, flags, with_held_out)) {
+        return false;
+    }
+    const char *preprocessing = trga_dataset_preprocessing(opened->data);
+    if (strcmp(opened->name, "lenet") == 0 && opened->learned.preprocessing == NULL &&
+        preprocessing_is(preprocessing, "image")) {
+        opened->learned.preprocessing = without_normalization(preprocessing);
+        if (!read_with_classes(opened, flags, with_held_out)) {
+            return false;
+        }
+    }
+    warn_of_other_classes(opened, flags);
     return true;
 }
 
@@ -176,6 +227,10 @@ bool subject_open_validation(subject *opened, bool *took_part, const settings *f
         opened->held_out = whole;
     }
     return true;
+}
+
+const char *subject_fingerprint(const subject *opened) {
+    return text_of("%016" PRIx64, trga_dataset_fingerprint(opened->data));
 }
 
 trga_status subject_split(subject *opened, double fraction, int64_t seed) {
@@ -309,6 +364,24 @@ static void size_from_weights(trga_model_options *options, const trga_weights *w
     json_decref(config);
 }
 
+/* Weights from elsewhere do not say what size of image they were trained on. */
+static bool choose_image_size(subject *opened, const settings *flags) {
+    trga_shape *shape = &opened->options.input_shape;
+    trga_shape usual = trga_model_input(opened->model, 0)->shape;
+    if (!is_builtin_model(opened->name) || shape->rank != 0 || usual.rank != 4) {
+        return !given(&flags->image_size) ||
+               REFUSE("--image-size does nothing here, where the model's input is known; drop it");
+    }
+    int64_t side = given(&flags->image_size) ? flags->image_size.integer : usual.dims[2];
+    if (!given(&flags->image_size) && given(&flags->weights)) {
+        print_warning("%s does not record its input, so images are read at %" PRId64
+                      " pixels; give --image-size if it was trained on another",
+                      flags->weights.text, side);
+    }
+    *shape = TRGA_SHAPE(usual.dims[1], side, side);
+    return true;
+}
+
 bool subject_open_alone(subject *opened, const settings *flags, const char *name) {
     *opened = (subject){.name = name, .options = TRGA_INIT(trga_model_options)};
     opened->options.config = flags->model_config.text;
@@ -324,6 +397,11 @@ bool subject_open_alone(subject *opened, const settings *flags, const char *name
         }
         size_from_weights(&opened->options, weights, opened->model);
         trga_weights_free(weights);
+    }
+    if (!choose_image_size(opened, flags)) {
+        return false;
+    }
+    if (is_builtin_model(name)) {
         trga_model_free(opened->model);
         if (!open_model(&opened->model, name, &opened->options)) {
             return false;

@@ -54,4 +54,8 @@ double subject_rmse(const subject *opened, double loss);
 bool preprocessing_is(const char *preprocessing, const char *kind);
 double preprocessing_number(const char *preprocessing, const char *key, double otherwise);
 
+/* Of the data as it stands. A run saves that of the data that it splits under this key. */
+#define SPLIT_SOURCE_KEY "triga.split_source"
+const char *subject_fingerprint(const subject *opened);
+
 #endif

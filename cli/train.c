@@ -145,6 +145,7 @@ static bool choose_validation(training *run) {
     if (split->number == 0) {
         return true;
     }
+    run->split_source = subject_fingerprint(&run->subject);
     trga_status status = subject_split(&run->subject, split->number, run->flags->seed.integer);
     if (status == TRGA_ERROR_INVALID && !given(split)) {
         print_warning("%s has too few samples to hold any out, so there is no validation",
@@ -239,7 +240,9 @@ static bool prepare(training *run) {
            check_validation_flags(run) && recipe_resolve(flags, opened) &&
            recipe_make(&run->recipe, flags, trga_dataset_size(opened->data)) &&
            (!given(&flags->class_weights) || balance_classes(opened)) &&
-           subject_finish_model(opened, flags) && freeze(opened->model, &flags->freeze);
+           subject_finish_model(opened, flags) && freeze(opened->model, &flags->freeze) &&
+           (run->split_source == NULL ||
+            succeeded(trga_model_set_metadata(opened->model, SPLIT_SOURCE_KEY, run->split_source)));
 }
 
 static int fit(training *run) {

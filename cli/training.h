@@ -11,6 +11,7 @@ enum { KEEP_LAST, KEEP_BEST };
 typedef struct training {
     settings *flags;
     subject subject;
+    const char *split_source;      /* the fingerprint of the data, if it was split */
     const char *validation_source; /* in words */
     trga_recipe recipe;
     json_t *config;

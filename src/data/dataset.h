@@ -36,6 +36,7 @@ struct trga_dataset {
     int64_t class_count;            /* 0 if unknown */
     const char *const *class_names; /* NULL, or one per class */
     const char *preprocessing;
+    trga_augment augment;
     bool is_costly; /* its samples take long enough to make to be worth several threads */
 
     /* A source. */

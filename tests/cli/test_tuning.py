@@ -45,6 +45,21 @@ class Images(RunTest):
         again = self.result(f"train --config {runs[2]}")["out"]
         self.assertEqual(read_weights(again), read_weights(runs[2]))
 
+    def test_eval_finds_the_split_of_an_augmented_run(self):
+        result = self.result(f"{LINEAR} --steps 1 --augment crop-flip --val-split 0.3")
+        self.assertAlmostEqual(self.result(f"eval {result['out']}")["loss"], result["val_loss"], 5)
+
+    def test_lenet_only_divides_by_255(self):
+        run = self.train("--steps 1 --image-size 16", "train --model lenet --data photos")
+        found = self.metadata(run, "preprocessing")
+        self.assertEqual((found["size"], found["mean"], found["std"]), (16, [0] * 3, [1] * 3))
+
+    def test_predict_is_told_the_image_size_of_weights_that_lack_it(self):
+        line = "predict resnet18 photos --logits --json"
+        sizes = [self.triga(f"{line} --image-size {side}").stdout for side in (8, 16)]
+        self.assertNotEqual(*sizes)
+        self.refused(f"predict {self.train('--steps 1', LINEAR)} photos --image-size 8", "nothing")
+
     def test_trained_weights_bring_their_preprocessing(self):
         first = self.train("--steps 1 --image-size 4 --val-resize 6", LINEAR)
         for base in (f"train --model {first} --data photos", f"{LINEAR} --weights {first}"):
@@ -123,6 +138,25 @@ class Tables(RunTest):
         write_points("points.csv", "side", count=200)
         result = self.result("train --model linear --data points.csv --target side")
         self.assertEqual((result["steps"], result["val_accuracy"]), (1500, 1))
+
+    def test_eval_does_not_redraw_the_split_of_changed_data(self):
+        write_points("points.csv", "side", count=60)
+        run = self.train("--steps 1", "train --model mlp --data points.csv --target side")
+        header, *rows = Path("points.csv").read_text().splitlines()
+        self.assertEqual(self.result(f"eval {run}")["samples"], 6)
+        Path("points.csv").write_text("\n".join([header, *reversed(rows)]))
+        self.refused(f"eval {run}", "not as it was")
+        self.assertEqual(self.result(f"eval {run} --split all")["samples"], 60)
+
+    def test_a_trained_model_takes_new_classes_but_not_another_target(self):
+        rows = [f"{i % 7},{i % 5},{'abc'[i % 3]}" for i in range(60)]
+        Path("old.csv").write_text("\n".join(["x,y,kind", *rows]))
+        Path("new.csv").write_text(Path("old.csv").read_text().replace(",c", ",z"))
+        run = self.train("--steps 1", "train --model mlp --data old.csv --target kind")
+        self.refused(f"train --model {run} --data old.csv --target y", 'predicts "kind"')
+        done = self.triga(f"train --model {run} --data new.csv --steps 1 --out tuned")
+        self.assertIn("class 'c' is taken for the data's 'z'", done.stderr)
+        self.assertEqual(self.metadata("tuned", "class_names"), ["a", "b", "z"])
 
 
 class Weights(RunTest):

@@ -140,7 +140,8 @@ static trga_status fill(trga_dataset *data, array_pair *pair, const preprocessin
     field->data = labels;
     state->preprocessing.text = data->preprocessing;
     data->state = state;
-    data->identity = XXH3_64bits_withSeed(pair->images.contents, pair->images.size, p->augment);
+    data->identity = XXH3_64bits(pair->images.contents, pair->images.size);
+    data->augment = p->augment;
     data->is_costly = p->divide_by == 0;
     data->read = read_image;
     data->release = release_images;

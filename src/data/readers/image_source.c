@@ -209,8 +209,8 @@ static trga_status find_labels(int64_t *labels, const image_part *part, const cl
 /* ---- The dataset ---------------------------------------------------------------------------- */
 
 /* Names and sizes stand for contents, which would take too long to read. */
-static uint64_t identify(const image_part *part, trga_augment augment) {
-    uint64_t hash = augment;
+static uint64_t identify(const image_part *part) {
+    uint64_t hash = 0;
     for (int64_t i = 0; i < part->count; i++) {
         const char *name = part->entries[i].name + part->skip;
         hash = XXH3_64bits_withSeed(name, strlen(name), hash + part->entries[i].size);
@@ -244,7 +244,8 @@ trga_status image_source_create(trga_dataset **created, const image_part *part,
     data->release = release_state;
     data->read = read_image;
     data->is_costly = true;
-    data->identity = identify(part, p->augment);
+    data->identity = identify(part);
+    data->augment = p->augment;
     data->fields[LABEL].data = labels;
     TRY(classes_assign(data, classes));
     return find_labels(labels, part, classes);

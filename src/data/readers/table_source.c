@@ -170,13 +170,21 @@ static trga_status follow_model(loading *l, const char *path, const trga_dataset
         return FAIL(TRGA_ERROR_INVALID, "%s: the model is for %s; leave out --task", path,
                     e->is_regression ? "regression" : "classification");
     }
-    if (!e->is_regression && l->classes.count == 0) {
-        return FAIL(TRGA_ERROR_INVALID,
-                    "%s: the preprocessing is a classifier's; give its class names with it", path);
-    }
     const char *target = options->target != NULL ? options->target : e->target;
     TRY(table_rows_open(&l->rows, path, target, options->skip_bad));
-    return csv_find_column(&l->target, &l->rows.file, target);
+    TRY(csv_find_column(&l->target, &l->rows.file, target));
+    int own = 0; /* a file without the model's target may hold it under another name */
+    if (csv_find_column(&own, &l->rows.file, e->target) == TRGA_OK && own != l->target) {
+        return FAIL(TRGA_ERROR_INVALID,
+                    "%s: the model predicts \"%s\", not \"%s\"; train a new one for that", path,
+                    e->target, target);
+    }
+    if (e->is_regression || l->classes.count > 0) {
+        return TRGA_OK;
+    }
+    const char *unused = NULL; /* only the classes come from the file */
+    return table_learn(&unused, &l->classes, &l->rows, l->target, TRGA_TASK_CLASSIFICATION,
+                       &l->table->memory);
 }
 
 static trga_status load(loading *l, const char *path, const trga_dataset_options *options) {
@@ -186,6 +194,13 @@ static trga_status load(loading *l, const char *path, const trga_dataset_options
         return FAIL(TRGA_ERROR_INVALID, "%s: a regression has no classes; leave them out", path);
     }
     TRY(table_encoding_bind(e, &l->rows.file));
+    for (int i = 0; i < e->column_count; i++) {
+        if (e->columns[i].position == l->target) {
+            return FAIL(TRGA_ERROR_INVALID,
+                        "%s: \"%s\" is one of the model's inputs, so it cannot be its target", path,
+                        e->columns[i].name);
+        }
+    }
     TRY(index_classes(l));
     TRY(ALLOCATE(l->codes, e->column_count + 1));
     l->identity = (uint64_t)e->feature_count;
