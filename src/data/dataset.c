@@ -269,10 +269,6 @@ const char *dataset_name(const trga_dataset *data) {
     return data->name;
 }
 
-const char *dataset_preprocessing(const trga_dataset *data) {
-    return data->preprocessing;
-}
-
 const char *trga_dataset_preprocessing(const trga_dataset *dataset) {
     return dataset != NULL ? dataset->preprocessing : NULL;
 }

@@ -35,7 +35,7 @@ struct trga_dataset {
     int field_count;
     int64_t class_count;            /* 0 if unknown */
     const char *const *class_names; /* NULL, or one per class */
-    const char *preprocessing;
+    const char *preprocessing;      /* a JSON object (see docs/formats.md), or NULL */
     trga_augment augment;
     bool is_costly; /* its samples take long enough to make to be worth several threads */
 
@@ -83,8 +83,5 @@ uint64_t dataset_fingerprint(const trga_dataset *data);
 
 /* For messages. */
 const char *dataset_name(const trga_dataset *data);
-
-/* A JSON object that says how raw samples become inputs (see docs/formats.md), or NULL. */
-const char *dataset_preprocessing(const trga_dataset *data);
 
 #endif

@@ -15,8 +15,9 @@
 
 /* What the data says of itself travels with the weights, so that they can predict alone. */
 static trga_status describe_data(trga_model *model, const trga_dataset *data) {
-    if (dataset_preprocessing(data) != NULL) {
-        TRY(trga_model_set_metadata(model, "triga.preprocessing", dataset_preprocessing(data)));
+    if (trga_dataset_preprocessing(data) != NULL) {
+        TRY(trga_model_set_metadata(model, "triga.preprocessing",
+                                    trga_dataset_preprocessing(data)));
     }
     int64_t count = trga_model_class_count(model);
     if (count == 0 || trga_dataset_class_count(data) != count ||

@@ -32,7 +32,7 @@ static void assert_usual(trga_dataset *data) {
     assert_memory_equal(trga_dataset_field(data, 1)->data, ((int64_t[]){1, 0, 9}), 24);
     assert_image(data, 0, 0, 1);
     assert_image(data, 1, 0.2F, 0.4F);
-    assert_contains(dataset_preprocessing(data), "\"divide_by\":255");
+    assert_contains(trga_dataset_preprocessing(data), "\"divide_by\":255");
     trga_dataset_free(data);
 }
 

@@ -40,7 +40,7 @@ static json_t *describe_data(const trga_dataset *data) {
         return json_null();
     }
     return json_pack("{sI so so}", "samples", (json_int_t)trga_dataset_size(data), "preprocessing",
-                     embedded(dataset_preprocessing(data)), "fingerprint",
+                     embedded(trga_dataset_preprocessing(data)), "fingerprint",
                      hash_text(dataset_fingerprint(data)));
 }
 
