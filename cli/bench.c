@@ -87,7 +87,7 @@ static bool prepare(benchmark *bench, const workload *work, settings *flags) {
     trga_model_options options = TRGA_INIT(trga_model_options);
     options.input_shape = work->input_shape;
     options.outputs = work->outputs;
-    options.regression = work->regression;
+    options.task = work->regression ? TRGA_TASK_REGRESSION : TRGA_TASK_INFER;
     if (flags->inference.integer && flags->local_bn.integer) {
         return REFUSE("--local-bn does nothing with --inference; drop it");
     }

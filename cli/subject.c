@@ -281,7 +281,7 @@ static void size_from_data(trga_model_options *options, const trga_dataset *data
         if (!field->is_target) {
             options->input_shape = field->shape;
         } else if (trga_dataset_class_count(data) == 0) {
-            options->regression = true;
+            options->task = TRGA_TASK_REGRESSION;
             options->outputs = count_elements(field->shape);
         }
     }
@@ -292,7 +292,8 @@ static bool is_sized(const trga_model *model, const trga_model_options *options)
     trga_shape batch = trga_model_input(model, 0)->shape;
     const trga_shape *sample = &options->input_shape;
     return options->class_weights == NULL &&
-           trga_model_class_count(model) == (options->regression ? 0 : options->outputs) &&
+           trga_model_class_count(model) ==
+               (options->task == TRGA_TASK_REGRESSION ? 0 : options->outputs) &&
            batch.rank == sample->rank + 1 &&
            memcmp(batch.dims + 1, sample->dims, (size_t)sample->rank * sizeof(int64_t)) == 0;
 }
@@ -359,7 +360,8 @@ static void size_from_weights(trga_model_options *options, const trga_weights *w
          shape->rank++) {
         shape->dims[shape->rank] = json_integer_value(json_array_get(dims, (size_t)shape->rank));
     }
-    options->regression = task != NULL && strcmp(task, "regression") == 0;
+    options->task =
+        task != NULL && strcmp(task, "regression") == 0 ? TRGA_TASK_REGRESSION : TRGA_TASK_INFER;
     options->outputs = head_size(weights, model);
     json_decref(config);
 }

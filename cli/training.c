@@ -80,7 +80,7 @@ static void report_start(const training *run, const trga_progress *progress) {
 
 /* Of the latest validation, or NaN for a classifier. */
 static double validation_rmse(const training *run, const trga_progress *progress) {
-    bool regression = run->subject.options.regression;
+    bool regression = run->subject.options.task == TRGA_TASK_REGRESSION;
     return regression ? subject_rmse(&run->subject, progress->val_loss) : NAN;
 }
 
@@ -88,7 +88,7 @@ static json_t *with_scores(json_t *line, const training *run, const trga_progres
     json_object_set_new(line, "val_loss", json_figure(progress->val_loss));
     json_object_set_new(line, "val_accuracy", json_figure(progress->val_accuracy));
     json_object_set_new(line, "val_macro_f1", json_figure(progress->val_macro_f1));
-    if (run->subject.options.regression) {
+    if (run->subject.options.task == TRGA_TASK_REGRESSION) {
         json_object_set_new(line, "rmse", json_figure(validation_rmse(run, progress)));
     }
     return line;

@@ -7,11 +7,11 @@ set(libraries Threads::Threads m)
 
 if(TRIGA_CORE_ONLY)
   list(FILTER sources EXCLUDE REGEX
-       "/src/(formats|models|data/readers|train/checkpoint)/[^/]*$|/run_folder\\.c$")
+       "/src/(formats|models|data/readers|data/tokenizers|train/checkpoint)/[^/]*$|/run_folder\\.c$")
 else()
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(file_libraries REQUIRED IMPORTED_TARGET jansson zlib libcurl libxxhash
-                    libjpeg libpng libarchive)
+                    libjpeg libpng libarchive libutf8proc libpcre2-8)
   list(APPEND libraries PkgConfig::file_libraries)
 endif()
 

@@ -31,6 +31,8 @@ have() {
     libcurl4-openssl-dev) pkg-config libcurl ;;
     libxxhash-dev) pkg-config libxxhash ;;
     libjpeg-dev | libpng-dev | libarchive-dev) pkg-config "${1%-dev}" ;;
+    libutf8proc-dev) pkg-config libutf8proc ;;
+    libpcre2-dev) pkg-config libpcre2-8 ;;
     libcmocka-dev) pkg-config cmocka ;;
     python3) python3 -c 'import unittest' ;;
     python3-venv) python3 -c 'import ensurepip' ;;

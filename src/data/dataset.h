@@ -36,6 +36,7 @@ struct trga_dataset {
     int64_t class_count;            /* 0 if unknown */
     const char *const *class_names; /* NULL, or one per class */
     const char *preprocessing;      /* a JSON object (see docs/formats.md), or NULL */
+    const char *tokenizer;          /* the text of its tokenizer.json, or NULL */
     trga_augment augment;
     bool is_costly; /* its samples take long enough to make to be worth several threads */
 
@@ -44,6 +45,11 @@ struct trga_dataset {
     void (*release)(void *state); /* may be NULL */
     void *state;
     uint64_t identity; /* a hash of what decides the fields that it does not hold */
+
+    /* Of a source of sequences, else NULL: how far along their first dimension a sample's fields
+     * are more than padding. It is cheap, and the same in every epoch. A batch for TRGA_SEQUENCE
+     * is cut off a little after its longest sample. */
+    int64_t (*length)(const trga_dataset *source, int64_t index);
 
     /* A view: its sample i is sample `indices[i]`, or else i, of its parts laid end to end. */
     trga_dataset *parts[2];
@@ -59,6 +65,12 @@ trga_dataset *dataset_retain(trga_dataset *data);
 
 /* The source behind a sample. Changes `index` to the sample's number there. */
 const trga_dataset *dataset_locate(const trga_dataset *data, int64_t *index);
+
+/* A sample's length, or `otherwise` if its source is not one of sequences. */
+static inline int64_t dataset_length(const trga_dataset *data, int64_t index, int64_t otherwise) {
+    const trga_dataset *source = dataset_locate(data, &index);
+    return source->length != NULL ? source->length(source, index) : otherwise;
+}
 
 /* Whether every source behind `data` holds this field. */
 bool dataset_holds(const trga_dataset *data, int field);

@@ -66,14 +66,28 @@ static int64_t slot_rows(const trga_dataset *data, const loader_options *options
     return min_i64(options->batch_size, data->size);
 }
 
-static size_t row_bytes(const trga_dataset *data, loader_column column) {
-    return (size_t)shape_elements(&data->fields[column.field].shape) * dtype_size(column.dtype);
+int64_t loader_padded_length(int64_t length) {
+    int64_t multiple = 8;
+    while (multiple * 16 <= length) {
+        multiple *= 2;
+    }
+    return round_up(length, multiple);
+}
+
+static int64_t row_elements(const trga_dataset *data, loader_column column, int64_t length) {
+    const trga_shape *shape = &data->fields[column.field].shape;
+    return column.is_sequence ? length * shape_product(shape, 1, shape->rank)
+                              : shape_elements(shape);
+}
+
+static size_t row_bytes(const trga_dataset *data, loader_column column, int64_t length) {
+    return (size_t)row_elements(data, column, length) * dtype_size(column.dtype);
 }
 
 uint64_t loader_bytes(const trga_dataset *data, const loader_options *options) {
     uint64_t row = sizeof(int64_t);
     for (int c = 0; c < options->column_count; c++) {
-        row = add_saturating(row, row_bytes(data, options->columns[c]));
+        row = add_saturating(row, row_bytes(data, options->columns[c], options->longest));
     }
     uint64_t bytes = 0;
     if (__builtin_mul_overflow(row, (uint64_t)(slot_count(options) * slot_rows(data, options)),
@@ -90,11 +104,11 @@ uint64_t loader_bytes(const trga_dataset *data, const loader_options *options) {
 /* ---- Making batches ------------------------------------------------------------------------- */
 
 static void *cell(const loader *l, const slot *into, int column, int64_t row) {
-    size_t bytes = row_bytes(l->data, l->options.columns[column]);
+    size_t bytes = row_bytes(l->data, l->options.columns[column], into->batch.length);
     return (char *)into->columns[column] + (size_t)row * bytes;
 }
 
-/* A field that is wanted in its own type is made in place. */
+/* A field that is wanted whole and in its own type is made in place. */
 static trga_status read_sample(worker *w, const slot *into, int64_t row, const trga_dataset *source,
                                int64_t index) {
     const loader *l = w->owner;
@@ -103,7 +117,7 @@ static trga_status read_sample(worker *w, const slot *into, int64_t row, const t
     }
     for (int c = 0; c < l->options.column_count; c++) {
         loader_column column = l->options.columns[c];
-        if (column.dtype == source->fields[column.field].dtype) {
+        if (!column.is_sequence && column.dtype == source->fields[column.field].dtype) {
             w->destinations[column.field] = cell(l, into, c, row);
         }
     }
@@ -132,31 +146,38 @@ static trga_status make_row(worker *w, const slot *into, int64_t row) {
             field->data != NULL ? field_sample(field, index) : w->destinations[column.field];
         void *to = cell(l, into, c, row);
         if (to != from) {
-            dtype_convert(to, column.dtype, from, field->dtype, shape_elements(&field->shape));
+            dtype_convert(to, column.dtype, from, field->dtype,
+                          row_elements(l->data, column, into->batch.length));
         }
     }
     return TRGA_OK;
 }
 
-/* Where a batch's first row is in its epoch's order. */
-static int64_t batch_start(const loader *l, int64_t number, int64_t *epoch) {
-    int64_t per_epoch = ceil_div(l->data->size, l->options.batch_size);
-    int64_t place = l->options.first_batch + number;
-    *epoch = l->options.first_epoch + place / per_epoch;
-    return place % per_epoch * l->options.batch_size;
+/* Chooses a batch's samples, and with them its size. */
+static void begin_batch(loader *l, int64_t number) {
+    const loader_options *o = &l->options;
+    slot *into = &l->ring[number % RING_SIZE];
+    int64_t per_epoch = ceil_div(l->data->size, o->batch_size);
+    int64_t start = (o->first_batch + number) % per_epoch * o->batch_size;
+    into->batch.epoch = o->first_epoch + (o->first_batch + number) / per_epoch;
+    into->batch.rows = min_i64(o->batch_size, l->data->size - start);
+    sampler order = sampler_for_epoch(l->data->size, o->seed, into->batch.epoch);
+    int64_t length = o->shortest;
+    for (int64_t row = 0; row < into->batch.rows; row++) {
+        into->samples[row] = o->shuffle ? sampler_at(&order, start + row) : start + row;
+        if (length < o->longest) {
+            length = max_i64(length, dataset_length(l->data, into->samples[row], o->longest));
+        }
+    }
+    into->batch.length = min_i64(loader_padded_length(length), o->longest);
 }
 
 static trga_status run_task(worker *w, int64_t task) {
     loader *l = w->owner;
-    int64_t number = task / l->options.threads;
-    const slot *into = &l->ring[number % RING_SIZE];
-    int64_t epoch = 0;
-    int64_t start = batch_start(l, number, &epoch);
-    sampler order = sampler_for_epoch(l->data->size, l->options.seed, epoch);
+    const slot *into = &l->ring[task / l->options.threads % RING_SIZE];
     range rows = range_part(into->batch.rows, l->options.threads, task % l->options.threads);
     for (int64_t row = rows.first; row < rows.first + rows.count && !atomic_load(&l->stopping);
          row++) {
-        into->samples[row] = l->options.shuffle ? sampler_at(&order, start + row) : start + row;
         TRY(make_row(w, into, row));
     }
     return TRGA_OK;
@@ -171,10 +192,8 @@ static bool claim_task(loader *l, int64_t *task) {
             return false;
         }
         if (number - l->released < RING_SIZE) {
-            host_batch *batch = &l->ring[number % RING_SIZE].batch;
             if (l->claimed % l->options.threads == 0) {
-                int64_t start = batch_start(l, number, &batch->epoch);
-                batch->rows = min_i64(l->options.batch_size, l->data->size - start);
+                begin_batch(l, number);
             }
             *task = l->claimed++;
             return true;
@@ -234,7 +253,8 @@ static trga_status allocate_slot(loader *l, slot *s) {
         return TRGA_ERROR_MEMORY;
     }
     for (int c = 0; c < l->options.column_count; c++) {
-        s->columns[c] = arena_allocate(&l->memory, rows, row_bytes(l->data, l->options.columns[c]));
+        s->columns[c] = arena_allocate(
+            &l->memory, rows, row_bytes(l->data, l->options.columns[c], l->options.longest));
         if (s->columns[c] == NULL) {
             return TRGA_ERROR_MEMORY;
         }

@@ -9,6 +9,7 @@ typedef struct loader loader;
 typedef struct loader_column {
     int field;        /* of the dataset */
     trga_dtype dtype; /* to convert it to */
+    bool is_sequence; /* its first dimension is cut off at the batch's length */
 } loader_column;
 
 /* Batches begin `first_batch` batches after the start of `first_epoch`. An epoch has each sample
@@ -17,6 +18,7 @@ typedef struct loader_options {
     const loader_column *columns;
     int column_count;
     int64_t batch_size;
+    int64_t shortest, longest; /* the bounds of a batch's length; 0 if no column is a sequence */
     int64_t batch_count;
     int64_t first_epoch;
     int64_t first_batch; /* those before it are not read, nor counted in `batch_count` */
@@ -30,10 +32,15 @@ typedef struct loader_options {
 /* A global batch, in its order. Ranks take their own rows of it. */
 typedef struct host_batch {
     int64_t rows;
+    int64_t length;             /* of its sequences */
     int64_t epoch;              /* from 0 */
     const int64_t *samples;     /* the index in the dataset of each row */
     const void *const *columns; /* row-major */
 } host_batch;
+
+/* What a batch whose longest sequence has this length is padded to: a multiple of 8 that is at most
+ * an eighth more where it can be. The few lengths that result keep the programs few. */
+int64_t loader_padded_length(int64_t length);
 
 /* The host memory that such a loader holds. */
 uint64_t loader_bytes(const trga_dataset *data, const loader_options *options);

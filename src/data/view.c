@@ -19,6 +19,7 @@ static trga_status view_create(trga_dataset **view, const char *name, trga_datas
     (*view)->class_count = first->class_count;
     (*view)->class_names = first->class_names;
     (*view)->preprocessing = first->preprocessing;
+    (*view)->tokenizer = first->tokenizer;
     (*view)->is_costly = first->is_costly;
     return TRGA_OK;
 }

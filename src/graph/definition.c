@@ -91,3 +91,12 @@ int definition_find_parameter(const definition *d, const char *name) {
     }
     return -1;
 }
+
+bool definition_has_sequence(const definition *d) {
+    for (int i = 0; i < d->input_count; i++) {
+        if (port_has_sequence(&d->inputs[i])) {
+            return true;
+        }
+    }
+    return false;
+}

@@ -4,6 +4,7 @@
 #ifndef TRIGA_GRAPH_DEFINITION_H
 #define TRIGA_GRAPH_DEFINITION_H
 
+#include "base/numbers.h"
 #include "graph/graph.h"
 #include "triga/model.h"
 
@@ -16,7 +17,8 @@ typedef struct port {
     trga_tensor_info info;
     int value;
     bool is_target;
-    int64_t class_count; /* if its elements are labels, which must lie below this; else 0 */
+    int64_t class_count; /* if its elements are labels or ids, which must lie below this; else 0 */
+    bool has_ids;        /* they are looked up in a table, so none may be TRGA_IGNORE_LABEL */
 } port;
 
 typedef enum variable_role { ROLE_OTHER, ROLE_LAYER_WEIGHT, ROLE_LAYER_BIAS } variable_role;
@@ -28,8 +30,17 @@ typedef struct variable {
     variable_role role;
     trga_init init;
     double scale;
+    range zeros;       /* elements that start as 0 whatever `init` is */
     const float *data; /* of a constant, row-major */
 } variable;
+
+/* Has a layer's weight start from N(0, std), and its bias from 0. */
+static inline void variable_start_normal(variable *v, double std) {
+    if (v->role != ROLE_OTHER) {
+        v->init = v->role == ROLE_LAYER_WEIGHT ? TRGA_INIT_NORMAL : TRGA_INIT_CONSTANT;
+        v->scale = v->role == ROLE_LAYER_WEIGHT ? std : 0;
+    }
+}
 
 /* A batch norm. The graph has both kinds of its statistics, and normalizes with the batch's. */
 typedef struct batch_norm {
@@ -65,6 +76,7 @@ struct trga_graph {
     int logits; /* these three are of the first cross-entropy over a fixed number of classes */
     int labels;
     int64_t class_count;
+    int64_t shortest_sequence, longest_sequence; /* that it can take; 0 where there is no limit */
     uint32_t random_op_count;
     bool local_statistics; /* each rank's batch norms see only its own rows */
 };
@@ -72,6 +84,13 @@ struct trga_graph {
 trga_status definition_create(definition **created);
 trga_status definition_clone(definition **clone, const definition *original);
 void definition_free(definition *d);
+
+static inline bool port_has_sequence(const port *p) {
+    return shape_sequence_axis(&p->info.shape) >= 0;
+}
+
+/* Whether an input or a target does. */
+bool definition_has_sequence(const definition *d);
 
 /* The index of the parameter with this name, or -1. */
 int definition_find_parameter(const definition *d, const char *name);

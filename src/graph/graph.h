@@ -20,6 +20,7 @@ typedef enum slot {
     SLOT_PARAMETERS, /* and constants */
     SLOT_GRADIENTS,
     SLOT_OPTIMIZER,
+    SLOT_CACHE,     /* the keys and values of attention, in generation */
     SLOT_PIECE,     /* a piece_info, written by the host before each run */
     SLOT_TOTALS,    /* floats that are summed over a whole batch: its loss, then its counts */
     SLOT_FIRST_PORT /* then one per input or target, then one per output */
@@ -33,10 +34,11 @@ typedef struct home {
 /* What changes from one run of a program to the next. A piece is the rows of one micro-batch that
  * fall to one rank. */
 typedef struct piece_info {
-    int64_t random_key;   /* from the seed and the number of batches consumed */
-    int64_t first_sample; /* the place of the piece's first row in the global batch */
-    double lr;            /* before the schedule */
-    float leader;         /* 1 in exactly one piece of each batch, else 0 */
+    int64_t random_key;     /* from the seed and the number of batches consumed */
+    int64_t first_sample;   /* the place of the piece's first row in the global batch */
+    int64_t first_position; /* in generation, how many tokens the cache holds; else 0 */
+    double lr;              /* before the schedule */
+    float leader;           /* 1 in exactly one piece of each batch, else 0 */
 } piece_info;
 
 /* How a value relates to the pieces that a batch is cut into. Until the specialize pass, shapes

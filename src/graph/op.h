@@ -40,6 +40,10 @@ struct op {
      * only about inputs that depend on a parameter. Without a rule, no gradient passes. */
     value *(*gradient)(const node *n, value *dy, int index);
 
+    /* For an op whose gradients share their work: adds the node that makes them all, and returns
+     * its first output, which `gradient` is then given in place of `dy`. */
+    value *(*joint_gradient)(const node *n, value *dy);
+
     /* Placement rule: names a dimension of an operand, counting inputs and then outputs, as einsum
      * does. The op can run on a run of rows of all the dimensions that share a label; an output
      * without that label is then a partial sum. Without a rule, all are LABEL_WHOLE. */
@@ -57,7 +61,12 @@ struct op {
 
     layout_need layout;
     bool training_only; /* outside training it is its first input */
-    bool in_place;      /* output i may overwrite input i, or any input if `scalar` is set */
+    /* Output 0 may overwrite input 0, or any input if `scalar` is set. Of an exchange, each output
+     * may overwrite its own input. */
+    bool in_place;
+
+    /* For an op that only acts differently outside training: changes its attributes to say so. */
+    void (*for_inference)(void *attributes);
 
     /* Whether output 0 has the very bytes of input 0, and so needs no kernel. */
     bool (*is_view)(const node *n);

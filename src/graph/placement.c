@@ -28,7 +28,7 @@ static int label_of_new_batch(const node *n) {
     const trga_shape *shape = output_shape(n, 0);
     for (int axis = 0; axis < shape->rank; axis++) {
         int label = label_of(n, n->input_count, axis);
-        bool is_new = dim_is_symbolic(shape->dims[axis]) && label != LABEL_WHOLE;
+        bool is_new = dim_has_batch(shape->dims[axis]) && label != LABEL_WHOLE;
         for (int i = 0; is_new && i < n->input_count; i++) {
             is_new = axis_with_label(n, i, label) < 0;
         }

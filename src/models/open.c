@@ -118,7 +118,7 @@ static trga_status plan_from_options(blueprint *b, const trga_model_options *opt
     const architecture *a = b->architecture;
     b->input_shape = options->input_shape.rank != 0 ? options->input_shape : a->usual_input;
     b->outputs = options->outputs != 0 ? options->outputs : a->usual_outputs;
-    b->regression = options->regression;
+    b->regression = (options->task == TRGA_TASK_REGRESSION);
     json_t *given = NULL;
     if (options->config != NULL) {
         TRY(json_parse(&given, JSON_OBJECT, options->config, strlen(options->config),
@@ -220,13 +220,13 @@ static trga_status adapt(blueprint *b, bool *new_head, const trga_weights *file,
                     "it has %" PRId64 " outputs, not %" PRId64 "; keep those, or set replace_head",
                     b->outputs, options->outputs);
     }
-    if (options->regression && !b->regression && !*new_head) {
+    if ((options->task == TRGA_TASK_REGRESSION) && !b->regression && !*new_head) {
         return FAIL(TRGA_ERROR_INVALID,
                     "it is a classifier; for a regression, use --model %s --weights %s",
                     b->architecture->name, file->path.chars);
     }
     b->outputs = *new_head ? options->outputs : b->outputs;
-    b->regression |= options->regression;
+    b->regression |= (options->task == TRGA_TASK_REGRESSION);
     b->input_shape = options->input_shape.rank != 0 ? options->input_shape : b->input_shape;
     return TRGA_OK;
 }

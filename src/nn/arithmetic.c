@@ -70,3 +70,11 @@ trga_value *trga_matmul(trga_value *a, trga_value *b) {
     }
     return emit_matmul(a, false, b, false);
 }
+
+trga_value *trga_gelu(trga_value *x) {
+    return emit_unary(&op_gelu, x);
+}
+
+trga_value *trga_gelu_tanh(trga_value *x) {
+    return emit_unary(&op_gelu_tanh, x);
+}

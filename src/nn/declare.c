@@ -4,6 +4,7 @@
 
 #include "base/utf8.h"
 #include "nn/builder.h"
+#include "ops/dropout.h"
 #include "ops/movement.h"
 
 trga_status trga_graph_create(trga_graph **created) {
@@ -56,10 +57,11 @@ static trga_status check_port(const port *others, int count, const char *name,
         }
     }
     TRY(shape_check(shape, true));
-    trga_shape sample = shape_without(shape, 0);
-    if (shape->rank == 0 || shape->dims[0] != TRGA_BATCH || shape_batch_axis(&sample) >= 0) {
+    int known_from = shape->rank > 1 && shape->dims[1] == TRGA_SEQUENCE ? 2 : 1;
+    if (shape->rank == 0 || shape->dims[0] != TRGA_BATCH || shape_has_symbols(shape, known_from)) {
         return FAIL(TRGA_ERROR_INVALID,
-                    "its shape is %s, but must have TRGA_BATCH first, and only there",
+                    "its shape is %s, but must have TRGA_BATCH first, and only there; "
+                    "TRGA_SEQUENCE may come second",
                     shape_text(shape).chars);
     }
     return TRGA_OK;
@@ -112,6 +114,25 @@ trga_value *trga_input(trga_graph *d, const char *name, trga_dtype dtype, trga_s
 
 trga_value *trga_target(trga_graph *d, const char *name, trga_dtype dtype, trga_shape shape) {
     return add_input(d, &(trga_tensor_info){name, dtype, shape, false}, true);
+}
+
+void builder_limit_input(const value *x, int64_t count, bool are_ids) {
+    while (x->producer != NULL &&
+           (x->producer->op == &op_reshape || x->producer->op == &op_permute)) {
+        x = x->producer->inputs[0];
+    }
+    definition *d = x->graph->definition;
+    int64_t *limit = NULL;
+    if (x->home.slot >= SLOT_FIRST_PORT) {
+        port *input = &d->inputs[x->home.slot - SLOT_FIRST_PORT];
+        input->has_ids |= are_ids;
+        limit = &input->class_count;
+    } else if (x->producer != NULL && x->producer->op == &op_count_up) {
+        limit = &d->longest_sequence;
+    }
+    if (limit != NULL && (*limit == 0 || count < *limit)) {
+        *limit = count;
+    }
 }
 
 void trga_output(trga_value *x, const char *name) {
@@ -227,4 +248,10 @@ trga_value *trga_constant(trga_graph *d, trga_shape shape, const float *data) {
     wanted.data = arena_copy(&d->graph->arena, data, (size_t)shape_elements(&shape), sizeof(float));
     return wanted.data != NULL ? add_variable(d, &d->constants, &d->constant_count, &wanted)
                                : graph_fail(d->graph, TRGA_ERROR_MEMORY);
+}
+
+trga_value *trga_positions(trga_graph *d) {
+    return is_open(d) ? APPLY(&op_count_up, NULL, &TRGA_SHAPE(TRGA_SEQUENCE),
+                              PIECE_FIELD(d->graph, first_position, TRGA_I64))
+                      : NULL;
 }

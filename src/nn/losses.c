@@ -4,22 +4,8 @@
 
 #include "nn/builder.h"
 #include "ops/elementwise.h"
-#include "ops/movement.h"
-#include "ops/softmax.h"
 
-/* If all of an input's elements are these labels, its batches can be checked before a step. */
-static void limit_input(const value *labels, int64_t classes) {
-    while (labels->producer != NULL &&
-           (labels->producer->op == &op_reshape || labels->producer->op == &op_permute)) {
-        labels = labels->producer->inputs[0];
-    }
-    if (labels->home.slot >= SLOT_FIRST_PORT) {
-        port *input = &labels->graph->definition->inputs[labels->home.slot - SLOT_FIRST_PORT];
-        if (input->class_count == 0 || classes < input->class_count) {
-            input->class_count = classes;
-        }
-    }
-}
+#include "ops/softmax.h"
 
 static void note_classifier(const value *logits, const value *labels) {
     definition *d = logits->graph->definition;
@@ -27,7 +13,7 @@ static void note_classifier(const value *logits, const value *labels) {
     if (dim_is_symbolic(classes)) {
         return;
     }
-    limit_input(labels, classes);
+    builder_limit_input(labels, classes, false);
     if (d->class_count == 0) {
         d->logits = logits->id;
         d->labels = labels->id;

@@ -42,7 +42,7 @@ trga_value *trga_flatten(trga_value *x, int axis) {
     }
     trga_shape shape = x->type.shape;
     if (!shape_symbolic_product(&shape.dims[axis], &x->type.shape, axis, shape.rank)) {
-        return GRAPH_FAIL(x->graph, "flatten: cannot join the two batch dimensions of %s",
+        return GRAPH_FAIL(x->graph, "flatten: %s has a symbol twice, which cannot be joined",
                           shape_text(&x->type.shape).chars);
     }
     shape.rank = axis + 1;
@@ -75,9 +75,15 @@ trga_value *trga_slice(trga_value *x, int axis, int64_t start, int64_t end, int6
         return NULL;
     }
     int64_t length = x->type.shape.dims[axis];
+    if (length == TRGA_SEQUENCE && start >= 0 && end >= 0 && end <= SHAPE_MAX_ELEMENTS) {
+        definition *d = x->graph->definition;
+        d->shortest_sequence = max_i64(d->shortest_sequence, end);
+        length = end;
+    }
     if (dim_is_symbolic(length) || step < 1) {
         return GRAPH_FAIL(x->graph,
-                          "slice of %s: the step must be positive, and axis %d not the batch",
+                          "slice of %s: the step must be positive, and axis %d not the batch; "
+                          "along the sequence, both ends count from its start",
                           shape_text(&x->type.shape).chars, axis);
     }
     start = clip(start, length);

@@ -3,19 +3,28 @@
 #include "ops/movement.h"
 #include "ops/rules.h"
 
+value *emit_sample_numbers(graph *g) {
+    return APPLY(&op_count_up, NULL, &TRGA_SHAPE(TRGA_BATCH),
+                 PIECE_FIELD(g, first_sample, TRGA_I64));
+}
+
+/* The batch goes first and the sequence next, so that padding moves no element within its sample.
+ */
 value *emit_dropout(value *x, const dropout_attributes *attributes) {
     if (x == NULL) {
         return NULL;
     }
     value *key = PIECE_FIELD(x->graph, random_key, TRGA_I64);
-    int axis = shape_batch_axis(&x->type.shape);
-    if (axis < 0) {
+    int batch = shape_batch_axis(&x->type.shape);
+    if (batch < 0) {
         return APPLY(&op_dropout, attributes, NULL, x, key, key);
     }
-    value *first = PIECE_FIELD(x->graph, first_sample, TRGA_I64);
-    value *samples = APPLY(&op_sample_numbers, NULL, &TRGA_SHAPE(TRGA_BATCH), first);
-    x = emit_transpose(x, 0, axis);
-    return emit_transpose(APPLY(&op_dropout, attributes, NULL, x, key, samples), 0, axis);
+    value *samples = emit_sample_numbers(x->graph);
+    x = emit_transpose(x, 0, batch);
+    int sequence = x != NULL ? shape_sequence_axis(&x->type.shape) : 0;
+    sequence = sequence > 1 ? sequence : 1;
+    x = APPLY(&op_dropout, attributes, NULL, emit_transpose(x, 1, sequence), key, samples);
+    return emit_transpose(emit_transpose(x, 1, sequence), 0, batch);
 }
 
 static bool has_samples(const node *n) {
@@ -50,10 +59,8 @@ static void dropout_reference(const kernel_call *call) {
     int64_t per_sample = count / shape_elements(input_shape(n, 2));
     for (int64_t i = 0; i < count; i++) {
         int64_t sample = has_samples(n) ? samples[i / per_sample] : 0;
-        int64_t element = i % per_sample;
-        uint32_t word = philox(key, dropout_counter(d, sample, element)).words[element % 4];
         int64_t at = strides_offset(shape, &walk, i);
-        y[at] = x[at] * (word >= dropout_threshold(d) ? dropout_scale(d) : 0);
+        y[at] = x[at] * dropout_factor(d, key, sample, i % per_sample);
     }
 }
 
@@ -68,19 +75,19 @@ const op op_dropout = {.name = "dropout",
                        .in_place = true,
                        .reference = dropout_reference};
 
-static trga_status sample_numbers_infer(tensor_type *type, const node *n, int index) {
+static trga_status count_up_infer(tensor_type *type, const node *n, int index) {
     *type = (tensor_type){.dtype = TRGA_I64, .shape = n->shape};
     return require_dtype(n, index, TRGA_I64);
 }
 
-static void sample_numbers_reference(const kernel_call *call) {
+static void count_up_reference(const kernel_call *call) {
     int64_t *numbers = call->outputs[0];
     for (int64_t i = 0; i < output_shape(call->node, 0)->dims[0]; i++) {
         numbers[i] = *(const int64_t *)call->inputs[0] + i;
     }
 }
 
-const op op_sample_numbers = {.name = "sample_numbers",
-                              .infer = sample_numbers_infer,
-                              .label = label_broadcast,
-                              .reference = sample_numbers_reference};
+const op op_count_up = {.name = "count_up",
+                        .infer = count_up_infer,
+                        .label = label_broadcast,
+                        .reference = count_up_reference};

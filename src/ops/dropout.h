@@ -17,7 +17,10 @@ typedef struct dropout_attributes {
 extern const op op_dropout;
 
 /* (first) -> first, first + 1, ... in I64, given a shape of rank 1. */
-extern const op op_sample_numbers;
+extern const op op_count_up;
+
+/* The place in the global batch of each row. */
+value *emit_sample_numbers(graph *g);
 
 /* `element` counts within the sample in row-major order, whatever the layout. Word `element % 4` of
  * the block that this counter gives is the element's; it is kept if that is at least the threshold,
@@ -33,6 +36,12 @@ static inline uint32_t dropout_threshold(const dropout_attributes *d) {
 
 static inline float dropout_scale(const dropout_attributes *d) {
     return d->probability < 1 ? 1 / (1 - d->probability) : 0;
+}
+
+static inline float dropout_factor(const dropout_attributes *d, uint64_t key, int64_t sample,
+                                   int64_t element) {
+    uint32_t word = philox(key, dropout_counter(d, sample, element)).words[element % 4];
+    return word >= dropout_threshold(d) ? dropout_scale(d) : 0;
 }
 
 value *emit_dropout(value *x, const dropout_attributes *attributes);

@@ -104,6 +104,26 @@ static value *wins(value *a, value *b) {
     return emit_binary(&op_add, emit_binary(&op_greater, a, b), tie);
 }
 
+/* Both GELUs are x times a function that rises from 0 to 1: here, its value and its slope. */
+typedef struct gate {
+    double value, slope;
+} gate;
+
+static gate normal_gate(double x) {
+    return (gate){erfc(-x * M_SQRT1_2) / 2, exp(-x * x / 2) / sqrt(2 * M_PI)};
+}
+
+static gate tanh_gate(double x) {
+    const double cubic = 0.044715;
+    double gain = 2 * sqrt(2 / M_PI);
+    double open = 1 / (1 + exp(-gain * (x + cubic * x * x * x)));
+    return (gate){open, open * (1 - open) * gain * (1 + 3 * cubic * x * x)};
+}
+
+static float gated_slope(gate at, double x) {
+    return (float)(at.value + x * at.slope);
+}
+
 /* clang-format off */
 GRADIENT(pow, times(dy, power_slope(n)))
 GRADIENT(clamp, times(dy, within_bounds(n)))
@@ -117,6 +137,8 @@ GRADIENT(cos, times(dy, emit_scale(emit_unary(&op_sin, x), -1)))
 GRADIENT(tanh, times(dy, one_minus(g, emit_unary(&op_square, y))))
 GRADIENT(sigmoid, times(dy, times(one_minus(g, y), y)))
 GRADIENT(relu, emit_binary(&op_relu_backward, dy, y))
+GRADIENT(gelu, emit_binary(&op_gelu_backward, dy, x))
+GRADIENT(gelu_tanh, emit_binary(&op_gelu_tanh_backward, dy, x))
 GRADIENT(add, dy)
 GRADIENT(sub, index == 0 ? dy : emit_scale(dy, -1))
 GRADIENT(mul, times(dy, other))
@@ -141,6 +163,8 @@ ELEMENTWISE(cos, cosf(a), .gradient = cos_gradient);
 ELEMENTWISE(tanh, tanhf(a), .gradient = tanh_gradient);
 ELEMENTWISE(sigmoid, 1 / (1 + expf(-a)), .gradient = sigmoid_gradient);
 ELEMENTWISE(relu, greatest(a, 0), .gradient = relu_gradient);
+ELEMENTWISE(gelu, (float)(a * normal_gate(a).value), .gradient = gelu_gradient);
+ELEMENTWISE(gelu_tanh, (float)(a * tanh_gate(a).value), .gradient = gelu_tanh_gradient);
 ELEMENTWISE(sign, (float)((a > 0) - (a < 0)), .gradient = NULL);
 ELEMENTWISE(inverse, a != 0 ? 1 / a : 0, .gradient = NULL);
 
@@ -153,4 +177,6 @@ ELEMENTWISE(minimum, least(a, b), .gradient = minimum_gradient);
 ELEMENTWISE(equal, (float)(a == b), .gradient = NULL);
 ELEMENTWISE(greater, (float)(a > b), .gradient = NULL);
 ELEMENTWISE(relu_backward, b <= 0 ? 0 : a, .linear_in = FIRST_INPUT);
+ELEMENTWISE(gelu_backward, a * gated_slope(normal_gate(b), b), .linear_in = FIRST_INPUT);
+ELEMENTWISE(gelu_tanh_backward, a * gated_slope(tanh_gate(b), b), .linear_in = FIRST_INPUT);
 /* clang-format on */

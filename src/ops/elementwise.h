@@ -13,11 +13,13 @@ typedef struct scalar_pair {
 extern const op op_pow, op_clamp;
 extern const op op_abs, op_square, op_sqrt, op_exp, op_log, op_sin, op_cos;
 extern const op op_tanh, op_sigmoid, op_relu, op_sign;
+extern const op op_gelu, op_gelu_tanh;
 extern const op op_inverse; /* 1 / x, but 0 for 0 */
 
 extern const op op_add, op_sub, op_mul, op_div, op_maximum, op_minimum;
-extern const op op_equal, op_greater; /* 1 or 0 */
-extern const op op_relu_backward;     /* (dy, y): 0 where y <= 0, else dy */
+extern const op op_equal, op_greater;                    /* 1 or 0 */
+extern const op op_relu_backward;                        /* (dy, y): 0 where y <= 0, else dy */
+extern const op op_gelu_backward, op_gelu_tanh_backward; /* (dy, x) */
 
 value *emit_unary(const op *operation, value *x);
 value *emit_binary(const op *operation, value *a, value *b);

@@ -58,7 +58,7 @@ static value *stacked(value *x, int batch_axis) {
     const trga_shape *shape = &x->type.shape;
     int64_t rows = 0;
     if (!shape_symbolic_product(&rows, shape, 0, shape->rank - 1)) {
-        return GRAPH_FAIL(x->graph, "matmul: cannot differentiate %s, which has the batch twice",
+        return GRAPH_FAIL(x->graph, "matmul: cannot differentiate %s, which has a symbol twice",
                           shape_text(shape).chars);
     }
     return emit_reshape(x, &TRGA_SHAPE(rows, shape->dims[shape->rank - 1]));

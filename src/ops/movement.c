@@ -127,23 +127,25 @@ value *emit_scalar(graph *g, double number) {
 
 /* ---- reshape ---- */
 
-/* The product of the dimensions before `end`: `factor` times a power of the batch size. */
+/* The product of the dimensions before `end`: `factor` times powers of the two symbols. */
 typedef struct extent {
     int64_t factor;
-    int power;
+    int batches, sequences;
 } extent;
 
 static extent extent_before(const trga_shape *shape, int end) {
-    extent product = {1, 0};
+    extent product = {1, 0, 0};
     for (int axis = 0; axis < end; axis++) {
-        product.factor *= dim_resolve(shape->dims[axis], 1);
-        product.power += dim_is_symbolic(shape->dims[axis]);
+        product.factor *= dim_resolve(shape->dims[axis], (batch_dims){1, 1});
+        product.batches += dim_has_batch(shape->dims[axis]);
+        product.sequences += dim_has_sequence(shape->dims[axis]);
     }
     return product;
 }
 
 static bool extents_equal(extent a, extent b) {
-    return a.factor == b.factor && (a.power == b.power || a.factor == 0);
+    return a.factor == b.factor &&
+           ((a.batches == b.batches && a.sequences == b.sequences) || a.factor == 0);
 }
 
 static trga_status reshape_infer(tensor_type *type, const node *n, int index) {
@@ -165,11 +167,11 @@ static int reshape_label(const node *n, int operand, int axis) {
     const trga_shape *own = &node_operand(n, operand)->type.shape;
     const trga_shape *other = &node_operand(n, 1 - operand)->type.shape;
     extent before = extent_before(own, axis);
-    for (int twin = 0; dim_is_symbolic(own->dims[axis]) && twin < other->rank; twin++) {
+    for (int twin = 0; dim_has_batch(own->dims[axis]) && twin < other->rank; twin++) {
         extent theirs = extent_before(other, twin);
-        if (dim_is_symbolic(other->dims[twin]) && theirs.power == before.power &&
-            theirs.factor == before.factor) {
-            return before.power;
+        if (dim_has_batch(other->dims[twin]) && theirs.batches == before.batches &&
+            extents_equal(theirs, before)) {
+            return before.batches;
         }
     }
     return LABEL_WHOLE;
@@ -309,7 +311,7 @@ static trga_status concat_infer(tensor_type *type, const node *n, int index) {
         type->shape.dims[axis] = shape->dims[axis];
         if (!shape_equal(shape, &type->shape) || dim_is_symbolic(shape->dims[axis])) {
             return FAIL(TRGA_ERROR_INVALID,
-                        "%s and %s must agree in all but axis %d, which must not be the batch",
+                        "%s and %s must agree in all but axis %d, whose length must be known",
                         shape_text(input_shape(n, 0)).chars, shape_text(shape).chars, axis);
         }
         TRY(require_dtype(n, i, type->dtype));

@@ -28,6 +28,11 @@ trga_status infer_given_shape(tensor_type *type, const node *n, int index) {
     return require_floats(n);
 }
 
+value *gradient_from_joint(const node *n, value *joint, int index) {
+    (void)n;
+    return joint->producer->outputs[index];
+}
+
 int label_broadcast(const node *n, int operand, int axis) {
     const trga_shape *shape = &node_operand(n, operand)->type.shape;
     const trga_shape *result = output_shape(n, 0);

@@ -15,6 +15,9 @@ trga_status require_floats(const node *n);
 trga_status infer_like_input(tensor_type *type, const node *n, int index);
 trga_status infer_given_shape(tensor_type *type, const node *n, int index);
 
+/* Gradient rule: input i's is output i of the node that `joint_gradient` added. */
+value *gradient_from_joint(const node *n, value *joint, int index);
+
 /* Placement rules: dimensions line up from the end, as they broadcast to output 0; or from the
  * start, and the op works along the last one of its largest input. */
 int label_broadcast(const node *n, int operand, int axis);

@@ -91,8 +91,8 @@ static trga_status cross_entropy_infer(tensor_type *type, const node *n, int ind
 }
 
 static value *cross_entropy_gradient(const node *n, value *dy, int index) {
-    return APPLY(&op_cross_entropy_backward, n->attributes, NULL, dy, n->inputs[index],
-                 n->inputs[1]);
+    return APPLY(&op_cross_entropy_backward, n->attributes, NULL, n->inputs[index], n->inputs[1],
+                 dy);
 }
 
 /* The probability that a smoothed label gives to a class. */
@@ -126,16 +126,12 @@ const op op_cross_entropy = {.name = "cross_entropy",
                              .label = label_rows,
                              .reference = cross_entropy_reference};
 
-static trga_status cross_entropy_backward_infer(tensor_type *type, const node *n, int index) {
-    return infer_like_input(type, n, index + 1);
-}
-
 static void cross_entropy_backward_reference(const kernel_call *call) {
-    matrix m = matrix_of(input_shape(call->node, 1));
-    const float *dloss = call->inputs[0];
-    const int64_t *labels = call->inputs[2];
+    matrix m = matrix_of(input_shape(call->node, 0));
+    const int64_t *labels = call->inputs[1];
+    const float *dloss = call->inputs[2];
     for (int64_t row = 0; row < m.rows; row++) {
-        const float *x = (const float *)call->inputs[1] + row * m.length;
+        const float *x = (const float *)call->inputs[0] + row * m.length;
         float *dx = (float *)call->outputs[0] + row * m.length;
         double shift = log_sum_exp(x, m.length);
         for (int64_t i = 0; i < m.length; i++) {
@@ -147,9 +143,10 @@ static void cross_entropy_backward_reference(const kernel_call *call) {
 
 const op op_cross_entropy_backward = {.name = "cross_entropy_backward",
                                       .attributes_size = sizeof(float),
-                                      .infer = cross_entropy_backward_infer,
+                                      .infer = infer_like_input,
                                       .label = label_rows,
-                                      .linear_in = FIRST_INPUT,
+                                      .linear_in = 1U << 2,
+                                      .in_place = true,
                                       .reference = cross_entropy_backward_reference};
 
 /* ---- label_weight ---- */

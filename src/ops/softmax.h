@@ -8,8 +8,10 @@ extern const op op_softmax, op_log_softmax;
 
 /* The attribute of both is the float label smoothing. Labels are I64. A row whose label is
  * TRGA_IGNORE_LABEL has no loss and no gradient; any other label out of range makes both NaN. */
-extern const op op_cross_entropy;          /* (logits, labels) -> each row's loss */
-extern const op op_cross_entropy_backward; /* (dloss, logits, labels) -> dlogits */
+extern const op op_cross_entropy; /* (logits, labels) -> each row's loss */
+
+/* (logits, labels, dloss) -> dlogits, which may be `logits`: a vocabulary's are held only once. */
+extern const op op_cross_entropy_backward;
 
 /* (labels[, class weights]) -> in F32, each label's weight, or 1; but 0 for one that is ignored. */
 extern const op op_label_weight;

@@ -1,5 +1,6 @@
 /* Reverse-mode differentiation. New nodes are placed as they are made, so the gradient rule of a
  * collective sees the placement of the gradient that it is given. */
+#include "ops/collective.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "passes/passes.h"
@@ -7,15 +8,13 @@
 /* What is known of a value of the forward pass. */
 typedef struct flow {
     bool varies;     /* it depends on a parameter */
-    int unvisited;   /* uses of it that the backward walk has not passed yet */
-    value *gradient; /* the sum of what the others have contributed */
+    value *gradient; /* the sum of what the uses that the backward walk has passed contribute */
 } flow;
 
 static flow *find_flows(graph *g) {
     flow *flows = memory_allocate((size_t)g->value_count, sizeof *flows);
     for (int id = 0; flows != NULL && id < g->value_count; id++) {
-        flows[id] =
-            (flow){.varies = g->values[id]->trainable, .unvisited = g->values[id]->use_count};
+        flows[id].varies = g->values[id]->trainable;
     }
     for (const node *n = g->first; flows != NULL && n != NULL; n = n->next) {
         for (int i = 0; n->op->gradient != NULL && i < n->input_count; i++) {
@@ -25,31 +24,48 @@ static flow *find_flows(graph *g) {
     return flows;
 }
 
-static void store_gradient(graph *g, gradient_table *table, const value *parameter,
-                           value *gradient) {
+static value *store_gradient(graph *g, gradient_table *table, const value *parameter,
+                             value *gradient) {
     gradient_entry *entry = ARENA_APPEND(&g->arena, table->entries, table->count);
     if (entry == NULL) {
-        graph_fail(g, TRGA_ERROR_MEMORY);
-        return;
+        return graph_fail(g, TRGA_ERROR_MEMORY);
     }
     *entry = (gradient_entry){parameter->id, table->bytes};
-    emit_store(gradient, parameter->type.layout, (home){SLOT_GRADIENTS, table->bytes});
     table->bytes += type_aligned_bytes(&parameter->type);
+    return emit_store(gradient, parameter->type.layout, (home){SLOT_GRADIENTS, entry->offset});
 }
 
-static void visit(graph *g, gradient_table *table, flow *flows, const node *n, int index) {
+/* A parameter's terms are added up at its gradient's home, so a tied one needs no second copy. */
+static void contribute(graph *g, gradient_table *table, flow *f, const value *x, value *term) {
+    if (f->gradient == NULL) {
+        f->gradient = x->trainable ? store_gradient(g, table, x, term) : term;
+    } else if (x->trainable) {
+        value *sum = emit_binary(&op_add, emit_placed(term, PARTIAL), f->gradient);
+        f->gradient = value_succeed(sum, f->gradient);
+    } else {
+        f->gradient = emit_binary(&op_add, f->gradient, term);
+    }
+}
+
+/* Weights come after the activation among an op's inputs. Their gradients go first, so that
+ * reducing them overlaps more, and the gradient that flows on is the one made last. */
+static void visit(graph *g, gradient_table *table, flow *flows, const node *n) {
+    const flow *own = &flows[n->outputs[0]->id];
+    if (!own->varies || own->gradient == NULL) {
+        return;
+    }
     node *last_placed = g->last;
-    const value *x = n->inputs[index];
-    flow *f = &flows[x->id];
-    value *dy = flows[n->outputs[0]->id].gradient;
-    if (f->varies && dy != NULL && n->op->gradient != NULL) {
-        value *term = n->op->gradient(n, dy, index);
-        f->gradient = f->gradient != NULL ? emit_binary(&op_add, f->gradient, term) : term;
+    value *dy =
+        n->op->joint_gradient != NULL ? n->op->joint_gradient(n, own->gradient) : own->gradient;
+    for (int index = n->input_count - 1; index >= 0 && g->error.status == TRGA_OK; index--) {
+        const value *x = n->inputs[index];
+        if (flows[x->id].varies) {
+            value *term = n->op->gradient(n, dy, index);
+            shard_new_nodes(g, last_placed);
+            contribute(g, table, &flows[x->id], x, term);
+            shard_new_nodes(g, last_placed);
+        }
     }
-    if (--f->unvisited == 0 && x->trainable && f->gradient != NULL) {
-        store_gradient(g, table, x, f->gradient);
-    }
-    shard_new_nodes(g, last_placed);
 }
 
 trga_status pass_differentiate(graph *g, gradient_table *gradients) {
@@ -62,12 +78,8 @@ trga_status pass_differentiate(graph *g, gradient_table *gradients) {
     flows[graph_latest(g, LOSS_HOME)->id].gradient = emit_scalar(g, 1);
     shard_new_nodes(g, last_forward);
 
-    /* Weights come after the activation among an op's inputs. Their gradients go first, so that
-     * reducing them overlaps more, and the gradient that flows on is the one made last. */
     for (const node *n = last_forward; n != NULL && g->error.status == TRGA_OK; n = n->previous) {
-        for (int index = n->input_count - 1; index >= 0; index--) {
-            visit(g, gradients, flows, n, index);
-        }
+        visit(g, gradients, flows, n);
     }
     memory_free(flows);
     if (gradients->count == 0) {

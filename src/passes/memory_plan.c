@@ -131,7 +131,8 @@ static void fill_plan(memory_plan *plan, planner *p, const graph *g,
     find_lives(p, g, workspace_bytes);
     int time = 0;
     for (const node *n = g->first; n != NULL; n = n->next, time++) {
-        for (int i = 0; n->op->in_place && i < n->output_count; i++) {
+        int may_overwrite = n->op->exchange != EXCHANGE_NONE ? n->output_count : 1;
+        for (int i = 0; n->op->in_place && i < may_overwrite; i++) {
             work_in_place(p, n, i, time);
         }
     }

@@ -41,8 +41,12 @@ static void update(graph *g, const gradient_table *table, const gradient_entry *
         inputs[3 + i] = graph_source(g, "moment", parameter->type, REPLICATED,
                                      moment_home(table->bytes, entry->offset, i));
     }
+    update_rule own = *rule;
+    if (rule->recipe.decay_matrices_only && parameter->type.shape.rank < 2) {
+        own.recipe.weight_decay = 0;
+    }
     value *updated = graph_add(g, &(node_spec){.op = adam ? &op_adam : &op_sgd,
-                                               .attributes = rule,
+                                               .attributes = &own,
                                                .inputs = inputs,
                                                .input_count = 3 + moments,
                                                .output_count = 1 + moments});

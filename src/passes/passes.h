@@ -13,7 +13,7 @@ trga_status pass_finish(graph *g, const char *name);
 
 /* ---- Once for a model, with the batch size left open ---- */
 
-/* Drops the ops that act only in training. */
+/* Drops the ops, and the parts of ops, that act only in training. */
 trga_status pass_inference(graph *g);
 
 /* Has batch norms use their running statistics: all outside training, else the frozen ones. */
@@ -35,6 +35,10 @@ void shard_new_nodes(graph *g, node *last_placed);
 trga_status pass_count(graph *g);
 trga_status pass_use_counts(graph *g, int *count);
 
+/* For generation, one sample at a time: each attention adds its keys and values to `capacity` of
+ * them in SLOT_CACHE, whose size it gives, and attends to those. */
+trga_status pass_cache_attention(graph *g, int64_t capacity, uint64_t *bytes);
+
 /* Which parameter each gradient in SLOT_GRADIENTS belongs to. */
 typedef struct gradient_entry {
     int parameter; /* a value's id */
@@ -51,7 +55,7 @@ typedef struct staged_moments {
 typedef struct gradient_table {
     staged_moments *staged;
     int staged_count;
-    gradient_entry *entries; /* in the graph's arena, in the order in which they are ready */
+    gradient_entry *entries; /* in the graph's arena, in the order in which they are begun */
     int count;
     uint64_t bytes;
 } gradient_table;
@@ -60,7 +64,7 @@ typedef struct gradient_table {
 trga_status pass_stage_statistics(graph *g, const definition *model, gradient_table *table);
 
 /* Appends the backward pass of the value stored at LOSS_HOME. Each parameter that it depends on
- * gets its gradient stored, as a partial sum, as soon as that is complete. */
+ * gets its gradient stored, as a partial sum, term by term. */
 trga_status pass_differentiate(graph *g, gradient_table *gradients);
 
 /* Has each rank normalize with the statistics of its own rows. */
@@ -84,6 +88,7 @@ typedef struct piece_shape {
     int64_t batch_rows; /* of the micro-batch, on all ranks */
     range rows;         /* this rank's among them */
     int rank_count;
+    int64_t length; /* of the sequences */
 } piece_shape;
 
 /* Gives every value the shape of the rank's own part of it. Placements mean nothing afterwards. */

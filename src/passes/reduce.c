@@ -34,7 +34,8 @@ trga_status pass_reduce(graph *g) {
     }
     for (node *n = g->first; n != NULL; n = n->next) {
         value *stored = n->outputs[0];
-        if (value_has_home(stored) && stored->placement.kind == PLACEMENT_PARTIAL) {
+        if (value_has_home(stored) && stored->placement.kind == PLACEMENT_PARTIAL &&
+            graph_latest(g, stored->home) == stored) {
             b.values[b.count++] = stored;
             b.bytes += type_bytes(&stored->type);
         }

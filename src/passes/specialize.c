@@ -7,7 +7,8 @@ static void resolve(value *v, const piece_shape *piece) {
     for (int axis = 0; axis < v->type.shape.rank; axis++) {
         bool split = placement_equal(v->placement, SPLIT(axis));
         int64_t *dim = &v->type.shape.dims[axis];
-        *dim = dim_resolve(*dim, split ? piece->rows.count : piece->batch_rows);
+        *dim = dim_resolve(
+            *dim, (batch_dims){split ? piece->rows.count : piece->batch_rows, piece->length});
     }
     v->placement = (placement){PLACEMENT_UNKNOWN, 0};
 }

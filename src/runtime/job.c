@@ -19,8 +19,8 @@ static int input_count(const job *j) {
 
 /* ---- How a batch is cut ---- */
 
-static int64_t micro_batch_count(const job *j, int64_t rows) {
-    return min_i64(team_options(j->model->team)->micro_batches, max_i64(rows, 1));
+static int64_t micro_batch_count(const job *j, batch_dims size) {
+    return min_i64(team_options(j->model->team)->micro_batches, max_i64(size.rows, 1));
 }
 
 typedef struct piece {
@@ -29,24 +29,28 @@ typedef struct piece {
     int64_t first_sample; /* in the global batch */
 } piece;
 
-static piece piece_of(const job *j, int64_t rows, int64_t micro_batch, int rank) {
-    int64_t count = micro_batch_count(j, rows);
-    range whole = range_part(rows, count, micro_batch);
+static piece piece_of(const job *j, batch_dims size, int64_t micro_batch, int rank) {
+    int64_t count = micro_batch_count(j, size);
+    range whole = range_part(size.rows, count, micro_batch);
     range own = range_part(whole.count, rank_count(j), rank);
     return (piece){j->stages.pieces[micro_batch == 0][micro_batch == count - 1],
-                   {whole.count, own, rank_count(j)},
+                   {whole.count, own, rank_count(j), size.length},
                    whole.first + own.first};
 }
 
 /* All of a rank's pieces together, as the count stage sees them. */
-static piece share_of(const job *j, int64_t rows, int rank) {
-    piece share = piece_of(j, rows, 0, rank);
-    for (int64_t m = 1; m < micro_batch_count(j, rows); m++) {
-        share.shape.rows.count += piece_of(j, rows, m, rank).shape.rows.count;
+static piece share_of(const job *j, batch_dims size, int rank) {
+    piece share = piece_of(j, size, 0, rank);
+    for (int64_t m = 1; m < micro_batch_count(j, size); m++) {
+        share.shape.rows.count += piece_of(j, size, m, rank).shape.rows.count;
     }
     share.graph = j->stages.count;
-    share.shape.batch_rows = rows;
+    share.shape.batch_rows = size.rows;
     return share;
+}
+
+static batch_dims own_size(const piece *p) {
+    return (batch_dims){p->shape.rows.count, p->shape.length};
 }
 
 static trga_status program_for(program **found, job *j, const piece *p, int rank) {
@@ -57,11 +61,11 @@ static trga_status program_for(program **found, job *j, const piece *p, int rank
 /* ---- Memory ---- */
 
 /* Ports are numbered as their slots are: inputs and targets, then outputs. */
-static tensor_type port_type(const job *j, int index, int64_t rows) {
+static tensor_type port_type(const job *j, int index, batch_dims size) {
     const definition *d = j->model->definition;
     tensor_type type = index < d->input_count ? d->graph->values[d->inputs[index].value]->type
                                               : j->stages.outputs[index - d->input_count];
-    type.shape.dims[0] = rows;
+    type.shape = shape_resolve(&type.shape, size);
     return type;
 }
 
@@ -73,26 +77,26 @@ static bool uses_port(const job *j, int index) {
     return index >= input_count(j) || j->stages.uses_input[index];
 }
 
-static uint64_t row_bytes(const job *j, int index) {
-    tensor_type row = port_type(j, index, 1);
+static uint64_t row_bytes(const job *j, int index, const piece *p) {
+    tensor_type row = port_type(j, index, (batch_dims){1, p->shape.length});
     return type_bytes(&row);
 }
 
-tensor_type job_output_type(const job *j, int index, int64_t rows) {
-    return port_type(j, input_count(j) + index, rows);
+tensor_type job_output_type(const job *j, int index, batch_dims size) {
+    return port_type(j, input_count(j) + index, size);
 }
 
 /* A rank's scratch memory holds its rows of every port, and then the arena. */
-static uint64_t port_bytes(const job *j, int index, int64_t rows) {
-    tensor_type type = port_type(j, index, rows);
+static uint64_t port_bytes(const job *j, int index, batch_dims size) {
+    tensor_type type = port_type(j, index, size);
     return uses_port(j, index) ? type_aligned_bytes(&type) : 0;
 }
 
-static trga_status plan_scratch(job *j, int64_t rows, int rank) {
-    piece share = share_of(j, rows, rank);
+static trga_status plan_scratch(job *j, batch_dims size, int rank) {
+    piece share = share_of(j, size, rank);
     uint64_t arena_bytes = 0;
-    for (int64_t m = share.graph != NULL ? -1 : 0; m < micro_batch_count(j, rows); m++) {
-        piece p = m < 0 ? share : piece_of(j, rows, m, rank);
+    for (int64_t m = share.graph != NULL ? -1 : 0; m < micro_batch_count(j, size); m++) {
+        piece p = m < 0 ? share : piece_of(j, size, m, rank);
         program *compiled = NULL;
         TRY(program_for(&compiled, j, &p, rank));
         if (compiled->memory.arena_bytes > arena_bytes) {
@@ -101,7 +105,7 @@ static trga_status plan_scratch(job *j, int64_t rows, int rank) {
     }
     uint64_t bytes = arena_bytes;
     for (int i = 0; i < port_count(j); i++) {
-        bytes = add_saturating(bytes, port_bytes(j, i, share.shape.rows.count));
+        bytes = add_saturating(bytes, port_bytes(j, i, own_size(&share)));
     }
     j->ranks[rank].scratch_bytes = bytes;
     return TRGA_OK;
@@ -118,18 +122,19 @@ static trga_status allocate_state(job *j, int rank) {
     return TRGA_OK;
 }
 
-trga_status job_reserve(job *j, int64_t rows) {
-    if (rows == j->reserved_rows) {
+trga_status job_reserve(job *j, batch_dims size) {
+    if (size.rows == j->reserved.rows && size.length == j->reserved.length) {
         return TRGA_OK;
     }
-    j->reserved_rows = -1;
+    j->reserved = NOT_RESERVED;
+    TRY(model_check_length(j->model, size.length));
     trga_status status = TRGA_OK;
     for (int i = 0; status == TRGA_OK && i < port_count(j); i++) {
-        tensor_type type = port_type(j, i, rows);
+        tensor_type type = port_type(j, i, size);
         status = shape_check(&type.shape, false);
     }
     for (int rank = 0; status == TRGA_OK && rank < rank_count(j); rank++) {
-        status = plan_scratch(j, rows, rank);
+        status = plan_scratch(j, size, rank);
     }
     status = status == TRGA_OK ? model_reserve(j->model, j) : status;
     for (int rank = 0; status == TRGA_OK && rank < rank_count(j); rank++) {
@@ -139,10 +144,13 @@ trga_status job_reserve(job *j, int64_t rows) {
         for (int rank = 0; rank < rank_count(j); rank++) {
             j->ranks[rank].scratch_bytes = 0;
         }
-        error_prefix("batch size %" PRId64, rows);
+        if (size.length > 0) {
+            error_prefix("sequence length %" PRId64, size.length);
+        }
+        error_prefix("batch size %" PRId64, size.rows);
         return status;
     }
-    j->reserved_rows = rows;
+    j->reserved = size;
     return TRGA_OK;
 }
 
@@ -153,7 +161,7 @@ typedef struct run {
     const feed *batch;
 } run;
 
-static void bind_slots(job *j, int rank, int64_t share_rows) {
+static void bind_slots(job *j, int rank, batch_dims share) {
     const replica *shared = &j->model->replicas[rank];
     device_memory **slots = j->ranks[rank].slots;
     for (int which = SLOT_GRADIENTS; which < SLOT_FIRST_PORT; which++) {
@@ -163,7 +171,7 @@ static void bind_slots(job *j, int rank, int64_t share_rows) {
     device_memory *next = shared->scratch;
     for (int i = 0; i < port_count(j); i++) {
         slots[SLOT_FIRST_PORT + i] = next;
-        next = device_offset(next, port_bytes(j, i, share_rows));
+        next = device_offset(next, port_bytes(j, i, share));
     }
     slots[SLOT_ARENA] = next;
 }
@@ -175,7 +183,7 @@ static trga_status copy_in(const run *r, int rank, const piece *p, int64_t place
         if (!uses_port(r->job, i)) {
             continue;
         }
-        uint64_t row = row_bytes(r->job, i);
+        uint64_t row = row_bytes(r->job, i, p);
         uint64_t from = (uint64_t)p->first_sample * row;
         uint64_t bytes = (uint64_t)p->shape.rows.count * row;
         device_memory *to =
@@ -193,7 +201,7 @@ static trga_status advance(const run *r, int rank, const piece *p) {
     stream *s = rank_stream(r->job, rank);
     device_memory **ports = r->job->ranks[rank].slots + SLOT_FIRST_PORT;
     for (int i = 0; i < port_count(r->job); i++) {
-        uint64_t row = row_bytes(r->job, i);
+        uint64_t row = row_bytes(r->job, i, p);
         uint64_t bytes = (uint64_t)p->shape.rows.count * row;
         if (i >= input_count(r->job)) {
             device_memory *all = r->batch->outputs[i - input_count(r->job)]->memory;
@@ -210,7 +218,8 @@ static trga_status run_piece(const run *r, trga_comm *comm, const piece *p, bool
     int rank = comm->communicator->rank;
     device_memory **slots = r->job->ranks[rank].slots;
     uint64_t key = philox_key(r->job->model->seed, RANDOM_DROPOUT, (uint64_t)r->batch->number);
-    piece_info info = {(int64_t)key, p->first_sample, r->batch->lr, leader};
+    piece_info info = {(int64_t)key, p->first_sample, r->batch->first_position, r->batch->lr,
+                       leader};
     program *compiled = NULL;
     TRY(program_for(&compiled, r->job, p, rank));
     TRY(stream_backend(comm->stream)->upload(comm->stream, slots[SLOT_PIECE], &info, sizeof info));
@@ -220,19 +229,19 @@ static trga_status run_piece(const run *r, trga_comm *comm, const piece *p, bool
 static trga_status run_rank(trga_comm *comm, void *user) {
     const run *r = user;
     int rank = comm->communicator->rank;
-    int64_t rows = r->batch->rows;
-    piece share = share_of(r->job, rows, rank);
-    bind_slots(r->job, rank, share.shape.rows.count);
-    for (int64_t m = 0, place = 0; m < micro_batch_count(r->job, rows); m++) {
-        piece p = piece_of(r->job, rows, m, rank);
+    batch_dims size = r->batch->size;
+    piece share = share_of(r->job, size, rank);
+    bind_slots(r->job, rank, own_size(&share));
+    for (int64_t m = 0, place = 0; m < micro_batch_count(r->job, size); m++) {
+        piece p = piece_of(r->job, size, m, rank);
         TRY(copy_in(r, rank, &p, place));
         place += p.shape.rows.count;
     }
     if (share.graph != NULL) {
         TRY(run_piece(r, comm, &share, rank == 0));
     }
-    for (int64_t m = 0; m < micro_batch_count(r->job, rows); m++) {
-        piece p = piece_of(r->job, rows, m, rank);
+    for (int64_t m = 0; m < micro_batch_count(r->job, size); m++) {
+        piece p = piece_of(r->job, size, m, rank);
         TRY(run_piece(r, comm, &p, rank == 0 && m == 0));
         TRY(advance(r, rank, &p));
     }
@@ -241,7 +250,7 @@ static trga_status run_rank(trga_comm *comm, void *user) {
 }
 
 trga_status job_run(job *j, const feed *batch) {
-    TRY(job_reserve(j, batch->rows));
+    TRY(job_reserve(j, batch->size));
     return team_run(j->model->team, run_rank, &(run){j, batch});
 }
 
@@ -267,12 +276,13 @@ trga_status job_write(job *j, home at, const void *data, size_t bytes) {
 
 /* ---- Lifetime ---- */
 
-static trga_status set_up(job *j, job_purpose use, const update_rule *rule) {
+static trga_status set_up(job *j, const job_use *use) {
     TRY(ALLOCATE(j->ranks, rank_count(j)));
     bool micro_batches = team_options(j->model->team)->micro_batches > 1;
-    TRY(stages_build(&j->stages, j->model->definition, use, rule, micro_batches));
+    TRY(stages_build(&j->stages, j->model->definition, use, micro_batches));
     const uint64_t bytes[SLOT_FIRST_PORT] = {[SLOT_GRADIENTS] = j->stages.gradient_bytes,
                                              [SLOT_OPTIMIZER] = j->stages.optimizer_bytes,
+                                             [SLOT_CACHE] = j->stages.cache_bytes,
                                              [SLOT_PIECE] = sizeof(piece_info),
                                              [SLOT_TOTALS] =
                                                  COUNT_HOME(j->stages.count_count).offset};
@@ -290,11 +300,11 @@ static trga_status set_up(job *j, job_purpose use, const update_rule *rule) {
     return TRGA_OK;
 }
 
-trga_status job_create(job **created, trga_model *model, job_purpose use, const update_rule *rule) {
+trga_status job_create(job **created, trga_model *model, const job_use *use) {
     TRY(ALLOCATE(*created, 1));
-    **created = (job){.model = model, .reserved_rows = -1, .next = model->jobs};
+    **created = (job){.model = model, .reserved = NOT_RESERVED, .next = model->jobs};
     model->jobs = *created;
-    trga_status status = set_up(*created, use, rule);
+    trga_status status = set_up(*created, use);
     if (status != TRGA_OK) {
         job_free(*created);
         *created = NULL;

@@ -15,7 +15,7 @@ typedef struct job_rank {
     program_cache programs;
     device_memory *state;   /* the slots that last from batch to batch */
     device_memory **slots;  /* the address of every slot */
-    uint64_t scratch_bytes; /* what a batch of `reserved_rows` needs */
+    uint64_t scratch_bytes; /* what a batch of the reserved size needs */
 } job_rank;
 
 typedef struct job {
@@ -23,27 +23,30 @@ typedef struct job {
     stages stages;
     job_rank *ranks;
     uint64_t state_offsets[SLOT_FIRST_PORT + 1]; /* of each such slot in `state`, then the end */
-    int64_t reserved_rows;                       /* the batch size that was made ready last */
-    struct job *next;                            /* in the model's list */
+    batch_dims reserved; /* the size that was made ready last, or NOT_RESERVED */
+    struct job *next;    /* in the model's list */
 } job;
+
+#define NOT_RESERVED ((batch_dims){-1, 0})
 
 /* A global batch. Its arrays go by the model's inputs and targets; entries that the job does not
  * use may be NULL. */
 typedef struct feed {
-    int64_t rows;
+    batch_dims size;
     const void *const *host;           /* the batch is either here, row-major, */
     const trga_tensor *const *tensors; /* or here, on a device of the model's kind */
-    trga_tensor *const *outputs;       /* likewise, with at least `rows` rows */
+    trga_tensor *const *outputs;       /* likewise, and large enough */
     int64_t number;                    /* batches consumed before this one */
     double lr;
+    int64_t first_position; /* in generation, how many tokens the cache holds */
 } feed;
 
-/* Builds the graphs, and allocates nothing on the devices. `rule` is for training. */
-trga_status job_create(job **created, trga_model *model, job_purpose use, const update_rule *rule);
+/* Builds the graphs, and allocates nothing on the devices. */
+trga_status job_create(job **created, trga_model *model, const job_use *use);
 void job_free(job *j);
 
 /* Compiles for a batch size, checks that all that the model then needs fits, and allocates it. */
-trga_status job_reserve(job *j, int64_t rows);
+trga_status job_reserve(job *j, batch_dims size);
 
 /* Allocates nothing if a batch of this size has been run or reserved recently. */
 trga_status job_run(job *j, const feed *batch);
@@ -53,7 +56,7 @@ trga_status job_run(job *j, const feed *batch);
 trga_status job_read(job *j, void *data, home at, size_t bytes);
 trga_status job_write(job *j, home at, const void *data, size_t bytes);
 
-/* The type of output `index` for a batch of `rows`. */
-tensor_type job_output_type(const job *j, int index, int64_t rows);
+/* The type of output `index` for a batch of this size. */
+tensor_type job_output_type(const job *j, int index, batch_dims size);
 
 #endif

@@ -13,15 +13,6 @@ void trga_set_seed(uint64_t seed) {
     atomic_store(&default_seed, seed);
 }
 
-static void use_normal_init(definition *d, double std) {
-    for (variable *v = d->parameters; v < d->parameters + d->parameter_count; v++) {
-        if (v->role != ROLE_OTHER) {
-            v->init = v->role == ROLE_LAYER_WEIGHT ? TRGA_INIT_NORMAL : TRGA_INIT_CONSTANT;
-            v->scale = v->role == ROLE_LAYER_WEIGHT ? std : 0;
-        }
-    }
-}
-
 static trga_status place(trga_model *model, const char *devices,
                          const trga_device_options *options) {
     TRY(team_create(&model->team, devices, options));
@@ -42,8 +33,8 @@ static void unplace(trga_model *model) {
 
 static trga_status set_up(trga_model *model, const definition *source, double init_std) {
     TRY(definition_clone(&model->definition, source));
-    if (init_std > 0) {
-        use_normal_init(model->definition, init_std);
+    for (int i = 0; init_std > 0 && i < source->parameter_count; i++) {
+        variable_start_normal(&model->definition->parameters[i], init_std);
     }
     return place(model, NULL, NULL);
 }
@@ -60,8 +51,9 @@ trga_status trga_model_create(trga_model **model, const trga_graph *source,
         return FAIL(TRGA_ERROR_INVALID,
                     "the standard deviation of new weights is %g; it must be positive", o.init_std);
     }
-    if (o.input_shape.rank != 0 || o.outputs != 0 || o.regression || o.label_smoothing != 0 ||
-        o.config != NULL || o.class_weights != NULL || o.replace_head) {
+    if (o.input_shape.rank != 0 || o.outputs != 0 || o.task != TRGA_TASK_INFER ||
+        o.tokenizer != NULL || o.label_smoothing != 0 || o.config != NULL ||
+        o.class_weights != NULL || o.replace_head) {
         return FAIL(TRGA_ERROR_INVALID, "trga_model_create takes only `init_std`; the other model "
                                         "options are for trga_model_open");
     }
@@ -84,6 +76,7 @@ void trga_model_free(trga_model *model) {
         unplace(model);
         definition_free(model->definition);
         arena_release(&model->text);
+        memory_free(model->labels);
         memory_free(model);
     }
 }

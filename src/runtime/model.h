@@ -32,6 +32,9 @@ struct trga_model {
     struct job *predict; /* made on first use */
     struct job *jobs;    /* all that exist, trainers' too, in a list */
 
+    int64_t *labels; /* room to check a tensor of labels or ids on the host */
+    uint64_t label_bytes;
+
     arena text; /* holds what follows */
     metadata_entry *metadata;
     int metadata_count;
@@ -52,9 +55,16 @@ trga_status model_check_memory(const trga_model *model, uint64_t host_bytes);
 trga_status model_copy_weights(trga_model *to, const trga_model *from);
 
 /* Checks that `tensors` are the model's inputs, and its targets too if `with_targets`. Sets
- * `placed`, which has an entry per input and target, and the number of rows. */
-trga_status model_check_batch(const trga_tensor **placed, int64_t *rows, const trga_model *model,
+ * `placed`, which has an entry per input and target, and the batch's size. */
+trga_status model_check_batch(const trga_tensor **placed, batch_dims *size, trga_model *model,
                               trga_tensor *const *tensors, int count, bool with_targets);
+
+/* Refuses sequences that are too short or too long for the model. */
+trga_status model_check_length(const trga_model *model, int64_t length);
+
+/* Refuses a label or id outside the input's range. `samples` numbers the rows, or is NULL. */
+trga_status port_check_range(const port *input, const int64_t *elements, batch_dims size,
+                             const int64_t *samples);
 
 /* Refuses a tensor that is on none of the model's devices. */
 trga_status model_check_device(const trga_model *model, const trga_tensor *tensor,

@@ -27,6 +27,10 @@ int64_t trga_model_class_count(const trga_model *model) {
     return model != NULL ? model->definition->class_count : 0;
 }
 
+int64_t trga_model_longest_sequence(const trga_model *model) {
+    return model != NULL ? model->definition->longest_sequence : 0;
+}
+
 const char *trga_model_class_name(const trga_model *model, int64_t index) {
     bool exists = index >= 0 && index < trga_model_class_count(model) && model->class_names != NULL;
     return exists ? model->class_names[index] : NULL;

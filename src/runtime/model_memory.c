@@ -2,15 +2,22 @@
 #include "base/versioned.h"
 #include "runtime/job.h"
 
+/* The jobs share it, so it is the most that any has needed. */
+static uint64_t scratch_bytes(const trga_model *model, int rank) {
+    uint64_t bytes = model->replicas[rank].scratch_bytes;
+    for (const job *j = model->jobs; j != NULL; j = j->next) {
+        bytes = j->ranks[rank].scratch_bytes > bytes ? j->ranks[rank].scratch_bytes : bytes;
+    }
+    return bytes;
+}
+
 static trga_memory_plan plan_of_rank(const trga_model *model, int rank) {
     trga_memory_plan plan = {.parameters = model->definition->variable_bytes,
-                             .activations = model->replicas[rank].scratch_bytes};
+                             .activations = scratch_bytes(model, rank)};
     for (const job *j = model->jobs; j != NULL; j = j->next) {
         plan.gradients += j->stages.gradient_bytes;
         plan.optimizer += j->stages.optimizer_bytes;
-        if (j->ranks[rank].scratch_bytes > plan.activations) {
-            plan.activations = j->ranks[rank].scratch_bytes;
-        }
+        plan.activations = add_saturating(plan.activations, j->stages.cache_bytes);
     }
     plan.total =
         add_saturating(plan.parameters + plan.gradients + plan.optimizer, plan.activations);
@@ -62,7 +69,7 @@ static void keep_only(trga_model *model, const job *asking) {
         device_release(team_rank(model->team, rank)->stream, &model->replicas[rank].scratch);
         model->replicas[rank].scratch_bytes = 0;
         for (job *j = model->jobs; j != NULL; j = j->next) {
-            j->reserved_rows = -1;
+            j->reserved = NOT_RESERVED;
             j->ranks[rank].scratch_bytes = j == asking ? j->ranks[rank].scratch_bytes : 0;
         }
     }
@@ -77,10 +84,10 @@ trga_status model_reserve(trga_model *model, const job *asking) {
     for (int rank = 0; rank < team_size(model->team); rank++) {
         replica *own = &model->replicas[rank];
         stream *s = team_rank(model->team, rank)->stream;
-        uint64_t bytes = plan_of_rank(model, rank).activations;
+        uint64_t bytes = scratch_bytes(model, rank);
         if (own->scratch == NULL || bytes > own->scratch_bytes) {
             for (job *j = model->jobs; j != NULL; j = j->next) {
-                j->reserved_rows = -1; /* in case the larger block cannot be had */
+                j->reserved = NOT_RESERVED; /* in case the larger block cannot be had */
             }
             device_release(s, &own->scratch);
             own->scratch_bytes = 0;

@@ -96,7 +96,8 @@ static trga_status initialize(trga_model *model, const variable *v) {
         if (i % 4 == 0) {
             draw(draws, v->init, philox(key, philox_counter((uint64_t)i / 4, 0)));
         }
-        data[i] = (float)(v->scale * draws[i % 4]);
+        bool zero = i >= v->zeros.first && i < v->zeros.first + v->zeros.count;
+        data[i] = zero ? 0 : (float)(v->scale * draws[i % 4]);
     }
     trga_status status = write_variable(model, v, data);
     memory_free(data);

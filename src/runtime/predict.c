@@ -14,16 +14,16 @@ static trga_status move_to(trga_tensor **tensor, const device *target) {
 static trga_status predict(trga_tensor **outputs, trga_model *model, feed *batch,
                            const device *target) {
     if (model->predict == NULL) {
-        TRY(job_create(&model->predict, model, PURPOSE_PREDICT, NULL));
+        TRY(job_create(&model->predict, model, &(job_use){.purpose = PURPOSE_PREDICT}));
     }
-    TRY(job_reserve(model->predict, batch->rows));
+    TRY(job_reserve(model->predict, batch->size));
 
     /* Ranks can write straight to any device of their own kind. */
     const device *first = team_rank(model->team, 0)->stream->device;
     const device *gathered_on = target->backend == first->backend ? target : first;
     int count = model->definition->output_count;
     for (int i = 0; i < count; i++) {
-        tensor_type type = job_output_type(model->predict, i, batch->rows);
+        tensor_type type = job_output_type(model->predict, i, batch->size);
         TRY(tensor_allocate(&outputs[i], gathered_on, type.dtype, &type.shape));
     }
     batch->outputs = outputs;
@@ -51,7 +51,7 @@ trga_status trga_model_predict(trga_tensor **outputs, int output_count, trga_mod
         memory_allocate((size_t)model->definition->input_count, sizeof(trga_tensor *));
     feed batch = {.tensors = placed};
     trga_status status =
-        placed != NULL ? model_check_batch(placed, &batch.rows, model, inputs, input_count, false)
+        placed != NULL ? model_check_batch(placed, &batch.size, model, inputs, input_count, false)
                        : TRGA_ERROR_MEMORY;
     const device *target = NULL;
     if (status == TRGA_OK) {

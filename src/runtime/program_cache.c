@@ -6,7 +6,8 @@ static bool matches(const struct cached_program *entry, const graph *source,
                     const piece_shape *piece) {
     const piece_shape *has = &entry->compiled->piece;
     return entry->source == source && has->batch_rows == piece->batch_rows &&
-           has->rows.first == piece->rows.first && has->rows.count == piece->rows.count;
+           has->rows.first == piece->rows.first && has->rows.count == piece->rows.count &&
+           has->length == piece->length;
 }
 
 trga_status program_cache_get(program **found, program_cache *cache, const graph *source,

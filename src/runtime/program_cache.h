@@ -4,8 +4,9 @@
 
 #include "runtime/program.h"
 
-/* One batch size needs at most five programs, so several sizes can take turns without compiling. */
-enum { PROGRAM_CACHE_SIZE = 24 };
+/* One batch size needs at most five programs, and usually two, so the lengths that
+ * sequences are padded to can take turns without compiling. */
+enum { PROGRAM_CACHE_SIZE = 64 };
 
 /* A zeroed cache is empty. */
 typedef struct program_cache {

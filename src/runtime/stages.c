@@ -32,8 +32,8 @@ static value *by_sample(value *labels) {
 /* Storing a result is what keeps the nodes that lead to it alive. */
 static trga_status store_results(stages *s, graph *g, const definition *model, job_purpose use) {
     TRY(ALLOCATE(s->outputs, model->output_count + 2));
-    if (use == PURPOSE_PREDICT) {
-        for (int i = 0; i < model->output_count; i++) {
+    if (use == PURPOSE_PREDICT || use == PURPOSE_GENERATE) {
+        for (int i = 0; i < (use == PURPOSE_PREDICT ? model->output_count : 1); i++) {
             store_output(s, model, g->values[model->outputs[i].value]);
         }
         return TRGA_OK;
@@ -55,7 +55,8 @@ static trga_status find_inputs(stages *s, const graph *g, const definition *mode
     for (int i = 0; i < model->input_count; i++) {
         const port *input = &model->inputs[i];
         s->uses_input[i] = g->values[input->value]->use_count > 0;
-        if (s->uses_input[i] && input->is_target && use == PURPOSE_PREDICT) {
+        if (s->uses_input[i] && input->is_target &&
+            (use == PURPOSE_PREDICT || use == PURPOSE_GENERATE)) {
             return FAIL(TRGA_ERROR_INVALID,
                         "an output depends on the target '%s', which prediction does not have; "
                         "make it an input",
@@ -121,8 +122,10 @@ static trga_status finish_piece(stages *s, graph *g, bool first, bool last,
     return TRGA_OK;
 }
 
-static trga_status build(stages *s, graph *g, const definition *model, job_purpose use,
-                         const update_rule *rule, bool micro_batches) {
+static trga_status build(stages *s, graph *g, const definition *model, const job_use *wanted,
+                         bool micro_batches) {
+    job_purpose use = wanted->purpose;
+    const update_rule *rule = use == PURPOSE_TRAIN ? &wanted->rule : NULL;
     TRY(store_results(s, g, model, use));
     TRY(pass_fix_statistics(g, model, use == PURPOSE_TRAIN));
     if (use != PURPOSE_TRAIN) {
@@ -139,6 +142,9 @@ static trga_status build(stages *s, graph *g, const definition *model, job_purpo
         s->count = NULL;
     }
 
+    if (use == PURPOSE_GENERATE) {
+        TRY(pass_cache_attention(g, wanted->cache_capacity, &s->cache_bytes));
+    }
     gradient_table gradients = {0};
     if (use == PURPOSE_TRAIN) {
         TRY(pass_stage_statistics(g, model, &gradients));
@@ -161,12 +167,12 @@ static trga_status build(stages *s, graph *g, const definition *model, job_purpo
     return TRGA_OK;
 }
 
-trga_status stages_build(stages *built, const definition *model, job_purpose use,
-                         const update_rule *rule, bool micro_batches) {
+trga_status stages_build(stages *built, const definition *model, const job_use *use,
+                         bool micro_batches) {
     *built = (stages){0};
     graph *g = NULL;
     TRY(graph_clone(&g, model->graph));
-    trga_status status = build(built, g, model, use, rule, micro_batches);
+    trga_status status = build(built, g, model, use, micro_batches);
     graph_free(g);
     return status;
 }

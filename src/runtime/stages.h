@@ -8,8 +8,15 @@
 typedef enum job_purpose {
     PURPOSE_PREDICT,  /* the model's outputs */
     PURPOSE_EVALUATE, /* the loss, and for a classifier the predicted and the true labels */
-    PURPOSE_TRAIN     /* the loss and an update */
+    PURPOSE_TRAIN,    /* the loss and an update */
+    PURPOSE_GENERATE  /* the first output, for positions that follow those in a cache */
 } job_purpose;
+
+typedef struct job_use {
+    job_purpose purpose;
+    update_rule rule;       /* for training */
+    int64_t cache_capacity; /* positions, for generation */
+} job_use;
 
 typedef struct stages {
     graph *count; /* runs first, on all of a rank's rows; NULL if there are no counts */
@@ -23,6 +30,7 @@ typedef struct stages {
     bool *uses_input; /* by the model's inputs and targets */
     uint64_t gradient_bytes;
     uint64_t optimizer_bytes;
+    uint64_t cache_bytes;
     int moment_count; /* tensors of optimizer state per parameter */
     uint64_t
         *gradient_offsets; /* by the model's parameters; NO_GRADIENT for one that is not trained */
@@ -35,9 +43,9 @@ static inline home stages_moment(const stages *s, int parameter, int moment) {
     return moment_home(s->gradient_bytes, s->gradient_offsets[parameter], moment);
 }
 
-/* `rule` is for training. After a failure too, the stages are to be released. */
-trga_status stages_build(stages *built, const definition *model, job_purpose use,
-                         const update_rule *rule, bool micro_batches);
+/* After a failure too, the stages are to be released. */
+trga_status stages_build(stages *built, const definition *model, const job_use *use,
+                         bool micro_batches);
 void stages_release(stages *s);
 
 #endif

@@ -6,22 +6,6 @@
 #include "base/dtype.h"
 #include "data/dataset.h"
 
-trga_status check_labels(const port *input, const int64_t *labels, int64_t rows,
-                         const int64_t *samples) {
-    int64_t per_row = shape_product(&input->info.shape, 1, input->info.shape.rank);
-    for (int64_t i = 0; i < rows * per_row; i++) {
-        if ((labels[i] < 0 || labels[i] >= input->class_count) && labels[i] != TRGA_IGNORE_LABEL) {
-            return FAIL(TRGA_ERROR_INVALID,
-                        "'%s' of %s %" PRId64 " is %" PRId64
-                        ", but the model's labels run from 0 to %" PRId64,
-                        input->info.name, samples != NULL ? "sample" : "row",
-                        samples != NULL ? samples[i / per_row] : i / per_row, labels[i],
-                        input->class_count - 1);
-        }
-    }
-    return TRGA_OK;
-}
-
 trga_status check_class_names(const trga_model *model, const trga_dataset *data) {
     for (int64_t i = 0; i < trga_model_class_count(model); i++) {
         const char *ours = trga_model_class_name(model, i);
@@ -70,7 +54,9 @@ static trga_status match_field(loader_column *column, const definition *d, const
     column->dtype = input->info.dtype;
     const trga_field *field = trga_dataset_field(data, column->field);
     trga_shape sample = shape_without(&input->info.shape, 0);
-    if (!shape_equal(&field->shape, &sample)) {
+    column->is_sequence = port_has_sequence(input);
+    trga_shape wanted = shape_resolve(&sample, (batch_dims){0, field->shape.dims[0]});
+    if (!shape_equal(&field->shape, &wanted)) {
         return FAIL(TRGA_ERROR_INVALID, "each '%s' is %s, but the model's '%s' takes %s",
                     field->name, shape_text(&field->shape).chars, input->info.name,
                     shape_text(&sample).chars);
@@ -82,8 +68,39 @@ static trga_status match_field(loader_column *column, const definition *d, const
     return TRGA_OK;
 }
 
+/* Bounds the batches' lengths by the fields, the longest sample and the model. */
+static trga_status bound_lengths(batch_source *source) {
+    const definition *d = source->model->definition;
+    const trga_field *first = NULL;
+    for (int i = 0; i < d->input_count; i++) {
+        const trga_field *field = trga_dataset_field(source->data, source->columns[i].field);
+        if (source->columns[i].is_sequence && first != NULL &&
+            first->shape.dims[0] != field->shape.dims[0]) {
+            return FAIL(TRGA_ERROR_INVALID,
+                        "'%s' is %s and '%s' is %s, but sequences must be equally long",
+                        first->name, shape_text(&first->shape).chars, field->name,
+                        shape_text(&field->shape).chars);
+        }
+        first = source->columns[i].is_sequence ? field : first;
+    }
+    if (first == NULL) {
+        return TRGA_OK;
+    }
+    int64_t room = first->shape.dims[0];
+    int64_t shortest = min_i64(max_i64(d->shortest_sequence, 1), room);
+    int64_t longest = shortest;
+    for (int64_t i = 0; i < trga_dataset_size(source->data) && longest < room; i++) {
+        longest = max_i64(longest, dataset_length(source->data, i, room));
+    }
+    TRY(model_check_length(source->model, longest));
+    room = d->longest_sequence > 0 ? min_i64(room, d->longest_sequence) : room;
+    source->options.shortest = shortest;
+    source->options.longest = min_i64(loader_padded_length(longest), room);
+    return TRGA_OK;
+}
+
 trga_status batches_open(batch_source *source, const trga_model *model, trga_dataset *data,
-                         int64_t batch_size) {
+                         int64_t rows) {
     const definition *d = model->definition;
     *source = (batch_source){.model = model, .data = dataset_retain(data)};
     if (trga_dataset_size(data) == 0) {
@@ -102,10 +119,14 @@ trga_status batches_open(batch_source *source, const trga_model *model, trga_dat
     }
     source->options = (loader_options){.columns = source->columns,
                                        .column_count = d->input_count,
-                                       .batch_size = min_i64(batch_size, trga_dataset_size(data)),
+                                       .batch_size = min_i64(rows, trga_dataset_size(data)),
                                        .seed = model->seed,
                                        .timeout = team_options(model->team)->timeout};
-    return TRGA_OK;
+    trga_status status = bound_lengths(source);
+    if (status != TRGA_OK) {
+        error_prefix("%s", dataset_name(data));
+    }
+    return status;
 }
 
 void batches_close(batch_source *source) {
@@ -133,12 +154,10 @@ trga_status batches_next(feed *batch, batch_source *source) {
     const host_batch *next = NULL;
     TRY(loader_next(&next, source->loader));
     const definition *d = source->model->definition;
+    batch->size = (batch_dims){next->rows, next->length};
     for (int i = 0; i < d->input_count; i++) {
-        if (d->inputs[i].class_count > 0) {
-            TRY(check_labels(&d->inputs[i], next->columns[i], next->rows, next->samples));
-        }
+        TRY(port_check_range(&d->inputs[i], next->columns[i], batch->size, next->samples));
     }
-    batch->rows = next->rows;
     batch->host = next->columns;
     return TRGA_OK;
 }

@@ -16,8 +16,13 @@ typedef struct batch_source {
 /* Checks all that can be known before reading: fields, shapes, classes and stored labels. The batch
  * size is cut down to the dataset's. After a failure too, the source is to be closed. */
 trga_status batches_open(batch_source *source, const trga_model *model, trga_dataset *data,
-                         int64_t batch_size);
+                         int64_t rows);
 void batches_close(batch_source *source);
+
+/* The largest that a batch can be. */
+static inline batch_dims batches_largest(const batch_source *source) {
+    return (batch_dims){source->options.batch_size, source->options.longest};
+}
 
 int64_t batches_per_epoch(const batch_source *source);
 
@@ -25,12 +30,8 @@ int64_t batches_per_epoch(const batch_source *source);
  * under way. They are in order and not augmented, unless the source's `options` say so. */
 trga_status batches_start(batch_source *source, int64_t first_epoch, range batches);
 
-/* Sets the `rows` and `host` of `batch`, which stay valid until the next call. */
+/* Sets the `size` and `host` of `batch`, which stay valid until the next call. */
 trga_status batches_next(feed *batch, batch_source *source);
-
-/* Refuses a label outside the input's classes. `samples` numbers the rows, or is NULL. */
-trga_status check_labels(const port *input, const int64_t *labels, int64_t rows,
-                         const int64_t *samples);
 
 /* Refuses data in which a label has another name than it has for the model. */
 trga_status check_class_names(const trga_model *model, const trga_dataset *data);

@@ -25,14 +25,14 @@ struct evaluator {
     tally *classes;
 };
 
-static trga_status set_up(evaluator *e, trga_dataset *data, int64_t batch_size) {
-    TRY(batches_open(&e->batches, e->model, data, batch_size));
-    batch_size = e->batches.options.batch_size;
-    TRY(job_create(&e->job, e->model, PURPOSE_EVALUATE, NULL));
-    TRY(job_reserve(e->job, batch_size));
+static trga_status set_up(evaluator *e, trga_dataset *data, int64_t rows) {
+    TRY(batches_open(&e->batches, e->model, data, rows));
+    batch_dims largest = batches_largest(&e->batches);
+    TRY(job_create(&e->job, e->model, &(job_use){.purpose = PURPOSE_EVALUATE}));
+    TRY(job_reserve(e->job, largest));
     TRY(ALLOCATE(e->totals, 1 + e->job->stages.count_count));
     for (int kind = 0; e->class_count > 0 && kind < LABEL_KINDS; kind++) {
-        tensor_type type = job_output_type(e->job, kind, batch_size);
+        tensor_type type = job_output_type(e->job, kind, largest);
         TRY(trga_tensor_create(&e->outputs[kind], trga_model_device(e->model, 0), type.dtype,
                                type.shape, NULL));
         TRY(ALLOCATE(e->labels[kind], shape_elements(&type.shape)));
@@ -41,10 +41,10 @@ static trga_status set_up(evaluator *e, trga_dataset *data, int64_t batch_size) 
 }
 
 trga_status evaluator_create(evaluator **created, trga_model *model, trga_dataset *data,
-                             int64_t batch_size) {
+                             int64_t rows) {
     TRY(ALLOCATE(*created, 1));
     **created = (evaluator){.model = model, .class_count = trga_model_class_count(model)};
-    trga_status status = set_up(*created, data, batch_size);
+    trga_status status = set_up(*created, data, rows);
     if (status != TRGA_OK) {
         evaluator_free(*created);
         *created = NULL;
@@ -66,11 +66,12 @@ void evaluator_free(evaluator *e) {
     }
 }
 
-static trga_status tally_batch(evaluator *e, int64_t rows) {
+static trga_status tally_batch(evaluator *e, batch_dims size) {
     for (int kind = 0; kind < LABEL_KINDS; kind++) {
         TRY(trga_tensor_read(e->outputs[kind], e->labels[kind], e->outputs[kind]->bytes));
     }
-    for (int64_t i = 0; i < rows * e->outputs[ACTUAL]->shape.dims[1]; i++) {
+    tensor_type type = job_output_type(e->job, ACTUAL, size);
+    for (int64_t i = 0, count = shape_elements(&type.shape); i < count; i++) {
         int64_t actual = e->labels[ACTUAL][i];
         int64_t predicted = e->labels[PREDICTED][i];
         if (actual >= 0 && actual < e->class_count) {
@@ -134,11 +135,11 @@ trga_status evaluator_run(trga_scores *scores, double *recall, evaluator *e) {
         feed batch = {.outputs = e->outputs};
         TRY(batches_next(&batch, &e->batches));
         TRY(job_run(e->job, &batch));
-        TRY(read_loss(&loss, &weight, e, batch.rows));
+        TRY(read_loss(&loss, &weight, e, batch.size.rows));
         if (e->class_count > 0) {
-            TRY(tally_batch(e, batch.rows));
+            TRY(tally_batch(e, batch.size));
         }
-        scores->samples += batch.rows;
+        scores->samples += batch.size.rows;
     }
     scores->loss = ratio(loss, weight);
     score_classes(scores, recall, e);

@@ -7,7 +7,7 @@
 typedef struct evaluator evaluator;
 
 trga_status evaluator_create(evaluator **created, trga_model *model, trga_dataset *data,
-                             int64_t batch_size);
+                             int64_t rows);
 void evaluator_free(evaluator *e);
 
 /* `recall` is NULL, or has room for every class. */

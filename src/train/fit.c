@@ -19,6 +19,9 @@ static trga_status describe_data(trga_model *model, const trga_dataset *data) {
         TRY(trga_model_set_metadata(model, "triga.preprocessing",
                                     trga_dataset_preprocessing(data)));
     }
+    if (data->tokenizer != NULL) {
+        TRY(trga_model_set_metadata(model, "triga.tokenizer", data->tokenizer));
+    }
     int64_t count = trga_model_class_count(model);
     if (count == 0 || trga_dataset_class_count(data) != count ||
         trga_dataset_class_name(data, 0) == NULL) {
@@ -70,6 +73,7 @@ static trga_status prepare(fit *f, trga_dataset *data, const trga_recipe *recipe
     f->batches.options.training = true;
     f->batches.options.shuffle = !f->options.no_shuffle;
     f->batches.options.batch_count = p->total_steps;
+    f->rule.recipe.seq_len = batches_largest(&f->batches).length;
     TRY(trainer_create(&f->trainer, f->model, &f->rule));
     TRY(validation_prepare(f));
     TRY(describe_data(f->model, data));
@@ -127,7 +131,7 @@ static trga_status take_step(fit *f) {
     TRY(batches_next(&batch, &f->batches));
     f->whole = false;
     TRY(trainer_run(f->trainer, &batch));
-    f->samples += batch.rows;
+    f->samples += batch.size.rows;
     p->epoch = p->step / batches_per_epoch(&f->batches) + 1;
     p->step++;
     TRY(is_logged(f) ? log_step(f) : TRGA_OK);

@@ -4,8 +4,7 @@
 #include <math.h>
 
 #include "base/versioned.h"
-#include "runtime/tensor.h"
-#include "train/batches.h"
+
 #include "train/recipe.h"
 
 struct trga_trainer {
@@ -14,8 +13,6 @@ struct trga_trainer {
     int64_t steps;
     double lr;
     const trga_tensor **tensors; /* of the present batch */
-    int64_t *labels;             /* room to check a tensor of labels on the host */
-    uint64_t label_bytes;
 };
 
 static trga_status set_up(trga_trainer *trainer, const update_rule *rule) {
@@ -25,8 +22,18 @@ static trga_status set_up(trga_trainer *trainer, const update_rule *rule) {
     if (trainer->tensors == NULL) {
         return TRGA_ERROR_MEMORY;
     }
-    TRY(job_create(&trainer->job, trainer->model, PURPOSE_TRAIN, rule));
-    return job_reserve(trainer->job, rule->recipe.batch_size);
+    batch_dims planned = {rule->recipe.batch_size, rule->recipe.seq_len};
+    const definition *d = trainer->model->definition;
+    if (!definition_has_sequence(d) && planned.length != 0) {
+        return FAIL(TRGA_ERROR_INVALID,
+                    "the model takes no sequences, so the recipe's `seq_len` must be 0");
+    }
+    if (definition_has_sequence(d) && planned.length == 0) {
+        planned.length = max_i64(d->shortest_sequence, 1);
+    }
+    TRY(job_create(&trainer->job, trainer->model,
+                   &(job_use){.purpose = PURPOSE_TRAIN, .rule = *rule}));
+    return job_reserve(trainer->job, planned);
 }
 
 trga_status trainer_create(trga_trainer **created, trga_model *model, const update_rule *rule) {
@@ -57,7 +64,6 @@ void trga_trainer_free(trga_trainer *trainer) {
         job_free(trainer->job);
         trga_model_free(trainer->model);
         memory_free(trainer->tensors);
-        memory_free(trainer->labels);
         memory_free(trainer);
     }
 }
@@ -108,30 +114,12 @@ trga_status trainer_seek(trga_trainer *trainer, const trga_progress *progress) {
     return job_write(trainer->job, (home){SLOT_OPTIMIZER, 0}, &state, sizeof state);
 }
 
-static trga_status check_label_tensor(trga_trainer *trainer, const port *input,
-                                      const trga_tensor *tensor) {
-    if (tensor->bytes > trainer->label_bytes) {
-        memory_free(trainer->labels);
-        trainer->label_bytes = 0;
-        TRY(ALLOCATE(trainer->labels, shape_elements(&tensor->shape)));
-        trainer->label_bytes = tensor->bytes;
-    }
-    TRY(trga_tensor_read(tensor, trainer->labels, tensor->bytes));
-    return check_labels(input, trainer->labels, tensor->shape.dims[0], NULL);
-}
-
 trga_status trga_trainer_step(trga_step_result *result, trga_trainer *trainer,
                               trga_tensor *const *batch, int count) {
     REQUIRE(trainer);
     TRY(versioned_check(result));
-    const definition *d = trainer->model->definition;
     feed given = {.tensors = trainer->tensors};
-    TRY(model_check_batch(trainer->tensors, &given.rows, trainer->model, batch, count, true));
-    for (int i = 0; i < d->input_count; i++) {
-        if (d->inputs[i].class_count > 0 && batch[i]->bytes > 0) {
-            TRY(check_label_tensor(trainer, &d->inputs[i], batch[i]));
-        }
-    }
+    TRY(model_check_batch(trainer->tensors, &given.size, trainer->model, batch, count, true));
     TRY(trainer_run(trainer, &given));
     if (result == NULL) {
         return TRGA_OK;

@@ -40,7 +40,8 @@ static trga_dataset *scripted(script *s, int64_t size) {
 }
 
 static loader *start(trga_dataset *data, loader_options options) {
-    options.columns = (const loader_column[]){{1, TRGA_I64}, {0, TRGA_F32}, {0, TRGA_F32}};
+    options.columns =
+        (const loader_column[]){{1, TRGA_I64, false}, {0, TRGA_F32, false}, {0, TRGA_F32, false}};
     options.column_count = 3;
     options.timeout = options.timeout > 0 ? options.timeout : 60;
     loader *l = NULL;

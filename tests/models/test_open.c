@@ -31,7 +31,8 @@ TEST(parameters_have_the_names_and_shapes_of_pytorchs) {
                       "conv1.weight[20, 1, 3, 3] conv1.bias[20] conv2.weight[50, 20, 5, 5] "
                       "conv2.bias[50] fc1.weight[128, 800] fc1.bias[128] fc2.weight[10, 128] "
                       "fc2.bias[10] ");
-    assert_parameters("linear", OPTIONS(.regression = true), "weight[512, 1024] bias[512] ");
+    assert_parameters("linear", OPTIONS(.task = TRGA_TASK_REGRESSION),
+                      "weight[512, 1024] bias[512] ");
     assert_parameters(
         "mlp", OPTIONS(.input_shape = {2, {2, 3}}, .outputs = 4, .config = "{\"hidden\": [5]}"),
         "fc1.weight[5, 6] fc1.bias[5] fc2.weight[4, 5] fc2.bias[4] ");
@@ -57,7 +58,7 @@ TEST(bad_names_configs_and_sizes_are_refused) {
     assert_refused("lenet", OPTIONS(.input_shape = {3, {1, 8, 8}}), TRGA_ERROR_INVALID,
                    "[1, 8, 8]");
     assert_refused("linear", OPTIONS(.outputs = -1), TRGA_ERROR_INVALID, "-1 outputs");
-    assert_refused("linear", OPTIONS(.regression = true, .label_smoothing = 0.1),
+    assert_refused("linear", OPTIONS(.task = TRGA_TASK_REGRESSION, .label_smoothing = 0.1),
                    TRGA_ERROR_INVALID, "smooth");
 }
 

@@ -163,8 +163,9 @@ TEST(opening_replaces_the_head_only_if_asked_and_of_another_size) {
     assert_ok(trga_model_open(&model, "saved", OPTIONS(.outputs = 3, .replace_head = true)));
     assert_int_equal(trga_model_class_count(model), 3);
     assert_old_body_and_new_head(model);
-    assert_ok(trga_model_open(&model, "saved",
-                              OPTIONS(.outputs = 3, .regression = true, .replace_head = true)));
+    assert_ok(
+        trga_model_open(&model, "saved",
+                        OPTIONS(.outputs = 3, .task = TRGA_TASK_REGRESSION, .replace_head = true)));
     assert_int_equal(trga_model_class_count(model), 0);
     assert_old_body_and_new_head(model);
 }
@@ -220,7 +221,8 @@ TEST(class_weights_weigh_the_loss) {
     trga_tensor_free(batch[0]);
     trga_tensor_free(batch[1]);
     trga_model_free(model);
-    assert_refused("linear", OPTIONS(.outputs = 2, .regression = true, .class_weights = weights),
+    assert_refused("linear",
+                   OPTIONS(.outputs = 2, .task = TRGA_TASK_REGRESSION, .class_weights = weights),
                    TRGA_ERROR_INVALID, "no classes to weigh");
 }
 

@@ -23,9 +23,9 @@ typedef struct compiled {
 
 static compiled compile(const char *devices, job_purpose use) {
     compiled c = {.model = make_model(build_deep, devices, 1)};
-    update_rule rule = {.recipe = TRGA_RECIPE_SGD};
-    assert_ok(job_create(&c.job, c.model, use, use == PURPOSE_TRAIN ? &rule : NULL));
-    assert_ok(job_reserve(c.job, ROWS));
+    assert_ok(
+        job_create(&c.job, c.model, &(job_use){.purpose = use, .rule.recipe = TRGA_RECIPE_SGD}));
+    assert_ok(job_reserve(c.job, (batch_dims){ROWS, 0}));
     c.program = c.job->ranks[0].programs.entries[0].compiled;
     return c;
 }
@@ -94,9 +94,9 @@ TEST(one_device_runs_no_collective) {
 TEST(the_cache_is_bounded_and_keeps_what_was_used_last) {
     compiled c = compile("reference", PURPOSE_PREDICT);
     for (int64_t rows = 1; rows <= 2 * PROGRAM_CACHE_SIZE; rows++) {
-        assert_ok(job_reserve(c.job, rows));
+        assert_ok(job_reserve(c.job, (batch_dims){rows, 0}));
         uint64_t before = memory_allocation_count();
-        assert_ok(job_reserve(c.job, ROWS));
+        assert_ok(job_reserve(c.job, (batch_dims){ROWS, 0}));
         assert_int_equal(memory_allocation_count(), before);
     }
     assert_int_equal(c.job->ranks[0].programs.count, PROGRAM_CACHE_SIZE);

@@ -34,7 +34,7 @@ static inline trga_status try_data(const char *path, const trga_dataset_options 
 
 /* Writes an epoch's inputs, in order. */
 static inline trga_status load_epoch(float *to, trga_dataset *data, loader_options options) {
-    options.columns = (const loader_column[]){{0, TRGA_F32}};
+    options.columns = (const loader_column[]){{0, TRGA_F32, false}};
     options.column_count = 1;
     options.batch_size = 7;
     options.batch_count = (data->size + 6) / 7;

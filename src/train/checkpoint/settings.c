@@ -7,7 +7,7 @@
 
 #include "data/dataset.h"
 #include "formats/model_file.h"
-#include "ops/dropout.h"
+#include "ops/attention.h"
 #include "train/trainer.h"
 
 /* ---- Describing ---- */
@@ -65,8 +65,11 @@ static json_t *describe_parameters(const fit *f) {
 static json_t *describe_dropout(const definition *d) {
     json_t *rates = json_array();
     for (const node *n = d->graph->first; n != NULL; n = n->next) {
-        if (n->op == &op_dropout) {
-            double rate = ((const dropout_attributes *)n->attributes)->probability;
+        if (n->op == &op_dropout || n->op == &op_attention) {
+            const dropout_attributes *dropout =
+                n->op == &op_dropout ? n->attributes
+                                     : &((const attention_attributes *)n->attributes)->dropout;
+            double rate = dropout->probability;
             rates = append(rates, json_real(round(rate * 1e6) / 1e6));
         }
     }
@@ -105,12 +108,13 @@ static json_t *describe_recipe(const update_rule *rule) {
     for (int i = 0; i < r->milestone_count; i++) {
         milestones = append(milestones, json_integer(rule->milestones[i]));
     }
-    return json_pack("{sI ss sf sf sb sf sf sf sf sf ss so sf sI}", "batch_size",
+    return json_pack("{sI ss sf sf sb sf sf sf sf sf ss so sf sI sb}", "batch_size",
                      (json_int_t)r->batch_size, "optimizer", optimizers[r->optimizer], "lr", r->lr,
                      "momentum", r->momentum, "nesterov", r->nesterov, "beta1", r->beta1, "beta2",
                      r->beta2, "epsilon", r->epsilon, "weight_decay", r->weight_decay, "clip_norm",
                      r->clip_norm, "schedule", schedules[r->schedule], "milestones", milestones,
-                     "gamma", r->gamma, "warmup_steps", (json_int_t)r->warmup_steps);
+                     "gamma", r->gamma, "warmup_steps", (json_int_t)r->warmup_steps,
+                     "decay_matrices_only", r->decay_matrices_only);
 }
 
 static json_t *describe_validation(const trga_fit_options *o) {

@@ -96,10 +96,10 @@ static void loss_rows(const void *context, range rows, int worker) {
 static void gradient_rows(const void *context, range rows, int worker) {
     (void)worker;
     const cpu_call *call = context;
-    int64_t classes = last_dim(input_shape(call->node, 1));
+    int64_t classes = last_dim(input_shape(call->node, 0));
     double smoothing = *(const float *)call->node->attributes;
     for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
-        int64_t label = ((const int64_t *)call->inputs[2])[row];
+        int64_t label = ((const int64_t *)call->inputs[1])[row];
         float *dx = (float *)call->outputs[0] + row * classes;
         if (label < 0 || label >= classes) {
             for (int64_t i = 0; i < classes; i++) {
@@ -107,8 +107,8 @@ static void gradient_rows(const void *context, range rows, int worker) {
             }
             continue;
         }
-        double dloss = ((const float *)call->inputs[0])[row];
-        const float *logits = (const float *)call->inputs[1] + row * classes;
+        double dloss = ((const float *)call->inputs[2])[row];
+        const float *logits = (const float *)call->inputs[0] + row * classes;
         double sum = normalize(call->isa, dx, logits, classes).sum;
         double spread = smoothing / (double)classes;
         double at_label = dloss * (dx[label] / sum - spread - (1 - smoothing));
@@ -119,7 +119,7 @@ static void gradient_rows(const void *context, range rows, int worker) {
 
 static void launch_cross_entropy(const cpu_call *call) {
     bool backward = call->node->op == &op_cross_entropy_backward;
-    run_by_rows(call, input_shape(call->node, backward), backward ? gradient_rows : loss_rows);
+    run_by_rows(call, input_shape(call->node, 0), backward ? gradient_rows : loss_rows);
 }
 
 const cpu_kernel cpu_cross_entropy = {.launch = launch_cross_entropy};
