@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-WORKLOADS = ("linear", "lenet", "resnet18-cifar", "resnet18", "resnet50")
+WORKLOADS = ("linear", "lenet", "resnet18-cifar", "resnet18", "resnet50", "bert", "gpt2")
 TORCH_MODES = ("eager", "tuned", "compiled")
 
 

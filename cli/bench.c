@@ -13,20 +13,31 @@ enum { WARM_UP_STEPS = 3, FEWEST_STEPS = 3, MOST_INPUTS = 4 };
 typedef struct workload {
     const char *name;
     const char *model;
-    trga_shape input_shape;
-    int64_t outputs;
-    bool regression;
-    int64_t batch_size;
+    trga_task task;
     trga_optimizer optimizer;
     double lr, momentum;
+    int64_t batch_size;
+    int64_t outputs; /* 0 for a language model */
+    trga_shape input_shape;
+    int64_t seq_len, vocabulary; /* of text, in place of a shape */
+    const char *config;
 } workload;
 
+#define CLASSES TRGA_TASK_CLASSIFICATION
+
 static const workload workloads[] = {
-    {"linear", "linear", {1, {1024}}, 512, true, 64, TRGA_SGD, 0.01, 0},
-    {"lenet", "lenet", {3, {1, 28, 28}}, 10, false, 256, TRGA_SGD, 0.01, 0},
-    {"resnet18-cifar", "resnet18", {3, {3, 32, 32}}, 10, false, 64, TRGA_ADAM, 1e-3, 0},
-    {"resnet18", "resnet18", {3, {3, 224, 224}}, 1000, false, 16, TRGA_SGD, 0.01, 0.9},
-    {"resnet50", "resnet50", {3, {3, 224, 224}}, 1000, false, 16, TRGA_SGD, 0.01, 0.9},
+    {"linear", "linear", TRGA_TASK_REGRESSION, TRGA_SGD, 0.01, 0, 64, 512,
+     .input_shape = {1, {1024}}},
+    {"lenet", "lenet", CLASSES, TRGA_SGD, 0.01, 0, 256, 10, .input_shape = {3, {1, 28, 28}}},
+    {"resnet18-cifar", "resnet18", CLASSES, TRGA_ADAM, 1e-3, 0, 64, 10,
+     .input_shape = {3, {3, 32, 32}}},
+    {"resnet18", "resnet18", CLASSES, TRGA_SGD, 0.01, 0.9, 16, 1000,
+     .input_shape = {3, {3, 224, 224}}},
+    {"resnet50", "resnet50", CLASSES, TRGA_SGD, 0.01, 0.9, 16, 1000,
+     .input_shape = {3, {3, 224, 224}}},
+    {"bert", "bert", CLASSES, TRGA_ADAMW, 2e-5, 0, 8, 2, .seq_len = 128, .vocabulary = 30522},
+    {"gpt2", "gpt2", TRGA_TASK_LM, TRGA_ADAMW, 2e-5, 0, 4, 0, .seq_len = 64, .vocabulary = 50257,
+     .config = "{\"resid_pdrop\": 0, \"embd_pdrop\": 0, \"attn_pdrop\": 0}"},
 };
 
 typedef struct benchmark {
@@ -54,12 +65,29 @@ static const workload *find_workload(const char *name) {
     return NULL;
 }
 
-/* Labels are uniform, and everything else is normal, by the Box-Muller transform. */
-static void fill_randomly(void *data, trga_dtype dtype, int64_t count, int64_t classes) {
+/* From `first` up to, but without, `end`. */
+typedef struct range {
+    int64_t first, end;
+} range;
+
+/* A text is one segment without padding, as when PyTorch is given just its ids. */
+static range range_of(const trga_tensor_info *input, const workload *work) {
+    if (strcmp(input->name, "token_type_ids") == 0) {
+        return (range){0, 1};
+    }
+    if (strcmp(input->name, "attention_mask") == 0) {
+        return (range){1, 2};
+    }
+    return (range){0, input->shape.rank > 1 ? work->vocabulary : work->outputs};
+}
+
+/* Integers are uniform, and everything else is normal, by the Box-Muller transform. */
+static void fill_randomly(void *data, trga_dtype dtype, int64_t count, range integers) {
     static unsigned short state[3];
     for (int64_t i = 0; i < count; i++) {
         if (dtype == TRGA_I64) {
-            ((int64_t *)data)[i] = (int64_t)(erand48(state) * (double)classes);
+            double width = (double)(integers.end - integers.first);
+            ((int64_t *)data)[i] = integers.first + (int64_t)(erand48(state) * width);
         } else {
             double radius = sqrt(-2 * log(1 - erand48(state)));
             ((float *)data)[i] = (float)(radius * cos(2 * M_PI * erand48(state)));
@@ -67,9 +95,13 @@ static void fill_randomly(void *data, trga_dtype dtype, int64_t count, int64_t c
     }
 }
 
-static bool add_input(benchmark *bench, const trga_tensor_info *input, int64_t batch_size) {
+static bool add_input(benchmark *bench, const trga_tensor_info *input, const workload *work,
+                      int64_t batch_size) {
     trga_shape shape = input->shape;
     shape.dims[0] = batch_size;
+    if (shape.rank > 1 && shape.dims[1] == TRGA_SEQUENCE) {
+        shape.dims[1] = work->seq_len;
+    }
     trga_tensor **tensor = &bench->batch[bench->batch_count++];
     if (!succeeded(trga_tensor_create(tensor, trga_model_device(bench->model, 0), input->dtype,
                                       shape, NULL))) {
@@ -77,7 +109,7 @@ static bool add_input(benchmark *bench, const trga_tensor_info *input, int64_t b
     }
     size_t bytes = trga_tensor_bytes(*tensor);
     void *data = allocated(malloc(bytes));
-    fill_randomly(data, input->dtype, count_elements(shape), trga_model_class_count(bench->model));
+    fill_randomly(data, input->dtype, count_elements(shape), range_of(input, work));
     trga_status status = trga_tensor_write(*tensor, data, bytes);
     free(data);
     return succeeded(status);
@@ -87,7 +119,8 @@ static bool prepare(benchmark *bench, const workload *work, settings *flags) {
     trga_model_options options = TRGA_INIT(trga_model_options);
     options.input_shape = work->input_shape;
     options.outputs = work->outputs;
-    options.task = work->regression ? TRGA_TASK_REGRESSION : TRGA_TASK_INFER;
+    options.task = work->task;
+    options.config = work->config;
     if (flags->inference.integer && flags->local_bn.integer) {
         return REFUSE("--local-bn does nothing with --inference; drop it");
     }
@@ -101,12 +134,13 @@ static bool prepare(benchmark *bench, const workload *work, settings *flags) {
     recipe.batch_size = flags->batch_size.integer;
     recipe.lr = work->lr;
     recipe.momentum = work->momentum;
-    if (flags->inference.integer) {
-        return add_input(bench, trga_model_input(bench->model, 0), recipe.batch_size);
-    }
-    bool ready = succeeded(trga_trainer_create(&bench->trainer, bench->model, &recipe));
-    for (int i = 0; ready && i < MOST_INPUTS && trga_model_input(bench->model, i) != NULL; i++) {
-        ready = add_input(bench, trga_model_input(bench->model, i), recipe.batch_size);
+    recipe.seq_len = work->seq_len;
+    bool ready = flags->inference.integer ||
+                 succeeded(trga_trainer_create(&bench->trainer, bench->model, &recipe));
+    int unused = flags->inference.integer ? 1 : 0; /* the target, which comes last */
+    for (int i = 0; ready && i < MOST_INPUTS && trga_model_input(bench->model, i + unused) != NULL;
+         i++) {
+        ready = add_input(bench, trga_model_input(bench->model, i), work, recipe.batch_size);
     }
     return ready;
 }
@@ -240,7 +274,8 @@ const command bench_command = {
     .summary = "Time whole training steps on random data",
     .details = "WORKLOAD is linear (1024 to 512 values, MSE, batch 64), lenet (28x28, batch 256), "
                "resnet18-cifar (32x32, batch 64, Adam), resnet18 or resnet50 (224x224, batch 16, "
-               "SGD with momentum).",
+               "SGD with momentum), bert (128 tokens, batch 8, AdamW) or gpt2 (64 tokens, batch 4, "
+               "AdamW).",
     .example = "triga bench lenet --devices cpu:0-1 --seconds 10",
     .groups = (const flag_group *const[]){&timing_flags, &batch_flags, &device_flags, &format_flags,
                                           NULL},
