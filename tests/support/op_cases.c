@@ -75,7 +75,7 @@ static const struct unary {
     {trga_neg, -2, 2},  {trga_abs, -2, 2},          {trga_square, -2, 2},  {trga_exp, -4, 2},
     {trga_sin, -7, 7},  {trga_cos, -7, 7},          {trga_tanh, -12, 12},  {trga_sigmoid, -20, 20},
     {trga_relu, -2, 2}, {odd_power, -2, 2},         {clamp_middle, -2, 2}, {trga_sqrt, 0.3, 9},
-    {trga_log, 0.3, 9}, {fractional_power, 0.5, 4},
+    {trga_log, 0.3, 9}, {fractional_power, 0.5, 4}, {trga_gelu, -8, 8},    {trga_gelu_tanh, -8, 8},
 };
 
 static trga_value *(*const binaries[])(trga_value *, trga_value *) = {
@@ -313,6 +313,88 @@ static trga_value *dropout(trial *t) {
     return trga_dropout(x, rng_one_in(&t->rng, 8) ? 1 : 0.3);
 }
 
+/* ---- Sequences ---- */
+
+static trga_value *layer_norm(trial *t) {
+    trga_shape shape = some_shape(t, 1, true);
+    shape.dims[shape.rank - 1] = 3 + length(t, shape.rank < 4 ? 140 : 6);
+    trga_value *x = trial_operand(t, shape, 1, 7);
+    trga_value *y = trga_layer_norm(
+        x, "norm",
+        TRGA_OPTIONS(trga_layer_norm_options, .epsilon = rng_one_in(&t->rng, 2) ? 0.1 : 0));
+    return with_epilogue(t, rng_one_in(&t->rng, 2) ? trga_add(y, x) : y);
+}
+
+static trga_value *embedding(trial *t) {
+    t->length = length(t, 9);
+    int64_t count = length(t, 40);
+    int64_t features = length(t, 70);
+    trga_value *y = trga_embedding(trial_ids(t, TRGA_SHAPE(TRGA_BATCH, TRGA_SEQUENCE), count),
+                                   "words", count, features, NULL);
+    if (rng_one_in(&t->rng, 2)) {
+        y = trga_add(
+            y, trga_embedding(trga_positions(t->graph), "places", t->length + 2, features, NULL));
+    }
+    return with_epilogue(
+        t, rng_one_in(&t->rng, 3)
+               ? trga_slice(trga_reshape(y, TRGA_SHAPE(TRGA_BATCH, TRGA_SEQUENCE, -1)), 1, 0, 1, 1)
+               : trga_sum(y, 1, false));
+}
+
+static trga_value *padding_row(trial *t) {
+    trga_value *ids = trial_ids(t, TRGA_SHAPE(TRGA_BATCH, 5), 3);
+    return with_epilogue(t, trga_embedding(ids, "words", 3, length(t, 70),
+                                           TRGA_OPTIONS(trga_embedding_options, .has_padding = true,
+                                                        .padding_id = 1)));
+}
+
+static trga_value *tied(trial *t) {
+    t->length = length(t, 5);
+    int64_t count = length(t, 40);
+    trga_value *ids = trial_ids(t, TRGA_SHAPE(TRGA_BATCH, TRGA_SEQUENCE), count);
+    trga_value *x = trga_embedding(ids, "words", count, length(t, 20),
+                                   TRGA_OPTIONS(trga_embedding_options, .init_std = 0.3));
+    x = trga_linear(trga_dropout(trga_tanh(x), 0.2), "words", count,
+                    TRGA_OPTIONS(trga_linear_options, .no_bias = true));
+    trial_adopt_layers(t);
+    return x;
+}
+
+/* Some masks hide every key that a query could see. */
+static trga_value *attention(trial *t) {
+    int heads = pick(t, 1, 3);
+    int64_t features = heads * length(t, t->rng.seed % 4 == 0 ? 70 : 9);
+    t->length = length(t, t->rng.seed % 4 == 1 ? 70 : 12);
+    t->rows = t->rng.seed % 4 < 2 ? min_i64(t->rows, 2) : t->rows;
+    int64_t keys = rng_one_in(&t->rng, 3) ? length(t, 20) : TRGA_SEQUENCE;
+    trga_attention_options o = TRGA_INIT(trga_attention_options);
+    o.causal = rng_one_in(&t->rng, 2);
+    o.mask = rng_one_in(&t->rng, 2) ? trial_ids(t, TRGA_SHAPE(TRGA_BATCH, keys), 2) : NULL;
+    o.dropout = rng_one_in(&t->rng, 2) ? 0.3 : 0;
+    o.scale = rng_one_in(&t->rng, 3) ? 0.7 : 0;
+    trga_value *query = trial_operand(t, TRGA_SHAPE(TRGA_BATCH, TRGA_SEQUENCE, features), -2, 2);
+    trga_value *key = operand(t, TRGA_SHAPE(TRGA_BATCH, keys, features));
+    trga_value *values =
+        rng_one_in(&t->rng, 4) ? key : operand(t, TRGA_SHAPE(TRGA_BATCH, keys, features));
+    return trga_attention(query, key, values, heads, &o);
+}
+
+static trga_value *cached_attention(trial *t) {
+    int heads = pick(t, 1, 3);
+    int64_t features = heads * length(t, 20);
+    t->length = length(t, 30);
+    t->generates = true;
+    trga_value *x = operand(t, TRGA_SHAPE(TRGA_BATCH, TRGA_SEQUENCE, features));
+    x = trga_add(x, trga_embedding(trga_positions(t->graph), "places", t->length, features,
+                                   TRGA_OPTIONS(trga_embedding_options, .init_std = 0.3)));
+    trial_adopt_layers(t);
+    for (int layer = 0; layer < 2; layer++) {
+        x = trga_attention(x, trga_sin(x), x, heads,
+                           TRGA_OPTIONS(trga_attention_options, .causal = true, .dropout = 0.2));
+    }
+    return x;
+}
+
 /* ---- Samples that depend on each other, which takes collectives ---- */
 
 static trga_value *across_the_batch(trial *t) {
@@ -374,6 +456,12 @@ const op_case op_cases[] = {
     {"adaptive_pool", adaptive_pool, 8, false},
     {"batch_norm", batch_norm, 20, false},
     {"dropout", dropout, 20, false},
+    {"layer_norm", layer_norm, 20, false},
+    {"embedding", embedding, 12, false},
+    {"padding_row", padding_row, 4, true},
+    {"tied", tied, 12, false},
+    {"attention", attention, 32, false},
+    {"cached_attention", cached_attention, 6, false},
     {"across_the_batch", across_the_batch, 12, false},
     {"optimizer", optimizer, 24, true},
     {NULL, NULL, 0, false},

@@ -26,9 +26,10 @@ static trial_array *add_array(trial *t, bool is_input, trga_dtype dtype, trga_sh
     int *count = is_input ? &t->input_count : &t->parameter_count;
     assert_true(*count < TRIAL_MOST_ARRAYS);
     trial_array *array = is_input ? &t->inputs[*count] : &t->parameters[*count];
-    *array = (trial_array){.dtype = dtype, .shape = shape};
+    *array = (trial_array){.dtype = dtype,
+                           .shape = shape_resolve(&shape, (batch_dims){t->rows, t->length})};
     text_append(array->name, sizeof array->name, "%s%d", is_input ? "x" : "p", (*count)++);
-    array->shape.dims[0] = is_input ? t->rows : shape.dims[0];
+
     array->data = take(t, shape_elements(&array->shape), dtype_size(dtype));
     return array;
 }
@@ -52,19 +53,27 @@ trga_value *trial_operand(trial *t, trga_shape shape, double low, double high) {
     }
     /* A parameter of rank 4 is channels-last and makes the sum so; one of rank 3 does not. */
     trga_shape shift = shape_without(&shape, 0);
+    shift = shape_resolve(&shift, (batch_dims){1, 1});
     shift = rng_one_in(&t->rng, 2) ? shape_with(&shift, 0, 1) : shift;
     trga_value *x = add_input(t, shape, low, high);
     return trga_add(x, trial_operand(t, shift, 0, 0));
 }
 
-trga_value *trial_labels(trial *t, trga_shape shape, int64_t classes) {
+static trga_value *add_integers(trial *t, trga_shape shape, int64_t count, bool are_labels) {
     trial_array *array = add_array(t, true, TRGA_I64, shape);
     for (int64_t i = 0; i < shape_elements(&array->shape); i++) {
-        bool ignored = i > 0 && rng_one_in(&t->rng, 4);
-        ((int64_t *)array->data)[i] =
-            ignored ? TRGA_IGNORE_LABEL : rng_int(&t->rng, 0, classes - 1);
+        bool ignored = are_labels && i > 0 && rng_one_in(&t->rng, 4);
+        ((int64_t *)array->data)[i] = ignored ? TRGA_IGNORE_LABEL : rng_int(&t->rng, 0, count - 1);
     }
     return trga_input(t->graph, array->name, TRGA_I64, shape);
+}
+
+trga_value *trial_labels(trial *t, trga_shape shape, int64_t classes) {
+    return add_integers(t, shape, classes, true);
+}
+
+trga_value *trial_ids(trial *t, trga_shape shape, int64_t count) {
+    return add_integers(t, shape, count, false);
 }
 
 void trial_adopt_layers(trial *t) {
@@ -151,6 +160,24 @@ bool trials_differentiated(const op *operation) {
 
 /* ---- Running ---- */
 
+static double magnitude(const float *values, int64_t count) {
+    float largest = 1;
+    for (int64_t i = 0; i < count; i++) {
+        largest = fmaxf(largest, fabsf(values[i]));
+    }
+    return largest;
+}
+
+static void compare(const char *where, const char *what, const float *actual, const float *expected,
+                    int64_t count, double scale) {
+    for (int64_t i = 0; i < count; i++) {
+        if (!(fabs((double)actual[i] - expected[i]) <= ROUNDING * scale)) {
+            fail_msg("%s: %s %" PRId64 " is %.9g, not %.9g", where, what, i, actual[i],
+                     expected[i]);
+        }
+    }
+}
+
 typedef struct placed {
     trga_model *model;
     trga_tensor *batch[TRIAL_MOST_ARRAYS];
@@ -204,6 +231,37 @@ static void read_output(outcome *result, trial *t, const placed *p) {
     trga_tensor_free(y);
 }
 
+/* Generates the first sample's output, in chunks of 1, 2, 3... positions. */
+static void check_generation(const outcome *result, trial *t, const placed *p) {
+    job *j = NULL;
+    assert_ok(job_create(&j, p->model,
+                         &(job_use){.purpose = PURPOSE_GENERATE, .cache_capacity = t->length + 3}));
+    note_graph(t, j->stages.pieces[1][1]);
+    int64_t features = result->output_count / t->rows / t->length;
+    trga_tensor *y = NULL;
+    assert_ok(trga_tensor_create(&y, trga_model_device(p->model, 0), TRGA_F32,
+                                 TRGA_SHAPE(t->length, features), NULL));
+    float *actual = take(t, t->length * features, sizeof(float));
+    for (int64_t first = 0, chunk = 1; first < t->length; first += chunk++) {
+        const void *inputs[TRIAL_MOST_ARRAYS];
+        for (int i = 0; i < t->input_count; i++) {
+            const trial_array *x = &t->inputs[i];
+            inputs[i] =
+                (char *)x->data +
+                (size_t)(first * shape_product(&x->shape, 2, x->shape.rank)) * dtype_size(x->dtype);
+        }
+        int64_t count = min_i64(chunk, t->length - first);
+        assert_ok(job_run(
+            j,
+            &(feed){.size = {1, count}, .host = inputs, .outputs = &y, .first_position = first}));
+        assert_ok(trga_tensor_read(y, actual, trga_tensor_bytes(y)));
+        compare(t->name, "generated output", actual, result->output + first * features,
+                count * features, magnitude(result->output, result->output_count));
+    }
+    trga_tensor_free(y);
+    job_free(j);
+}
+
 static void read_moves(outcome *result, trial *t, const placed *p) {
     for (int i = 0; i < t->parameter_count; i++) {
         result->move_count += shape_elements(&t->parameters[i].shape);
@@ -235,6 +293,9 @@ bool trial_run(outcome *result, trial *t, const trial_setup *setup) {
     note_graph(t, p.model->definition->graph);
     note_graph(t, p.model->jobs->stages.pieces[setup->micro_batches <= 1][1]);
     read_output(result, t, &p);
+    if (t->generates) {
+        check_generation(result, t, &p);
+    }
     trga_step_result step = TRGA_INIT(trga_step_result);
     for (int i = 0; i < t->steps; i++) {
         assert_ok(trga_trainer_step(&step, trainer, p.batch, t->input_count));
@@ -248,24 +309,6 @@ bool trial_run(outcome *result, trial *t, const trial_setup *setup) {
 }
 
 /* ---- Comparing ---- */
-
-static double magnitude(const float *values, int64_t count) {
-    float largest = 1;
-    for (int64_t i = 0; i < count; i++) {
-        largest = fmaxf(largest, fabsf(values[i]));
-    }
-    return largest;
-}
-
-static void compare(const char *where, const char *what, const float *actual, const float *expected,
-                    int64_t count, double scale) {
-    for (int64_t i = 0; i < count; i++) {
-        if (!(fabs((double)actual[i] - expected[i]) <= ROUNDING * scale)) {
-            fail_msg("%s: %s %" PRId64 " is %.9g, not %.9g", where, what, i, actual[i],
-                     expected[i]);
-        }
-    }
-}
 
 bool trial_compare(trial *t, const outcome *expected, const trial_setup *setup) {
     outcome actual;

@@ -26,6 +26,8 @@ typedef struct trial {
     rng rng;
     trga_graph *graph;
     int64_t rows;
+    int64_t length;     /* of TRGA_SEQUENCE, for a case to set before it makes operands */
+    bool generates;     /* its output must also come out of a cache, a few positions at a time */
     trga_recipe recipe; /* a case may change these three */
     int steps;
     const char *frozen; /* a pattern, or NULL */
@@ -46,6 +48,9 @@ trga_value *trial_operand(trial *t, trga_shape shape, double low, double high);
 
 /* Labels of a shape that begins with TRGA_BATCH, some of them ignored. */
 trga_value *trial_labels(trial *t, trga_shape shape, int64_t classes);
+
+/* I64 values below `count`, of a shape that begins with TRGA_BATCH. */
+trga_value *trial_ids(trial *t, trga_shape shape, int64_t count);
 
 /* Gives the parameters that layers have added to the graph values like any other operand's. */
 void trial_adopt_layers(trial *t);
