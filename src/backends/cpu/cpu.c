@@ -3,8 +3,11 @@
 
 #include "backends/cpu/kernel.h"
 #include "backends/host.h"
+#include "ops/attention.h"
 #include "ops/batch_norm.h"
 #include "ops/conv.h"
+#include "ops/embedding.h"
+#include "ops/layer_norm.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/optimizer.h"
@@ -35,6 +38,12 @@ static const struct {
     {&op_normalize_sums, &cpu_channel_sums},
     {&op_normalize, &cpu_normalize},
     {&op_normalize_backward, &cpu_normalize_backward},
+    {&op_layer_norm, &cpu_layer_norm},
+    {&op_layer_norm_backward, &cpu_layer_norm_backward},
+    {&op_attention, &cpu_attention},
+    {&op_attention_backward, &cpu_attention},
+    {&op_embedding, &cpu_embedding},
+    {&op_embedding_backward, &cpu_embedding_backward},
     {&op_copy, &cpu_movement},
     {&op_detach, &cpu_movement},
     {&op_reshape, &cpu_movement},
@@ -46,6 +55,7 @@ static const struct {
     {&op_fill, &cpu_fill},
     {&op_sum, &cpu_reduce},
     {&op_amax, &cpu_reduce},
+    {&op_argmax, &cpu_argmax},
     {&op_softmax, &cpu_softmax},
     {&op_log_softmax, &cpu_softmax},
     {&op_cross_entropy, &cpu_cross_entropy},

@@ -45,6 +45,14 @@ typedef struct gemm_block {
     int step_count;
 } gemm_block;
 
+/* A vector `a` and `rows` rows of `b`, each of `length` floats. */
+typedef struct thin_job {
+    float *to;
+    const float *a, *b;
+    int64_t b_stride;
+    int64_t rows, length;
+} thin_job;
+
 /* `rows` and `columns` are those of `to`. */
 typedef struct matrix_copy {
     float *to;
@@ -154,12 +162,43 @@ typedef struct channel_map_job {
     int64_t rows, channels;
 } channel_map_job;
 
+/* Layer norm of one row. Going backward, `to` is dx and may be `dy`, and the row's shares are added
+ * to `dweight` and `dbias`, which are padded to whole vectors. */
+typedef struct row_norm_job {
+    float *to, *dweight, *dbias;
+    const float *x, *dy, *weight, *bias;
+    int64_t length;
+    float epsilon;
+} row_norm_job;
+
+enum { MAX_SCORE_ROWS = 6 * TILE_ROWS };
+
+/* The products of some queries with some keys, which become their weights after dropout. Rows are
+ * padded to whole vectors. Row i sees the columns whose place is at most first_place + i. */
+typedef struct scores_job {
+    float *scores;
+    float *gradients;     /* going backward: those of the weights, which become the products' */
+    const float *factors; /* of dropout, or NULL */
+    int64_t rows, columns, stride;
+    float scale;
+    const float *key_places; /* infinite for a key that none sees, and in the padding */
+    int64_t first_place;
+
+    /* Per row. Going forward, the greatest score so far and the sum of the weights about it, which
+     * are updated; `results` are rescaled to match. Going backward, the log-sum-exp and dy . y. */
+    float *shifts, *sums;
+    float *results;
+    int64_t result_stride;
+} scores_job;
+
 typedef struct isa {
     int lanes;
     int panel_columns;
     int64_t block_floats; /* of packed B: about half the second-level cache of such processors */
 
     void (*multiply)(const gemm_block *block);
+    void (*dot_rows)(const thin_job *job); /* to[i] = a . row i */
+    void (*add_rows)(const thin_job *job); /* to += a[i] * row i; `to` has whole vectors */
 
     /* These three may write zeros up to a vector past the end of each row. */
     void (*pack)(const matrix_copy *copy);
@@ -185,6 +224,12 @@ typedef struct isa {
 
     void (*channel_sums)(const channel_sums_job *job);
     void (*channel_map)(const channel_map_job *job);
+
+    void (*normalize_row)(const row_norm_job *job);
+    void (*normalize_row_backward)(const row_norm_job *job);
+
+    void (*weigh_scores)(const scores_job *job);
+    void (*weigh_scores_backward)(const scores_job *job);
 
     void (*slide)(const slide_job *job);
     void (*unpool)(const unpool_job *job);

@@ -49,6 +49,8 @@ extern const cpu_kernel cpu_elementwise, cpu_movement, cpu_fill, cpu_reduce, cpu
 extern const cpu_kernel cpu_channel_sums, cpu_normalize, cpu_normalize_backward;
 extern const cpu_kernel cpu_pool, cpu_max_pool_backward;
 extern const cpu_kernel cpu_softmax, cpu_cross_entropy, cpu_dropout, cpu_optimizer;
+extern const cpu_kernel cpu_attention, cpu_layer_norm, cpu_layer_norm_backward;
+extern const cpu_kernel cpu_embedding, cpu_embedding_backward, cpu_argmax;
 
 /* A loop over elements whose items are cache lines, so that its vectors stay aligned. `work` gets
  * the call as its context, and its elements from line_elements. */

@@ -1,6 +1,8 @@
 /* Turning fused steps into the micro-kernel's. */
 #include "backends/cpu/gemm/epilogue.h"
 
+#include <string.h>
+
 #include "ops/elementwise.h"
 
 static bool plan_step(finish_step *planned, const node *n, const fused_step *step,
@@ -55,4 +57,19 @@ void epilogue_bind(gemm_block *block, const epilogue *e, const cpu_call *call, b
         }
         block->steps[block->step_count++] = step;
     }
+}
+
+void epilogue_store_row(const epilogue *e, const cpu_call *call, float *sums, int64_t row_offset,
+                        range columns) {
+    for (int i = 0; i < e->count; i++) {
+        const fused_step *step = &call->node->steps[i];
+        const float *operand = sums;
+        if (step->operand >= 0) {
+            operand = (const float *)call->inputs[step->operand] + columns.first +
+                      (e->steps[i].per_row ? row_offset : 0);
+        }
+        isa_map(call->isa, step->op)(sums, sums, operand, columns.count, step->attributes);
+    }
+    memcpy((float *)call->outputs[0] + row_offset + columns.first, sums,
+           (size_t)columns.count * sizeof(float));
 }

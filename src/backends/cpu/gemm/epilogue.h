@@ -25,4 +25,9 @@ typedef struct block_place {
 /* Sets the steps of a block whose `c` is set. */
 void epilogue_bind(gemm_block *block, const epilogue *e, const cpu_call *call, block_place place);
 
+/* For a product that bypasses the micro-kernel: applies the steps to the finished `sums` of some
+ * columns, and stores them in the row of the output that starts at `row_offset`. */
+void epilogue_store_row(const epilogue *e, const cpu_call *call, float *sums, int64_t row_offset,
+                        range columns);
+
 #endif

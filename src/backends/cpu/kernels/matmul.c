@@ -1,15 +1,18 @@
-/* Matmul, as an outer product where only `a` is transposed and an inner product otherwise. */
+/* Matmul: an outer product where only `a` is transposed, a thin one where it has very few rows, and
+ * an inner product otherwise. */
 #include "ops/matmul.h"
 
 #include "backends/cpu/gemm/inner.h"
 #include "backends/cpu/gemm/outer.h"
+#include "backends/cpu/gemm/thin.h"
 
 typedef struct matmul_plan {
-    bool is_outer;
+    enum { INNER, OUTER, THIN } method;
     span only_span;
     union {
         inner_gemm inner;
         outer_gemm outer;
+        thin_gemm thin;
     };
 } matmul_plan;
 
@@ -61,19 +64,28 @@ static void plan_inner(inner_gemm *g, cpu_planning *p, matmul_sizes size, span *
 static trga_status prepare(cpu_planning *p) {
     const matmul_attributes *m = p->node->attributes;
     matmul_plan *plan = p->plan;
-    plan->is_outer = m->transpose_a && !m->transpose_b;
-    if (plan->is_outer) {
-        plan_outer(&plan->outer, p, matmul_sizes_of(p->node));
+    matmul_sizes size = matmul_sizes_of(p->node);
+    if (m->transpose_a && !m->transpose_b) {
+        plan->method = OUTER;
+        plan_outer(&plan->outer, p, size);
+    } else if (!m->transpose_a && size.m <= MAX_THIN_ROWS && size.k > 0) {
+        plan->method = THIN;
+        plan->thin = (thin_gemm){.size = size, .transpose_b = m->transpose_b};
+        plan_epilogue(&plan->thin.epilogue, p->node);
+        thin_gemm_plan(&plan->thin, p);
     } else {
-        plan_inner(&plan->inner, p, matmul_sizes_of(p->node), &plan->only_span);
+        plan->method = INNER;
+        plan_inner(&plan->inner, p, size, &plan->only_span);
     }
     return TRGA_OK;
 }
 
 static void launch(const cpu_call *call) {
     const matmul_plan *plan = call->plan;
-    if (plan->is_outer) {
+    if (plan->method == OUTER) {
         outer_gemm_run(&plan->outer, call);
+    } else if (plan->method == THIN) {
+        thin_gemm_run(&plan->thin, call);
     } else {
         inner_gemm_run(&plan->inner, call);
     }

@@ -109,6 +109,39 @@ static void launch(const cpu_call *call) {
 
 const cpu_kernel cpu_reduce = {sizeof(reduce_plan), prepare, launch, NULL};
 
+/* A piece of a row is searched only if its maximum could be a new one. */
+static void argmax_rows(const void *context, range rows, int worker) {
+    enum { PIECE = 256 };
+    (void)worker;
+    const cpu_call *call = context;
+    const trga_shape *shape = input_shape(call->node, 0);
+    int64_t length = shape->dims[shape->rank - 1];
+    for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
+        const float *x = (const float *)call->inputs[0] + row * length;
+        int64_t best = 0;
+        for (int64_t first = 0; first < length; first += PIECE) {
+            int64_t end = min_i64(first + PIECE, length);
+            if (call->isa->fold(FOLD_MAX, x + first, end - first) <= x[best]) {
+                continue;
+            }
+            float greatest = x[best];
+            for (int64_t i = first; i < end; i++) {
+                best = x[i] > greatest ? i : best;
+                greatest = x[i] > greatest ? x[i] : greatest;
+            }
+        }
+        ((int64_t *)call->outputs[0])[row] = best;
+    }
+}
+
+static void launch_argmax(const cpu_call *call) {
+    int64_t rows = shape_elements(output_shape(call->node, 0));
+    workers_run(call->workers, rows, grain_of(shape_elements(input_shape(call->node, 0)) / rows),
+                argmax_rows, call);
+}
+
+const cpu_kernel cpu_argmax = {.launch = launch_argmax};
+
 /* The sum of squares has a partial sum in the workspace for each piece of each input. */
 
 static int64_t square_pieces(const node *n, int input) {

@@ -19,12 +19,26 @@ INLINE vec fold_four(fold_kind kind, const float *from, int64_t stride, int64_t 
     return fold_pair(kind, low, high);
 }
 
+/* Lane i gets lane i ^ distance. Clang finds the shuffle in a loop, and GCC has a name for it. */
+INLINE vec swap_lanes(vec x, int distance) {
+#if defined(__clang__)
+    vec swapped = x;
+    UNROLL for (int i = 0; i < LANES; i++) {
+        swapped[i] = x[i ^ distance];
+    }
+    return swapped;
+#else
+    ivec lanes = {0};
+    UNROLL for (int i = 0; i < LANES; i++) {
+        lanes[i] = i;
+    }
+    return __builtin_shuffle(x, lanes ^ distance);
+#endif
+}
+
 INLINE float fold_lanes(fold_kind kind, vec x) {
-    float lanes[2 * LANES];
     UNROLL for (int distance = LANES / 2; distance > 0; distance /= 2) {
-        vec_store(lanes, x);
-        vec_store(lanes + LANES, x);
-        x = fold_pair(kind, x, vec_load(lanes + distance));
+        x = fold_pair(kind, x, swap_lanes(x, distance));
     }
     return x[0];
 }

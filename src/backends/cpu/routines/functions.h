@@ -1,4 +1,4 @@
-/* exp, log, tanh and sigmoid of a vector, to a few units in the last place, from their series. */
+/* exp, log, tanh, sigmoid and the gates of GELU, of a vector, to a few units in the last place. */
 #include <float.h>
 #include <math.h>
 
@@ -68,4 +68,39 @@ INLINE vec vec_log(vec x) {
     result = vec_select(x == 0, vec_splat(-INFINITY), result);
     result = vec_select(x < 0, vec_splat(NAN), result);
     return vec_select(x < INFINITY, result, x);
+}
+
+/* Both GELUs are x times a function that rises from 0 to 1: here, its value and its slope. */
+typedef struct vec_gate {
+    vec value, slope;
+} vec_gate;
+
+/* The normal distribution. Its tail is exp(-x^2 / 2) t P(t - 1/2), with t = 4 / (4 + |x|) and P a
+ * least-squares fit of the relative error up to |x| = 13.5, past which the tail is subnormal. */
+INLINE vec_gate normal_gate(vec x) {
+    static const float fit[] = {0.0165063292F, 0.0119366366F, -0.0503570922F, -0.05624054F,
+                                0.0602204502F, 0.241615698F,  0.373046219F,   0.387136906F,
+                                0.303948313F,  0.188821286F};
+    vec t = 4 / (4 + vec_abs(x));
+    vec bell = vec_exp(-0.5F * x * x);
+    vec tail = bell * (t * polynomial(t - 0.5F, fit, COUNT_OF(fit)));
+    return (vec_gate){vec_select(x < 0, tail, 1 - tail),
+                      bell * (float)(M_2_SQRTPI * M_SQRT1_2 / 2)};
+}
+
+/* sigmoid(x (linear + cubic x^2)), which is flat beyond |x| = 11. */
+INLINE vec_gate tanh_gate(vec x) {
+    const float linear = (float)(M_2_SQRTPI * M_SQRT2);
+    const float cubic = (float)(M_2_SQRTPI * M_SQRT2 * 0.044715);
+    vec size = vec_select(vec_abs(x) > 11, vec_splat(11), vec_abs(x));
+    vec square = size * size;
+    vec odds = vec_exp(size * vec_fma(square, vec_splat(-cubic), vec_splat(-linear)));
+    vec open = 1 / (1 + odds);
+    vec shut = odds * open;
+    return (vec_gate){vec_select(x < 0, shut, open),
+                      open * shut * vec_fma(square, vec_splat(3 * cubic), vec_splat(linear))};
+}
+
+INLINE vec gated_slope(vec_gate at, vec x) {
+    return vec_fma(x, at.slope, at.value);
 }

@@ -27,6 +27,8 @@ DEFINE_MAP(log, vec_log(a))
 DEFINE_MAP(tanh, vec_tanh(a))
 DEFINE_MAP(sigmoid, vec_sigmoid(a))
 DEFINE_MAP(relu, vec_relu(a))
+DEFINE_MAP(gelu, (a * normal_gate(a).value))
+DEFINE_MAP(gelu_tanh, (a * tanh_gate(a).value))
 DEFINE_MAP(sign, one_where(a > 0) - one_where(a < 0))
 DEFINE_MAP(inverse, vec_zero_where(a == 0, 1 / a))
 DEFINE_MAP(add, a + b)
@@ -38,6 +40,8 @@ DEFINE_MAP(minimum, vec_minimum(a, b))
 DEFINE_MAP(equal, one_where(a == b))
 DEFINE_MAP(greater, one_where(a > b))
 DEFINE_MAP(relu_backward, vec_relu_backward(a, b))
+DEFINE_MAP(gelu_backward, (a * gated_slope(normal_gate(b), b)))
+DEFINE_MAP(gelu_tanh_backward, (a * gated_slope(tanh_gate(b), b)))
 
 static const map_routine maps[] = {
     {&op_clamp, map_clamp},
@@ -49,6 +53,8 @@ static const map_routine maps[] = {
     {&op_tanh, map_tanh},
     {&op_sigmoid, map_sigmoid},
     {&op_relu, map_relu},
+    {&op_gelu, map_gelu},
+    {&op_gelu_tanh, map_gelu_tanh},
     {&op_sign, map_sign},
     {&op_inverse, map_inverse},
     {&op_add, map_add},
@@ -60,6 +66,8 @@ static const map_routine maps[] = {
     {&op_equal, map_equal},
     {&op_greater, map_greater},
     {&op_relu_backward, map_relu_backward},
+    {&op_gelu_backward, map_gelu_backward},
+    {&op_gelu_tanh_backward, map_gelu_tanh_backward},
     {NULL, NULL},
 };
 

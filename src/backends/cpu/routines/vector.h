@@ -54,11 +54,16 @@ INLINE void vec_store_upto(float *to, vec x, int64_t left) {
     }
 }
 
-/* For a loop that streams through memory, since the processor's own prefetcher stops at each page.
- * The address need not be valid, so it is not computed as a pointer. */
-INLINE void prefetch_beyond(const float *current) {
+/* The address need not be valid, so it is not computed as a pointer. */
+INLINE void prefetch_ahead(const float *current, int64_t floats) {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    __builtin_prefetch((const void *)((uintptr_t)current + 4096), 0, 2);
+    __builtin_prefetch((const void *)((uintptr_t)current + (size_t)floats * sizeof(float)), 0, 2);
+}
+
+/* For a loop that streams through memory, since the processor's own prefetcher stops at each page.
+ */
+INLINE void prefetch_beyond(const float *current) {
+    prefetch_ahead(current, 1024);
 }
 
 INLINE vec vec_select(ivec condition, vec yes, vec no) {
