@@ -134,6 +134,11 @@ static trga_status apply_timm(trga_weights *weights, const json_t *config) {
                               "outputs", classes, "task", "classification", "settings"));
 }
 
+int64_t hub_config_label_count(const json_t *config) {
+    size_t named = json_object_size(json_object_get(config, "id2label"));
+    return named > 0 ? (int64_t)named : json_integer_value(json_object_get(config, "num_labels"));
+}
+
 static trga_status apply(trga_weights *weights, const json_t *config) {
     const char *name = text_or(config, "architecture", NULL);
     if (name != NULL) {

@@ -10,4 +10,7 @@ enum { HUB_CONFIG_MAX_BYTES = 16 << 20 };
  * config, and from that of transformers the architecture's name. Others say nothing. */
 trga_status hub_config_apply(trga_weights *weights, const char *path);
 
+/* How many labels a config of transformers gives its classifier, or 0 if it does not say. */
+int64_t hub_config_label_count(const json_t *config);
+
 #endif

@@ -17,6 +17,10 @@ enum { MODEL_FORMAT_VERSION = 1 };
 #define RUN_MODEL_FILE "model.safetensors"
 #define RUN_REPLACED_MODEL_FILE "model.replaced.safetensors"
 
+/* A task as MODEL_KEY_CONFIG spells it, and back. An unknown name gives TRGA_TASK_INFER. */
+const char *model_task_name(trga_task task);
+trga_task model_task_from_name(const char *name);
+
 /* trga_weights_open, but for files that this release can interpret. */
 trga_status model_file_open(trga_weights **file, const char *path);
 

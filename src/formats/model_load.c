@@ -13,35 +13,6 @@
 #include "base/shape.h"
 #include "runtime/model.h"
 
-static trga_status check_version(const trga_weights *file) {
-    const char *text = trga_weights_metadata(file, MODEL_KEY_VERSION);
-    if (text == NULL) {
-        return TRGA_OK;
-    }
-    if (text[0] < '1' || text[strspn(text, "0123456789")] != '\0') {
-        return FAIL(TRGA_ERROR_INVALID,
-                    "%s: its format version is \"%.40s\"; the file is damaged, so fetch it again",
-                    file->path.chars, text);
-    }
-    if (strtoll(text, NULL, 10) > MODEL_FORMAT_VERSION) {
-        return FAIL(
-            TRGA_ERROR_UNSUPPORTED,
-            "%s has format version %.40s, and triga %s reads up to version %d; upgrade triga",
-            file->path.chars, text, TRGA_VERSION, MODEL_FORMAT_VERSION);
-    }
-    return TRGA_OK;
-}
-
-trga_status model_file_open(trga_weights **file, const char *path) {
-    TRY(trga_weights_open(file, path));
-    trga_status status = check_version(*file);
-    if (status != TRGA_OK) {
-        trga_weights_free(*file);
-        *file = NULL;
-    }
-    return status;
-}
-
 /* ---- Matching ------------------------------------------------------------------------------- */
 
 /* What one parameter is to become. */

@@ -30,6 +30,6 @@ const architecture alexnet_architecture = {
     .input_name = "image",
     .usual_input = {3, {3, 224, 224}},
     .usual_outputs = 1000,
-    .settings = {{"dropout", check_probability, "0.5"}},
+    .settings = SETTINGS({"dropout", check_probability, "0.5"}),
     .forward = forward,
 };

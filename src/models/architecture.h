@@ -2,29 +2,25 @@
 #ifndef TRIGA_MODELS_ARCHITECTURE_H
 #define TRIGA_MODELS_ARCHITECTURE_H
 
-#include "formats/json.h"
+#include "base/text.h"
+#include "models/settings.h"
 #include "triga/model.h"
-
-typedef struct setting {
-    const char *name;
-    trga_status (*check)(const json_t *value);
-    const char *usual; /* JSON. A saved model that lacks the setting gets it, so it is for ever */
-} setting;
-
-enum { MOST_SETTINGS = 8, MOST_WIDTHS = 256, LARGEST_WIDTH = 1 << 24 };
-
-trga_status check_probability(const json_t *value);
-trga_status check_widths(const json_t *value);
 
 typedef struct architecture {
     const char *name;
+    const setting *settings;
+    const char *preset; /* a JSON object of settings in place of the usual ones, or NULL */
+    int64_t usual_outputs;
+
+    /* A model of arrays has these. It maps a batch to [batch, outputs]; its `settings` are complete
+     * and checked. */
     const char *input_name;
     trga_shape usual_input;
-    int64_t usual_outputs;
-    setting settings[MOST_SETTINGS];
-
-    /* From a batch of inputs to [batch, outputs]. `settings` is complete and checked. */
     trga_value *(*forward)(trga_value *x, int64_t outputs, const json_t *settings);
+
+    /* A model of text has these. */
+    const struct transformer *transformer;
+    const char *tokenizer; /* the one that it comes with, or NULL */
 } architecture;
 
 extern const architecture lenet_architecture;
@@ -33,16 +29,13 @@ extern const architecture mlp_architecture;
 extern const architecture resnet18_architecture, resnet34_architecture, resnet50_architecture;
 extern const architecture resnet18_small_architecture;
 extern const architecture alexnet_architecture;
+extern const architecture bert_architecture, bert_tiny_architecture;
+extern const architecture gpt2_architecture, gpt2_tiny_architecture;
 
 /* NULL for an unknown name. */
 const architecture *architecture_find(const char *name);
 
-/* Checks the `given` settings, which may be NULL, and adds all of them to `resolved`, an empty
- * object, in the architecture's order. */
-trga_status architecture_resolve(json_t *resolved, const architecture *a, json_t *given);
-
-static inline double setting_number(const json_t *settings, const char *name) {
-    return json_number_value(json_object_get(settings, name));
-}
+/* All their names, for a message. */
+short_text architecture_names(void);
 
 #endif

@@ -14,6 +14,6 @@ const architecture lenet_architecture = {
     .input_name = "image",
     .usual_input = {3, {1, 28, 28}},
     .usual_outputs = 10,
-    .settings = {{"dropout", check_probability, "0"}},
+    .settings = SETTINGS({"dropout", check_probability, "0"}),
     .forward = forward,
 };
