@@ -8,8 +8,11 @@
 
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/isa.h"
+#include "ops/attention.h"
 #include "ops/conv.h"
 #include "ops/elementwise.h"
+#include "ops/embedding.h"
+#include "ops/layer_norm.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/optimizer.h"
@@ -19,7 +22,7 @@
 #include "support/random.h"
 #include "support/testing.h"
 
-enum { MAX_VALUES = 32, MAX_INPUTS = 8 };
+enum { MAX_VALUES = 32, MAX_INPUTS = 12, MAX_OUTPUTS = 3 };
 
 /* The graph of the current case, and the reference's result for each of its values. */
 static graph *g;
@@ -63,16 +66,22 @@ static void find_inputs(void **inputs, const node *n) {
     }
 }
 
-/* Runs every node on the reference, and returns the first with the others as its fused steps. */
+/* Runs every node on the reference. Returns the last that is not elementwise, or else the first,
+ * with those after it as its fused steps. */
 static node run_unfused(value **operands) {
     node fused = *g->first;
-    fused.inputs = memcpy(operands, fused.inputs, (size_t)fused.input_count * sizeof(value *));
     for (node *n = g->first; n != NULL; n = n->next) {
         void *inputs[MAX_INPUTS];
+        void *outputs[MAX_OUTPUTS];
         find_inputs(inputs, n);
-        void *output = allocate_for(n->outputs[0]);
-        n->op->reference(&(kernel_call){n, inputs, &output});
-        if (n != g->first) {
+        for (int i = 0; i < n->output_count; i++) {
+            outputs[i] = allocate_for(n->outputs[i]);
+        }
+        n->op->reference(&(kernel_call){n, inputs, outputs});
+        if (n == g->first || n->op->scalar == NULL) {
+            fused = *n;
+            fused.inputs = memcpy(operands, n->inputs, (size_t)n->input_count * sizeof(value *));
+        } else {
             int operand = n->input_count > 1 ? fused.input_count++ : -1;
             fused.steps[fused.step_count++] = (fused_step){n->op, n->attributes, operand, false};
             if (operand >= 0) {
@@ -84,12 +93,20 @@ static node run_unfused(value **operands) {
     return fused;
 }
 
-static void launch_on_cpu(void *output, const node *n, int threads) {
+static bool shares_output(const node *n, int input) {
+    if (value_has_home(n->outputs[0])) {
+        return home_equal(n->inputs[input]->home, n->outputs[0]->home);
+    }
+    return input == 0 && n->op->in_place;
+}
+
+static void launch_on_cpu(void **outputs, const node *n, int threads) {
     void *inputs[MAX_INPUTS];
     find_inputs(inputs, n);
     for (int i = 0; i < n->input_count; i++) {
-        if (home_equal(n->inputs[i]->home, n->outputs[0]->home)) {
-            inputs[i] = memcpy(output, memory_of[n->inputs[i]->id], type_bytes(input_type(n, i)));
+        if (shares_output(n, i)) {
+            inputs[i] =
+                memcpy(outputs[0], memory_of[n->inputs[i]->id], type_bytes(input_type(n, i)));
         }
     }
     device d = {&backend_cpu, 0, "cpu:0"};
@@ -100,7 +117,7 @@ static void launch_on_cpu(void *output, const node *n, int threads) {
     assert_ok(backend_cpu.prepare(&k, s, &plans));
     void *workspace = memory_allocate_aligned(k.workspace_bytes);
     memset(workspace, 0xFF, k.workspace_bytes);
-    kernel_operands operands = {(device_memory **)inputs, (device_memory **)&output, workspace};
+    kernel_operands operands = {(device_memory **)inputs, (device_memory **)outputs, workspace};
     assert_ok(backend_cpu.launch(s, &k, &operands));
     memory_free(workspace);
     arena_release(&plans);
@@ -108,38 +125,71 @@ static void launch_on_cpu(void *output, const node *n, int threads) {
 }
 
 static double element(const void *data, trga_dtype dtype, int64_t index) {
+    if (dtype == TRGA_I64) {
+        return (double)((const int64_t *)data)[index];
+    }
     return dtype == TRGA_F64 ? ((const double *)data)[index] : ((const float *)data)[index];
 }
 
-static void compare(const node *n, int threads, double tolerance) {
-    const tensor_type *type = output_type(n, 0);
-    void *output = memset(memory_allocate(1, type_bytes(type)), 0xFF, type_bytes(type));
-    launch_on_cpu(output, n, threads);
+typedef struct tolerance {
+    double relative, absolute;
+} tolerance;
+
+static void compare_output(const void *output, const node *n, int index, tolerance within) {
+    const tensor_type *type = output_type(n, index);
     for (int64_t i = 0, count = shape_elements(&type->shape); i < count; i++) {
         double actual = element(output, type->dtype, i);
-        double expected = element(memory_of[n->outputs[0]->id], type->dtype, i);
-        if (!(fabs(actual - expected) <= tolerance * fabs(expected))) {
-            fail_msg("%s %s on %d %s threads: element %lld is %.9g, not %.9g", n->op->name,
-                     shape_text(&type->shape).chars, threads, getenv("TRIGA_ISA"), (long long)i,
-                     actual, expected);
+        double expected = element(memory_of[n->outputs[index]->id], type->dtype, i);
+        bool close = fabs(actual - expected) <= within.relative * fabs(expected) + within.absolute;
+        if (!close && !(isnan(actual) && isnan(expected))) {
+            fail_msg("%s, output %d %s on %s: element %lld is %.9g, not %.9g", n->op->name, index,
+                     shape_text(&type->shape).chars, getenv("TRIGA_ISA"), (long long)i, actual,
+                     expected);
         }
     }
-    memory_free(output);
+}
+
+/* One thread must come close to the reference, and more must give the same numbers as one. */
+static void compare(const node *n, tolerance within) {
+    static const int thread_counts[] = {1, 3, 64};
+    void *outputs[COUNT_OF(thread_counts)][MAX_OUTPUTS] = {{NULL}};
+    for (int t = 0; t < COUNT_OF(thread_counts); t++) {
+        for (int i = 0; i < n->output_count; i++) {
+            size_t bytes = type_bytes(output_type(n, i));
+            outputs[t][i] = memset(memory_allocate(1, bytes), 0xFF, bytes);
+        }
+        launch_on_cpu(outputs[t], n, thread_counts[t]);
+    }
+    for (int i = 0; i < n->output_count; i++) {
+        const tensor_type *type = output_type(n, i);
+        compare_output(outputs[0][i], n, i, within);
+        for (int t = 1; t < COUNT_OF(thread_counts); t++) {
+            for (int64_t j = 0, count = shape_elements(&type->shape); j < count; j++) {
+                double alone = element(outputs[0][i], type->dtype, j);
+                double shared = element(outputs[t][i], type->dtype, j);
+                if (alone != shared && !(isnan(alone) && isnan(shared))) {
+                    fail_msg("%s, output %d on %d %s threads: element %lld is %.9g, not %.9g",
+                             n->op->name, i, thread_counts[t], getenv("TRIGA_ISA"), (long long)j,
+                             shared, alone);
+                }
+            }
+            memory_free(outputs[t][i]);
+        }
+        memory_free(outputs[0][i]);
+    }
 }
 
 /* Checks the graph that ends in `result` as one node, and discards it. */
-static void check_within(const value *result, double tolerance) {
+static void check_within(const value *result, tolerance within) {
     static const char *const names[] = {"avx512", "avx2", "neon", "portable"};
-    static const int thread_counts[] = {1, 3, 64};
     assert_ok(graph_status(g));
     assert_ptr_equal(result->producer, g->last);
     value *operands[MAX_INPUTS];
     node fused = run_unfused(operands);
     for (int i = 0; i < COUNT_OF(names); i++) {
         setenv("TRIGA_ISA", names[i], 1);
-        for (int j = 0; j < COUNT_OF(thread_counts) && isa_choose(&(isa_choice){0}) == TRGA_OK;
-             j++) {
-            compare(&fused, thread_counts[j], tolerance);
+        if (isa_choose(&(isa_choice){0}) == TRGA_OK) {
+            compare(&fused, within);
         }
     }
     for (int i = 0; i < g->value_count; i++) {
@@ -150,7 +200,7 @@ static void check_within(const value *result, double tolerance) {
 }
 
 static void check(const value *result) {
-    check_within(result, 0);
+    check_within(result, (tolerance){0, 0});
 }
 
 static value *laid_out(value *v, layout order) {
@@ -191,8 +241,8 @@ static value *product(matmul_sizes size, bool transpose_a, bool transpose_b) {
 }
 
 TEST(matmul_is_exact_across_blocks_with_each_epilogue) {
-    static const matmul_sizes sizes[] = {
-        {1, 7, 531, 601}, {2, 53, 35, 1301}, {1, 4201, 17, 9}, {1, 5, 3, 20001}};
+    static const matmul_sizes sizes[] = {{1, 7, 531, 601}, {2, 53, 35, 1301}, {1, 4201, 17, 9},
+                                         {1, 5, 3, 20001}, {2, 1, 2101, 43},  {1, 4, 67, 301}};
     for (int i = 0; i < COUNT_OF(sizes); i++) {
         for (int transposes = 0; transposes < 4; transposes++) {
             bool a = transposes & 1;
@@ -300,10 +350,134 @@ TEST(dropout_has_the_same_mask_across_blocks) {
 TEST(softmax_stays_accurate_over_a_large_vocabulary) {
     trga_shape logits = TRGA_SHAPE(3, 50257);
     float smoothing = 0.1F;
-    check_within(APPLY(&op_softmax, NULL, NULL, source(logits)), 2e-6);
-    check_within(APPLY(&op_log_softmax, NULL, NULL, source(logits)), 2e-6);
+    tolerance within = {2e-6, 0};
+    check_within(APPLY(&op_softmax, NULL, NULL, source(logits)), within);
+    check_within(APPLY(&op_log_softmax, NULL, NULL, source(logits)), within);
     check_within(
-        APPLY(&op_cross_entropy, &smoothing, NULL, source(logits), integers(TRGA_SHAPE(3))), 2e-6);
+        APPLY(&op_cross_entropy, &smoothing, NULL, source(logits), integers(TRGA_SHAPE(3))),
+        within);
+    float sharp = 0;
+    check_within(APPLY(&op_cross_entropy_backward, &sharp, NULL, source(logits),
+                       integers(TRGA_SHAPE(3)), source(TRGA_SHAPE(3))),
+                 within);
+}
+
+static float *floats_of(const value *v) {
+    return memory_of[v->id];
+}
+
+static value *spread(trga_shape shape, double low, double high) {
+    value *v = row_major(shape);
+    for (int64_t i = 0, count = shape_elements(&shape); i < count; i++) {
+        floats_of(v)[i] = rng_float(&random_numbers, low, high);
+    }
+    return v;
+}
+
+TEST(argmax_finds_the_first_greatest_across_pieces) {
+    value *ties = source(TRGA_SHAPE(40, 1001));
+    floats_of(ties)[700] = floats_of(ties)[1000] = 9;
+    floats_of(ties)[699] = NAN;
+    check(APPLY(&op_argmax, NULL, NULL, ties));
+    check(APPLY(&op_argmax, NULL, NULL, spread(TRGA_SHAPE(40, 1001), -1, 1)));
+}
+
+/* Some ids are past the end of the table. */
+TEST(embeddings_are_exact_across_threads_and_into_a_sum) {
+    trga_shape table = TRGA_SHAPE(990, 67);
+    int64_t padding_id = 5;
+    check(APPLY(&op_embedding, &padding_id, NULL, integers(TRGA_SHAPE(3, 900)), source(table)));
+    for (int adds = 0; adds < 2; adds++) {
+        value *gradient = APPLY(&op_embedding_backward, &padding_id, &table,
+                                source(TRGA_SHAPE(3, 900, 67)), integers(TRGA_SHAPE(3, 900)));
+        check(adds ? accumulated(gradient) : gradient);
+    }
+}
+
+TEST(layer_norm_stays_accurate_across_pieces_and_far_from_zero) {
+    trga_shape x = TRGA_SHAPE(3, 47, 771);
+    trga_shape row = TRGA_SHAPE(771);
+    double epsilon = 1e-5;
+    for (int centre = 0; centre <= 1000; centre += 1000) {
+        check_within(APPLY(&op_layer_norm, &epsilon, NULL, spread(x, centre - 1, centre + 1),
+                           source(row), source(row)),
+                     (tolerance){2e-6, 2e-6});
+        value *inputs[] = {spread(x, -1, 1), spread(x, centre - 1, centre + 1), source(row)};
+        check_within(
+            graph_add(g, &(node_spec){&op_layer_norm_backward, &epsilon, NULL, inputs, 3, 3}),
+            (tolerance){2e-6, 2e-5});
+    }
+}
+
+typedef struct attention_case {
+    attention_sizes size;
+    bool causal;
+    int64_t offset;
+    float dropout;
+} attention_case;
+
+static void spoil_key(value **inputs, int64_t key) {
+    int64_t features = inputs[ATTENTION_KEY]->type.shape.dims[2];
+    floats_of(inputs[ATTENTION_KEY])[key * features] = NAN;
+    floats_of(inputs[ATTENTION_VALUE])[key * features] = NAN;
+}
+
+/* The mask has holes, hides a whole first block of sample 0, and pads sample 1. A key that is
+ * masked, or that no causal query reaches, is NaN. */
+static void make_attention_inputs(value **inputs, attention_case c) {
+    attention_sizes s = c.size;
+    inputs[ATTENTION_QUERY] = spread(TRGA_SHAPE(s.batch, s.queries, s.heads * s.head_size), -2, 2);
+    for (int i = ATTENTION_KEY; i <= ATTENTION_VALUE; i++) {
+        inputs[i] = spread(TRGA_SHAPE(s.batch, s.keys, s.heads * s.head_size), -2, 2);
+    }
+    inputs[ATTENTION_MASK] = integers(s.has_mask ? TRGA_SHAPE(s.batch, s.keys) : (trga_shape){0});
+    inputs[ATTENTION_OFFSET] = integers((trga_shape){0});
+    inputs[ATTENTION_RANDOM] = integers((trga_shape){0});
+    inputs[ATTENTION_SAMPLES] = integers(TRGA_SHAPE(s.batch));
+    *(int64_t *)memory_of[inputs[ATTENTION_OFFSET]->id] = c.offset;
+    for (int64_t i = 0; i < s.batch * s.keys; i++) {
+        bool hidden = s.has_mask && (i < 130 || i > s.keys + 70 || rng_one_in(&random_numbers, 5));
+        if (s.has_mask) {
+            ((int64_t *)memory_of[inputs[ATTENTION_MASK]->id])[i] = !hidden;
+        }
+        if (hidden || (c.causal && i % s.keys >= s.queries + c.offset)) {
+            spoil_key(inputs, i);
+        }
+    }
+}
+
+static value *attend(value **inputs, const attention_case *c) {
+    attention_attributes a = {
+        c->size.heads, 1 / sqrtf((float)c->size.head_size), c->causal, {c->dropout, 3}};
+    return graph_add(g, &(node_spec){&op_attention, &a, NULL, inputs, ATTENTION_INPUTS, 2});
+}
+
+TEST(attention_matches_across_blocks_and_reads_no_hidden_key) {
+    static const attention_case cases[] = {
+        {{1, 2, 261, 261, 9, false}, true, 0, 0.2F}, {{2, 1, 150, 270, 19, true}, false, 0, 0.1F},
+        {{2, 2, 140, 300, 8, true}, true, 101, 0}, /* some queries see nothing */
+        {{1, 1, 40, 45, 83, false}, false, 0, 0},  /* a head wider than a panel */
+        {{2, 3, 1, 400, 16, false}, true, 257, 0}, /* one step of generation */
+    };
+    tolerance within = {1e-5, 1e-5};
+    value *inputs[ATTENTION_INPUTS];
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        make_attention_inputs(inputs, cases[i]);
+        check_within(attend(inputs, &cases[i]), within);
+        make_attention_inputs(inputs, cases[i]);
+        value *y = attend(inputs, &cases[i]);
+        check_within(op_attention.joint_gradient(y->producer, spread(y->type.shape, -1, 1)),
+                     within);
+    }
+}
+
+TEST(a_nan_reaches_only_the_queries_that_see_it) {
+    attention_case c = {{1, 1, 150, 150, 5, false}, true, 0, 0};
+    value *inputs[ATTENTION_INPUTS];
+    make_attention_inputs(inputs, c);
+    floats_of(inputs[ATTENTION_VALUE])[50 * 5 + 2] = NAN;
+    spoil_key(inputs, 140);
+    check_within(attend(inputs, &c), (tolerance){1e-5, 1e-5});
 }
 
 int main(void) {
@@ -315,6 +489,11 @@ int main(void) {
         cmocka_unit_test(copies_and_chains_are_exact_across_blocks),
         cmocka_unit_test(dropout_has_the_same_mask_across_blocks),
         cmocka_unit_test(softmax_stays_accurate_over_a_large_vocabulary),
+        cmocka_unit_test(argmax_finds_the_first_greatest_across_pieces),
+        cmocka_unit_test(embeddings_are_exact_across_threads_and_into_a_sum),
+        cmocka_unit_test(layer_norm_stays_accurate_across_pieces_and_far_from_zero),
+        cmocka_unit_test(attention_matches_across_blocks_and_reads_no_hidden_key),
+        cmocka_unit_test(a_nan_reaches_only_the_queries_that_see_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

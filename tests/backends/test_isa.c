@@ -81,7 +81,34 @@ static void check_function(const isa *routines, const op *operation, double (*ex
     }
 }
 
-TEST(vector_functions_are_within_two_epsilons_of_libm) {
+/* To four epsilons, for a product of several functions, at an argument that is off by two, which is
+ * all that a float says of the far tail. A gradient, which crosses 0, has half an epsilon beyond
+ * that. */
+static void check_gelu(const isa *routines, const op *operation, bool is_gradient) {
+    static const float special[] = {0, INFINITY, -INFINITY, NAN, 1e-30F, 1e30F, -1e30F, -40, 40};
+    static float x[SAMPLES];
+    static float ones[SAMPLES];
+    static float y[SAMPLES];
+    for (int i = 0; i < SAMPLES; i++) {
+        x[i] = (float)(30.0 * i / (SAMPLES - 1) - 15);
+        ones[i] = 1;
+    }
+    memcpy(x, special, sizeof special);
+    isa_map(routines, operation)(y, is_gradient ? ones : x, x, SAMPLES, NULL);
+    for (int i = 0; i < SAMPLES; i++) {
+        float beside = x[i] * (1 + 2 * FLT_EPSILON);
+        double expected = operation->scalar(is_gradient ? 1 : x[i], x[i], NULL);
+        double moved = operation->scalar(is_gradient ? 1 : beside, beside, NULL) - expected;
+        double floor = is_gradient && x[i] > -2 ? FLT_EPSILON / 2 : FLT_MIN;
+        bool close =
+            fabs(y[i] - expected) <= 4 * FLT_EPSILON * fabs(expected) + fabs(moved) + floor;
+        if (!close && !(isnan(expected) ? isnan(y[i]) : y[i] == expected)) {
+            fail_msg("%s(%.9g) is %.9g, not %.9g", operation->name, x[i], y[i], expected);
+        }
+    }
+}
+
+TEST(vector_functions_are_within_a_few_epsilons_of_libm) {
     for (int i = 0; i < COUNT_OF(names); i++) {
         setenv("TRIGA_ISA", names[i], 1);
         isa_choice choice;
@@ -90,6 +117,10 @@ TEST(vector_functions_are_within_two_epsilons_of_libm) {
             check_function(choice.routines, &op_log, log);
             check_function(choice.routines, &op_tanh, tanh);
             check_function(choice.routines, &op_sigmoid, sigmoid);
+            check_gelu(choice.routines, &op_gelu, false);
+            check_gelu(choice.routines, &op_gelu_tanh, false);
+            check_gelu(choice.routines, &op_gelu_backward, true);
+            check_gelu(choice.routines, &op_gelu_tanh_backward, true);
         }
     }
 }
@@ -99,7 +130,7 @@ int main(void) {
         cmocka_unit_test(the_default_is_the_first_feature),
         cmocka_unit_test(any_feature_can_be_chosen_and_no_other),
         cmocka_unit_test(an_unknown_name_gives_no_stream),
-        cmocka_unit_test(vector_functions_are_within_two_epsilons_of_libm),
+        cmocka_unit_test(vector_functions_are_within_a_few_epsilons_of_libm),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
