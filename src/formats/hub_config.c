@@ -1,11 +1,14 @@
 #include "formats/hub_config.h"
 
+#include <fnmatch.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "formats/model_file.h"
+#include "formats/tokenizer_files.h"
 
 enum { LARGEST_IMAGE = 1 << 16 };
 
@@ -32,6 +35,31 @@ static const char *text_or(const json_t *object, const char *key, const char *us
     const char *text = json_string_value(json_object_get(object, key));
     return text != NULL ? text : usual;
 }
+
+/* The names are in a list, or in an object whose keys are the classes' numbers. */
+static trga_status set_class_names(trga_weights *weights, const json_t *config, const char *key,
+                                   size_t classes) {
+    const json_t *labels = json_object_get(config, key);
+    if (labels == NULL || json_is_null(labels)) {
+        return TRGA_OK;
+    }
+    json_t *names = json_array();
+    bool valid = json_array_size(labels) + json_object_size(labels) == classes;
+    for (size_t i = 0; valid && i < classes; i++) {
+        char number[24];
+        (void)snprintf(number, sizeof number, "%zu", i);
+        json_t *name =
+            json_is_array(labels) ? json_array_get(labels, i) : json_object_get(labels, number);
+        valid = json_is_string(name) && json_array_append(names, name) == 0;
+    }
+    if (!valid) {
+        json_decref(names);
+        return refuse(key, "a name for each class");
+    }
+    return set_json(weights, MODEL_KEY_CLASS_NAMES, names);
+}
+
+/* ---- timm ----------------------------------------------------------------------------------- */
 
 static bool is_per_channel(const json_t *list, int channels, double above) {
     bool valid = json_array_size(list) == (size_t)channels;
@@ -71,29 +99,6 @@ static trga_status set_preprocessing(trga_weights *weights, const json_t *data, 
                               "mean", mean, "std", std));
 }
 
-/* timm has the names in a list, or in an object whose keys are the classes' numbers. */
-static trga_status set_class_names(trga_weights *weights, const json_t *config, size_t classes) {
-    json_t *labels = json_object_get(config, "label_names");
-    labels = labels != NULL ? labels : json_object_get(config, "labels");
-    if (labels == NULL || json_is_null(labels)) {
-        return TRGA_OK;
-    }
-    json_t *names = json_array();
-    bool valid = json_array_size(labels) + json_object_size(labels) == classes;
-    for (size_t i = 0; valid && i < classes; i++) {
-        char number[24];
-        (void)snprintf(number, sizeof number, "%zu", i);
-        json_t *name =
-            json_is_array(labels) ? json_array_get(labels, i) : json_object_get(labels, number);
-        valid = json_is_string(name) && json_array_append(names, name) == 0;
-    }
-    if (!valid) {
-        json_decref(names);
-        return refuse("label_names", "a name for each class");
-    }
-    return set_json(weights, MODEL_KEY_CLASS_NAMES, names);
-}
-
 /* Others could change what the model computes without changing the shape of any tensor. */
 static trga_status check_variations(const json_t *config) {
     const json_t *arguments = json_object_get(config, "model_args");
@@ -128,32 +133,130 @@ static trga_status apply_timm(trga_weights *weights, const json_t *config) {
     }
     TRY(check_variations(config));
     TRY(set_preprocessing(weights, data, (int)channels, (int)height));
-    TRY(set_class_names(weights, config, (size_t)classes));
+    const char *key = json_object_get(config, "label_names") != NULL ? "label_names" : "labels";
+    TRY(set_class_names(weights, config, key, (size_t)classes));
     return set_json(weights, MODEL_KEY_CONFIG,
                     json_pack("{s:[III], s:I, s:s, s:{}}", "input_shape", channels, height, width,
                               "outputs", classes, "task", "classification", "settings"));
 }
+
+/* ---- transformers --------------------------------------------------------------------------- */
 
 int64_t hub_config_label_count(const json_t *config) {
     size_t named = json_object_size(json_object_get(config, "id2label"));
     return named > 0 ? (int64_t)named : json_integer_value(json_object_get(config, "num_labels"));
 }
 
-static trga_status apply(trga_weights *weights, const json_t *config) {
+static const char *class_of(const json_t *config) {
+    return json_string_value(json_array_get(json_object_get(config, "architectures"), 0));
+}
+
+/* The oldest configs have no "model_type", and are told by a key that only their model had. */
+static const char *model_type(const json_t *config) {
+    const char *guess = class_of(config) != NULL && fnmatch("Bert*", class_of(config), 0) != 0 &&
+                                fnmatch("GPT2*", class_of(config), 0) != 0
+                            ? ""
+                        : json_object_get(config, "type_vocab_size") != NULL ? "bert"
+                        : json_object_get(config, "n_embd") != NULL          ? "gpt2"
+                                                                             : "";
+    return text_or(config, "model_type", guess);
+}
+
+static const trga_tensor_info *find_tensor(const trga_weights *weights, const char *pattern) {
+    for (int i = 0; i < weights->tensor_count; i++) {
+        if (fnmatch(pattern, weights->tensors[i].info.name, 0) == 0) {
+            return &weights->tensors[i].info;
+        }
+    }
+    return NULL;
+}
+
+/* transformers calls classes that have no names LABEL_0, LABEL_1 and so on. */
+static bool names_its_classes(const json_t *config) {
+    json_t *labels = json_object_get(config, "id2label");
+    for (void *at = json_object_iter(labels); at != NULL; at = json_object_iter_next(labels, at)) {
+        const char *number = json_object_iter_key(at);
+        if (strcmp(text_or(labels, number, ""), path_format("LABEL_%s", number).chars) != 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The tensors tell the head more surely than the config does. No head is 0 outputs of a classifier.
+ */
+static trga_status find_bert_head(trga_task *task, int64_t *outputs, trga_weights *weights,
+                                  const json_t *config) {
+    const char *class = class_of(config);
+    const char *problem = text_or(config, "problem_type", "");
+    const trga_tensor_info *classifier = find_tensor(weights, "*classifier.weight");
+    if (classifier == NULL || classifier->shape.rank != 2) {
+        bool restores_words = find_tensor(weights, "*cls.predictions.transform.*") != NULL;
+        *task = restores_words ? TRGA_TASK_MLM : TRGA_TASK_CLASSIFICATION;
+        return TRGA_OK;
+    }
+    *task = TRGA_TASK_CLASSIFICATION;
+    if (strcmp(problem, "multi_label_classification") == 0 ||
+        (class != NULL && (strstr(class, "ForTokenClassification") != NULL ||
+                           strstr(class, "ForMultipleChoice") != NULL))) {
+        weights->foreign_head = "classifier.";
+        return TRGA_OK;
+    }
+    *outputs = classifier->shape.dims[0];
+    if (strcmp(problem, "regression") == 0 || (problem[0] == '\0' && *outputs == 1)) {
+        *task = TRGA_TASK_REGRESSION;
+        return TRGA_OK;
+    }
+    return names_its_classes(config)
+               ? set_class_names(weights, config, "id2label", (size_t)*outputs)
+               : TRGA_OK;
+}
+
+static trga_status set_tokenizer(trga_weights *weights, const char *folder) {
+    (void)weights;
+    (void)folder;
+    return TRGA_OK;
+}
+
+/* The whole config goes on as the settings, which the architecture sifts. */
+static trga_status apply_transformers(trga_weights *weights, json_t *config, const char *folder) {
+    const char *type = model_type(config);
+    trga_task task = TRGA_TASK_LM;
+    int64_t outputs = 0;
+    TRY(weights_set_metadata(weights, MODEL_KEY_ARCHITECTURE, type));
+    TRY(strcmp(type, "bert") == 0 ? find_bert_head(&task, &outputs, weights, config) : TRGA_OK);
+    if (class_of(config) == NULL) { /* which marks a config as one that transformers wrote */
+        TRY(json_put(config, "architectures", json_array()));
+    }
+    TRY(set_json(weights, MODEL_KEY_CONFIG,
+                 json_pack("{s:[], s:I, s:s, s:O}", "input_shape", "outputs", (json_int_t)outputs,
+                           "task", model_task_name(task), "settings", config)));
+    if (set_tokenizer(weights, folder) != TRGA_OK) {
+        log_line(TRGA_LOG_WARNING, "%s; the model is left without a tokenizer",
+                 trga_error_message());
+    }
+    return TRGA_OK;
+}
+
+/* ---- Either --------------------------------------------------------------------------------- */
+
+static trga_status apply(trga_weights *weights, json_t *config, const char *folder) {
     const char *name = text_or(config, "architecture", NULL);
     if (name != NULL) {
         TRY(weights_set_metadata(weights, MODEL_KEY_ARCHITECTURE, name));
         return apply_timm(weights, config);
     }
-    name = json_string_value(json_array_get(json_object_get(config, "architectures"), 0));
-    name = name != NULL ? name : text_or(config, "model_type", NULL);
+    if (strcmp(model_type(config), "bert") == 0 || strcmp(model_type(config), "gpt2") == 0) {
+        return apply_transformers(weights, config, folder);
+    }
+    name = class_of(config) != NULL ? class_of(config) : text_or(config, "model_type", NULL);
     return name != NULL ? weights_set_metadata(weights, MODEL_KEY_ARCHITECTURE, name) : TRGA_OK;
 }
 
 trga_status hub_config_apply(trga_weights *weights, const char *path) {
     json_t *config = NULL;
     TRY(json_read_object(&config, path, HUB_CONFIG_MAX_BYTES));
-    trga_status status = apply(weights, config);
+    trga_status status = apply(weights, config, path_folder(path).chars);
     json_decref(config);
     if (status != TRGA_OK) {
         error_prefix("%s", path);

@@ -6,8 +6,8 @@
 
 enum { HUB_CONFIG_MAX_BYTES = 16 << 20 };
 
-/* Gives the weights the metadata that triga would have saved with them: all of it from timm's
- * config, and from that of transformers the architecture's name. Others say nothing. */
+/* Gives the weights the metadata that triga would have saved with them: all of it for timm's
+ * models, BERT and GPT-2, and for others of transformers the architecture's name. */
 trga_status hub_config_apply(trga_weights *weights, const char *path);
 
 /* How many labels a config of transformers gives its classifier, or 0 if it does not say. */

@@ -27,7 +27,8 @@ trga_status model_file_open(trga_weights **file, const char *path);
 /* Loads every parameter, or none. */
 trga_status model_file_load(trga_model *model, const trga_weights *file);
 
-/* trga_model_load from an open file: the same, but a head of another size stays the model's own. */
+/* trga_model_load from an open file: the same, but the model keeps its head if the file's is of
+ * another size or for another task. */
 trga_status model_file_transfer(trga_model *model, const trga_weights *file);
 
 #endif

@@ -1,167 +1,16 @@
-/* Matches the tensors of a file to a model's parameters, and loads all or none. */
+/* Loads a file's tensors and metadata into a model: all or none. */
 #include "formats/model_file.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/dtype.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "base/shape.h"
+#include "formats/model_match.h"
 #include "runtime/model.h"
 
-/* ---- Matching ------------------------------------------------------------------------------- */
-
-/* What one parameter is to become. */
-typedef struct staged {
-    const stored_tensor *tensor;
-    bool kept; /* as it is, though the file has such a tensor */
-    float *data;
-} staged;
-
-/* The first few mismatches of one kind, so that every kind has room in the message. */
-typedef struct mismatches {
-    char text[280];
-    int listed;
-    int count;
-} mismatches;
-
-static void note(mismatches *list, const char *name, const trga_shape *shape, const char *detail) {
-    char item[sizeof list->text] = "";
-    text_append(item, sizeof item, "%s%.120s %s%s", list->count > 0 ? ", " : "", name,
-                shape_text(shape).chars, detail);
-    if (list->listed == list->count++ && strlen(list->text) + strlen(item) < sizeof list->text) {
-        text_append(list->text, sizeof list->text, "%s", item);
-        list->listed++;
-    }
-}
-
-static void report(char *message, const char *heading, const mismatches *list) {
-    if (list->count > 0) {
-        text_append(message, ERROR_MESSAGE_SIZE, "%s %s", heading, list->text);
-        if (list->count > list->listed) {
-            text_append(message, ERROR_MESSAGE_SIZE, " and %d more", list->count - list->listed);
-        }
-        text_append(message, ERROR_MESSAGE_SIZE, "; ");
-    }
-}
-
-/* DistributedDataParallel and torch.compile each put a prefix on every name, in either order. */
-static const char *unwrap(const char *name) {
-    static const char *const wrappers[] = {"module.", "_orig_mod."};
-    for (int i = 0; i < COUNT_OF(wrappers); i++) {
-        if (strncmp(name, wrappers[i], strlen(wrappers[i])) == 0) {
-            return name + strlen(wrappers[i]);
-        }
-    }
-    return NULL;
-}
-
-static int find_parameter(const definition *d, const char *name) {
-    int index = -1;
-    for (; name != NULL && index < 0; name = unwrap(name)) {
-        index = definition_find_parameter(d, name);
-    }
-    return index;
-}
-
-static void compare(mismatches *list, const stored_tensor *tensor, const trga_shape *wanted) {
-    char detail[sizeof(short_text)] = "";
-    if (!shape_equal(&tensor->info.shape, wanted)) {
-        text_append(detail, sizeof detail, " where the model has %s", shape_text(wanted).chars);
-    } else if (!dtype_is_float(tensor->info.dtype)) {
-        text_append(detail, sizeof detail, " as %s, not F32, F16, BF16 or F64", tensor->dtype_name);
-    } else {
-        return;
-    }
-    note(list, tensor->info.name, &tensor->info.shape, detail);
-}
-
-/* The last layer with parameters, or NULL. */
-static const trga_layer_info *find_head(const definition *d) {
-    for (int i = d->layer_count - 1; i >= 0; i--) {
-        if (d->layers[i].parameters > 0) {
-            return &d->layers[i];
-        }
-    }
-    return NULL;
-}
-
-/* The first dimension of the file's tensor, if the others are the parameter's; else -1. */
-static int64_t stored_outputs(const staged *parameters, const definition *d, int index) {
-    const stored_tensor *tensor = parameters[index].tensor;
-    trga_shape wanted = d->parameters[index].info.shape;
-    if (tensor == NULL || tensor->info.shape.rank == 0) {
-        return -1;
-    }
-    wanted.dims[0] = tensor->info.shape.dims[0];
-    return shape_equal(&wanted, &tensor->info.shape) ? wanted.dims[0] : -1;
-}
-
-/* Marks the head's parameters as kept if the file's differ just in their number of outputs, and
- * there is something else to load. Returns the index of its weight if so, and otherwise -1. */
-static int keep_other_head(staged *parameters, const definition *d) {
-    const trga_layer_info *head = find_head(d);
-    if (head == NULL) {
-        return -1;
-    }
-    const char *dot = head->name[0] != '\0' ? "." : "";
-    int weight = definition_find_parameter(d, path_format("%s%sweight", head->name, dot).chars);
-    int bias = definition_find_parameter(d, path_format("%s%sbias", head->name, dot).chars);
-    int64_t outputs = weight >= 0 ? stored_outputs(parameters, d, weight) : -1;
-    if (outputs < 0 || outputs == d->parameters[weight].info.shape.dims[0] ||
-        (bias >= 0 && stored_outputs(parameters, d, bias) != outputs) ||
-        d->parameter_count == 1 + (bias >= 0)) {
-        return -1;
-    }
-    parameters[weight].kept = true;
-    parameters[bias >= 0 ? bias : weight].kept = true;
-    return weight;
-}
-
-/* Pairs tensors with parameters by name. PyTorch's count of batches has no use with a momentum. */
-static void pair(staged *parameters, mismatches *unexpected, const definition *d,
-                 const trga_weights *file) {
-    for (int i = 0; i < file->tensor_count; i++) {
-        const trga_tensor_info *info = &file->tensors[i].info;
-        int index = find_parameter(d, info->name);
-        if (index >= 0 && parameters[index].tensor == NULL) {
-            parameters[index].tensor = &file->tensors[i];
-        } else if (fnmatch("*.num_batches_tracked", info->name, 0) != 0 &&
-                   strcmp(info->name, "num_batches_tracked") != 0) {
-            note(unexpected, info->name, &info->shape, index < 0 ? "" : " (twice)");
-        }
-    }
-}
-
-static trga_status check_fit(const staged *parameters, const mismatches *unexpected,
-                             const definition *d, const trga_weights *file) {
-    mismatches different = {.count = 0};
-    mismatches missing = {.count = 0};
-    for (int i = 0; i < d->parameter_count; i++) {
-        const trga_tensor_info *wanted = &d->parameters[i].info;
-        if (parameters[i].tensor == NULL) {
-            note(&missing, wanted->name, &wanted->shape, "");
-        } else if (!parameters[i].kept) {
-            compare(&different, parameters[i].tensor, &wanted->shape);
-        }
-    }
-    char message[ERROR_MESSAGE_SIZE] = "";
-    report(message, "it has", &different);
-    report(message, "missing", &missing);
-    report(message, "unexpected", unexpected);
-    if (message[0] != '\0') {
-        return FAIL(TRGA_ERROR_INVALID,
-                    "%s does not fit the model: %suse the model and sizes that it was saved from",
-                    file->path.chars, message);
-    }
-    return TRGA_OK;
-}
-
-/* ---- Loading -------------------------------------------------------------------------------- */
+/* ---- Metadata ------------------------------------------------------------------------------- */
 
 static trga_status set_class_names(trga_model *model, const json_t *list, arena *scratch) {
     int64_t count = trga_model_class_count(model);
@@ -203,7 +52,7 @@ static trga_status adopt_class_names(trga_model *model, const trga_weights *file
 }
 
 /* Other keys describe the file, or an architecture, and the model has its own. */
-static bool travels_with_weights(const char *key) {
+static bool travels_with_weights(const char *key, bool other_task) {
     static const char *const others[] = {"format", MODEL_KEY_VERSION, MODEL_KEY_ARCHITECTURE,
                                          MODEL_KEY_CONFIG, MODEL_KEY_CLASS_NAMES};
     for (int i = 0; i < COUNT_OF(others); i++) {
@@ -211,7 +60,7 @@ static bool travels_with_weights(const char *key) {
             return false;
         }
     }
-    return true;
+    return !other_task || strcmp(key, MODEL_KEY_PREPROCESSING) != 0;
 }
 
 /* Images for a model of another size are cropped to that size, with the same margin in proportion.
@@ -249,7 +98,7 @@ static trga_status rescale_preprocessing(trga_model *model) {
 
 /* Builds the model's metadata anew, so that the old array stays intact for the caller to restore.
  */
-static trga_status adopt_metadata(trga_model *model, const trga_weights *file) {
+static trga_status adopt_metadata(trga_model *model, const trga_weights *file, bool other_task) {
     if (trga_weights_metadata(file, MODEL_KEY_VERSION) == NULL &&
         trga_weights_metadata(file, MODEL_KEY_CONFIG) == NULL) {
         return TRGA_OK;
@@ -262,7 +111,7 @@ static trga_status adopt_metadata(trga_model *model, const trga_weights *file) {
         TRY(trga_model_set_metadata(model, own[i].key, own[i].text));
     }
     for (int i = 0; i < file->key_count; i++) {
-        if (travels_with_weights(file->keys[i])) {
+        if (travels_with_weights(file->keys[i], other_task)) {
             TRY(trga_model_set_metadata(model, file->keys[i],
                                         trga_weights_metadata(file, file->keys[i])));
         }
@@ -270,41 +119,29 @@ static trga_status adopt_metadata(trga_model *model, const trga_weights *file) {
     return rescale_preprocessing(model);
 }
 
-/* The whole file is read before the first weight changes. */
+/* ---- Loading -------------------------------------------------------------------------------- */
+
+static bool has_tensor(int index, const void *user) {
+    const model_match *m = user;
+    return !m->parameters[index].kept;
+}
+
+static trga_status read_tensor(float *data, int index, const void *user) {
+    const model_match *m = user;
+    return weights_read(m->file, m->parameters[index].tensor, data, TRGA_F32);
+}
+
 static trga_status load(trga_model *model, const trga_weights *file, bool any_head,
                         arena *scratch) {
-    const definition *d = model->definition;
-    staged *parameters = arena_allocate(scratch, (size_t)d->parameter_count, sizeof *parameters);
-    if (parameters == NULL) {
-        return TRGA_ERROR_MEMORY;
-    }
-    mismatches unexpected = {.count = 0};
+    model_match m = {.definition = model->definition, .file = file};
     TRY(error_restore(&file->config_error));
-    pair(parameters, &unexpected, d, file);
-    int head = any_head ? keep_other_head(parameters, d) : -1;
-    TRY(check_fit(parameters, &unexpected, d, file));
-    TRY(adopt_metadata(model, file));
-    if (head < 0) {
-        TRY(adopt_class_names(model, file, scratch));
-    }
-    TRY(model_materialize(model));
-    for (staged *p = parameters; p < parameters + d->parameter_count; p++) {
-        if (!p->kept) {
-            p->data = arena_allocate(scratch, (size_t)shape_elements(&p->tensor->info.shape),
-                                     sizeof(float));
-            TRY(p->data != NULL ? weights_read(file, p->tensor, p->data, TRGA_F32)
-                                : TRGA_ERROR_MEMORY);
-        }
-    }
-    for (int i = 0; i < d->parameter_count; i++) {
-        TRY(parameters[i].kept ? TRGA_OK : model_write_parameter(model, i, parameters[i].data));
-    }
-    if (head >= 0) {
-        log_line(TRGA_LOG_INFO,
-                 "%s: its head, %s, has %" PRId64
-                 " outputs, and is replaced by the model's own, with %" PRId64,
-                 file->path.chars, find_head(d)->name, stored_outputs(parameters, d, head),
-                 d->parameters[head].info.shape.dims[0]);
+    TRY(model_match_find(&m, any_head, scratch));
+    bool keeps_head = m.notice.chars[0] != '\0';
+    TRY(adopt_metadata(model, file, m.other_task));
+    TRY(keeps_head ? TRGA_OK : adopt_class_names(model, file, scratch));
+    TRY(model_take_weights(model, &(weight_source){has_tensor, read_tensor, &m}));
+    if (keeps_head) {
+        log_line(TRGA_LOG_INFO, "%s: %s", file->path.chars, m.notice.chars);
     }
     return TRGA_OK;
 }

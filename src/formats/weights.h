@@ -32,6 +32,7 @@ struct trga_weights {
     file_path path;           /* what messages call it */
     json_t *metadata;         /* an object of strings */
     saved_error config_error; /* why the model that its folder describes cannot be run */
+    const char *foreign_head; /* the prefix of a head whose names mean something else in triga */
     arena memory;             /* holds what follows */
     const char **keys;        /* of the metadata */
     weights_part *parts;

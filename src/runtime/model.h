@@ -44,6 +44,17 @@ struct trga_model {
 /* Allocates and initializes the weights, unless that has been done. */
 trga_status model_materialize(trga_model *model);
 
+/* Values for some of a model's parameters, by index, F32 and row-major. */
+typedef struct weight_source {
+    bool (*has)(int index, const void *user);
+    trga_status (*read)(float *data, int index, const void *user);
+    const void *user;
+} weight_source;
+
+/* Sets all those parameters, or none. A model that has no weights yet draws only the others, and
+ * holds one tensor at a time beside its own. */
+trga_status model_take_weights(trga_model *model, const weight_source *source);
+
 /* Checks that the weights, every job's state and this job's batch fit. Then materializes the
  * weights and makes the scratch memory large enough. */
 trga_status model_reserve(trga_model *model, const struct job *asking);

@@ -86,11 +86,9 @@ static void draw(double draws[4], trga_init init, philox_block bits) {
     }
 }
 
-static trga_status initialize(trga_model *model, const variable *v) {
+static void initialize(float *data, const trga_model *model, const variable *v) {
     int64_t count = shape_elements(&v->info.shape);
     uint64_t key = key_of(model->seed, v->info.name);
-    float *data = NULL;
-    TRY(ALLOCATE(data, count));
     double draws[4];
     for (int64_t i = 0; i < count; i++) {
         if (i % 4 == 0) {
@@ -99,7 +97,19 @@ static trga_status initialize(trga_model *model, const variable *v) {
         bool zero = i >= v->zeros.first && i < v->zeros.first + v->zeros.count;
         data[i] = zero ? 0 : (float)(v->scale * draws[i % 4]);
     }
-    trga_status status = write_variable(model, v, data);
+}
+
+static trga_status fill_parameter(trga_model *model, int index, const weight_source *source) {
+    const variable *v = &model->definition->parameters[index];
+    float *data = NULL;
+    TRY(ALLOCATE(data, shape_elements(&v->info.shape)));
+    trga_status status = TRGA_OK;
+    if (source != NULL && source->has(index, source->user)) {
+        status = source->read(data, index, source->user);
+    } else {
+        initialize(data, model, v);
+    }
+    status = status == TRGA_OK ? write_variable(model, v, data) : status;
     memory_free(data);
     return status;
 }
@@ -114,14 +124,11 @@ static trga_status allocate_weights(trga_model *model) {
     return TRGA_OK;
 }
 
-trga_status model_materialize(trga_model *model) {
-    if (model->replicas[0].weights != NULL) {
-        return TRGA_OK;
-    }
+static trga_status materialize(trga_model *model, const weight_source *source) {
     const definition *d = model->definition;
     trga_status status = allocate_weights(model);
     for (int i = 0; status == TRGA_OK && i < d->parameter_count; i++) {
-        status = initialize(model, &d->parameters[i]);
+        status = fill_parameter(model, i, source);
     }
     for (int i = 0; status == TRGA_OK && i < d->constant_count; i++) {
         status = write_variable(model, &d->constants[i], d->constants[i].data);
@@ -129,6 +136,40 @@ trga_status model_materialize(trga_model *model) {
     for (int rank = 0; status != TRGA_OK && rank < team_size(model->team); rank++) {
         device_release(team_rank(model->team, rank)->stream, &model->replicas[rank].weights);
     }
+    return status;
+}
+
+trga_status model_materialize(trga_model *model) {
+    return model->replicas[0].weights != NULL ? TRGA_OK : materialize(model, NULL);
+}
+
+/* Reads everything before the first weight changes. */
+static trga_status replace_weights(trga_model *model, const weight_source *source, arena *scratch) {
+    const definition *d = model->definition;
+    float **staged = arena_allocate(scratch, (size_t)d->parameter_count, sizeof *staged);
+    if (staged == NULL) {
+        return TRGA_ERROR_MEMORY;
+    }
+    for (int i = 0; i < d->parameter_count; i++) {
+        if (source->has(i, source->user)) {
+            size_t count = (size_t)shape_elements(&d->parameters[i].info.shape);
+            staged[i] = arena_allocate(scratch, count, sizeof(float));
+            TRY(staged[i] != NULL ? source->read(staged[i], i, source->user) : TRGA_ERROR_MEMORY);
+        }
+    }
+    for (int i = 0; i < d->parameter_count; i++) {
+        TRY(staged[i] != NULL ? write_variable(model, &d->parameters[i], staged[i]) : TRGA_OK);
+    }
+    return TRGA_OK;
+}
+
+trga_status model_take_weights(trga_model *model, const weight_source *source) {
+    if (model->replicas[0].weights == NULL) {
+        return materialize(model, source);
+    }
+    arena scratch = {0};
+    trga_status status = replace_weights(model, source, &scratch);
+    arena_release(&scratch);
     return status;
 }
 

@@ -12,8 +12,11 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/numbers.h"
 #include "base/text.h"
 #include "formats/model_file.h"
+#include "formats/tokenizer_files.h"
+#include "models/hub_files.h"
 #include "train/checkpoint/shelf.h"
 
 #define CONFIG_KEY "triga"
@@ -29,27 +32,21 @@ struct run_folder {
 
 /* ---- Opening -------------------------------------------------------------------------------- */
 
-static trga_status print_config(char **text, const char *config) {
-    json_t *flags = NULL;
-    TRY(json_parse(&flags, JSON_OBJECT, config, strlen(config), "the run's config"));
-    json_t *whole = json_object();
-    trga_status status = json_put(whole, CONFIG_KEY, flags);
-    if (status == TRGA_OK) {
-        status = json_print(text, whole, JSON_INDENT(2));
+/* NULL unless the file is a run's. */
+static json_t *read_run_config(const char *path) {
+    json_t *config = NULL;
+    if (json_read_object(&config, path, LARGEST_CONFIG) != TRGA_OK ||
+        json_object_get(config, CONFIG_KEY) == NULL) {
+        json_decref(config);
+        return NULL;
     }
-    json_decref(whole);
-    return status;
+    return config;
 }
 
 static bool is_run_config(const char *path) {
-    char *text = NULL;
-    size_t size = 0;
-    json_t *config = NULL;
-    bool is_ours = file_read(&text, &size, path, LARGEST_CONFIG) == TRGA_OK &&
-                   json_parse(&config, JSON_OBJECT, text, size, path) == TRGA_OK &&
-                   json_object_get(config, CONFIG_KEY) != NULL;
+    json_t *config = read_run_config(path);
+    bool is_ours = config != NULL;
     json_decref(config);
-    memory_free(text);
     return is_ours;
 }
 
@@ -108,9 +105,27 @@ static trga_status cut_metrics(run_folder *folder, off_t size) {
     return TRGA_OK;
 }
 
+/* Those of a run's model. Any others were put there by someone, and stay. */
+static trga_status remove_tokenizer_files(const run_folder *folder) {
+    static const char *const names[] = {TOKENIZER_FILE, TOKENIZER_CONFIG_FILE};
+    trga_weights *old = NULL;
+    bool has_them = trga_weights_open(&old, folder->model.chars) == TRGA_OK &&
+                    trga_weights_metadata(old, MODEL_KEY_VERSION) != NULL &&
+                    trga_weights_metadata(old, METADATA_TOKENIZER) != NULL;
+    trga_weights_free(old);
+    for (int i = 0; has_them && i < COUNT_OF(names); i++) {
+        file_path path = path_join(folder->path.chars, names[i]);
+        if (unlink(path.chars) != 0 && errno != ENOENT) {
+            return file_failure(path.chars, "remove");
+        }
+    }
+    return TRGA_OK;
+}
+
 /* The old model loses its name before anything describes the new run, and its bytes only once the
  * new model is whole. */
 static trga_status retire_old_run(run_folder *folder) {
+    TRY(remove_tokenizer_files(folder));
     if (rename(folder->model.chars, folder->replaced_model.chars) != 0 && errno != ENOENT) {
         return file_failure(folder->model.chars, "set aside");
     }
@@ -127,7 +142,7 @@ static void remove_drafts(const run_folder *folder) {
 }
 
 /* The config is drafted first, so that a full disk is found while an old run is still intact. */
-static trga_status write_config(run_folder *folder, const char *text, bool new_run) {
+static trga_status write_config_text(run_folder *folder, const char *text, bool new_run) {
     file_draft draft;
     TRY(draft_begin(&draft, folder->config.chars));
     trga_status status = draft_write(&draft, text, strlen(text));
@@ -140,6 +155,14 @@ static trga_status write_config(run_folder *folder, const char *text, bool new_r
     return draft_end(&draft, status);
 }
 
+static trga_status write_config(run_folder *folder, const json_t *config, bool new_run) {
+    char *text = NULL;
+    TRY(json_print(&text, config, JSON_INDENT(2)));
+    trga_status status = write_config_text(folder, text, new_run);
+    memory_free(text);
+    return status;
+}
+
 static trga_status advise(trga_status status) {
     if (status == TRGA_ERROR_IO) {
         error_set("%s; choose a folder that can be written", trga_error_message());
@@ -147,13 +170,19 @@ static trga_status advise(trga_status status) {
     return status;
 }
 
-/* Makes a locked folder this run's. */
-static trga_status take_over(run_folder *folder, const char *config, bool new_run) {
-    char *text = NULL;
-    TRY(print_config(&text, config != NULL ? config : "{}"));
+/* Makes a locked folder this run's. One that goes on keeps what describes its saved model. */
+static trga_status take_over(run_folder *folder, const char *given, bool new_run) {
+    const char *text = given != NULL ? given : "{}";
+    json_t *flags = NULL;
+    TRY(json_parse(&flags, JSON_OBJECT, text, strlen(text), "the run's config"));
+    json_t *config = new_run ? NULL : read_run_config(folder->config.chars);
+    config = config != NULL ? config : json_object();
     remove_drafts(folder);
-    trga_status status = write_config(folder, text, new_run);
-    memory_free(text);
+    trga_status status = json_put(config, CONFIG_KEY, flags);
+    if (status == TRGA_OK) {
+        status = write_config(folder, config, new_run);
+    }
+    json_decref(config);
     folder->only_a_lock = folder->only_a_lock && status != TRGA_OK;
     return advise(status);
 }
@@ -299,11 +328,27 @@ trga_status run_folder_log_validation(run_folder *folder, const trga_progress *p
     return append_line(folder, progress, members.chars);
 }
 
+/* Gives config.json the keys by which transformers knows the model, beside the run's flags. */
+static trga_status describe_model(run_folder *folder, const trga_model *model) {
+    json_t *config = json_object();
+    trga_status status = hub_files_describe(config, model);
+    if (status == TRGA_OK && json_object_size(config) > 0) {
+        json_t *old = read_run_config(folder->config.chars);
+        json_t *flags = old != NULL ? json_incref(json_object_get(old, CONFIG_KEY)) : json_object();
+        status = json_put(config, CONFIG_KEY, flags);
+        status = status == TRGA_OK ? write_config(folder, config, false) : status;
+        json_decref(old);
+    }
+    json_decref(config);
+    return status;
+}
+
 trga_status run_folder_save_model(run_folder *folder, trga_model *model) {
     TRY(trga_model_save(model, folder->model.chars));
     (void)unlink(folder->replaced_model.chars);
     (void)fsync(folder->metrics_descriptor);
-    return TRGA_OK;
+    TRY(describe_model(folder, model));
+    return hub_files_write_tokenizer(folder->path.chars, model);
 }
 
 const char *run_folder_shelf(const run_folder *folder) {
