@@ -15,6 +15,7 @@ endfunction()
 
 add_example(tensors)
 add_example(collectives)
+add_example(transformer)
 
 if(NOT TRIGA_CORE_ONLY)
   add_example(custom_loop)
