@@ -1,4 +1,5 @@
-/* Tokenizers, which turn UTF-8 text into the ids that a model takes, and back. See docs/text.md. */
+/* Tokenizers, which turn UTF-8 text into the ids that a model takes, and back. See
+ * docs/tokenizers.md. */
 #ifndef TRIGA_TOKENIZER_H
 #define TRIGA_TOKENIZER_H
 

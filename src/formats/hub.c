@@ -15,8 +15,10 @@
 #include "formats/digest.h"
 #include "formats/download.h"
 #include "formats/http.h"
+#include "formats/hub_config.h"
 #include "formats/hub_settings.h"
 #include "formats/shards.h"
+#include "formats/tokenizer_files.h"
 
 #define PREFIX "hf:"
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
@@ -33,6 +35,7 @@ typedef struct repository {
     file_path folder;
     short_text commit; /* empty until it is known */
     bool has_fallback; /* an earlier download, which is better than waiting for a second try */
+    bool wants_weights;
 } repository;
 
 bool is_hub_name(const char *name) {
@@ -292,10 +295,9 @@ static trga_status fetch_shards(repository *r, const char *index_path) {
     return status;
 }
 
-static trga_status fetch_files(repository *r) {
+static trga_status fetch_weights(repository *r) {
     bool found = false;
     file_path path;
-    TRY(fetch_file(&found, &path, r, HUB_CONFIG_FILE));
     for (int i = 0; i < COUNT_OF(weight_files); i++) {
         TRY(fetch_file(&found, &path, r, weight_files[i]));
         if (found) {
@@ -305,6 +307,49 @@ static trga_status fetch_files(repository *r) {
     return FAIL(TRGA_ERROR_IO, "%s has no model of that name with a %s or %s; check the name",
                 url_without_password(r->settings.endpoint.chars).chars, weight_files[0],
                 weight_files[2]);
+}
+
+/* The files that alter a tokenizer come first, so that it is never in the cache without them. */
+static trga_status fetch_tokenizer(bool *found, repository *r) {
+    static const char *const side_files[] = {TOKENIZER_CONFIG_FILE, TOKENIZER_SPECIALS_FILE,
+                                             TOKENIZER_ADDED_FILE};
+    file_path path;
+    for (int i = 0; i < COUNT_OF(side_files); i++) {
+        TRY(fetch_file(found, &path, r, side_files[i]));
+    }
+    TRY(fetch_file(found, &path, r, TOKENIZER_FILE));
+    if (!*found) {
+        TRY(fetch_file(found, &path, r, TOKENIZER_WORDS_FILE));
+    }
+    if (*found) {
+        return TRGA_OK;
+    }
+    TRY(fetch_file(found, &path, r, TOKENIZER_VOCABULARY_FILE));
+    return *found ? fetch_file(found, &path, r, TOKENIZER_MERGES_FILE) : TRGA_OK;
+}
+
+static bool is_of_transformers(const char *config_path) {
+    json_t *config = NULL;
+    bool has_type = json_read_object(&config, config_path, HUB_CONFIG_MAX_BYTES) == TRGA_OK &&
+                    json_object_get(config, "model_type") != NULL;
+    json_decref(config);
+    return has_type;
+}
+
+static trga_status fetch_files(repository *r) {
+    bool found = false;
+    file_path config;
+    TRY(fetch_file(&found, &config, r, HUB_CONFIG_FILE));
+    if (!r->wants_weights || (found && is_of_transformers(config.chars))) {
+        TRY(fetch_tokenizer(&found, r));
+    }
+    if (r->wants_weights) {
+        return fetch_weights(r);
+    }
+    return found ? TRGA_OK
+                 : FAIL(TRGA_ERROR_IO,
+                        "%s has no model of that name with a " TOKENIZER_FILES "; check the name",
+                        url_without_password(r->settings.endpoint.chars).chars);
 }
 
 /* Empty if the revision has never been fetched. */
@@ -322,13 +367,16 @@ static short_text cached_commit(const repository *r) {
     return is_hash(commit.chars, COMMIT_DIGITS) ? commit : (short_text){""};
 }
 
-/* The ref moves last, so that an unfinished update leaves the model before it in use. */
+/* The ref moves last, so that an unfinished update leaves the model before it in use. A
+ * tokenizer alone does not move it away from weights. */
 static trga_status update(repository *r, const char *cached) {
     if (is_hash(r->revision.chars, COMMIT_DIGITS)) {
         r->commit = r->revision;
     }
     TRY(fetch_files(r));
-    if (strcmp(r->commit.chars, cached) == 0) {
+    file_path weights;
+    if (strcmp(r->commit.chars, cached) == 0 ||
+        (!r->wants_weights && hub_find_weights(&weights, snapshot_path(r, cached).chars))) {
         return TRGA_OK;
     }
     file_path ref = ref_path(r);
@@ -344,7 +392,9 @@ static trga_status fetch(file_path *folder, repository *r, const char *name) {
     short_text cached = cached_commit(r);
     file_path weights;
     *folder = snapshot_path(r, cached.chars);
-    r->has_fallback = cached.chars[0] != '\0' && hub_find_weights(&weights, folder->chars);
+    r->has_fallback =
+        cached.chars[0] != '\0' && (r->wants_weights ? hub_find_weights(&weights, folder->chars)
+                                                     : folder_has_tokenizer(folder->chars));
     if (r->settings.offline) {
         return r->has_fallback
                    ? TRGA_OK
@@ -363,11 +413,19 @@ static trga_status fetch(file_path *folder, repository *r, const char *name) {
     return status;
 }
 
-trga_status hub_fetch(file_path *folder, const char *name) {
-    repository r = {.has_fallback = false};
+static trga_status fetch_named(file_path *folder, const char *name, bool wants_weights) {
+    repository r = {.wants_weights = wants_weights};
     trga_status status = fetch(folder, &r, name);
     if (status != TRGA_OK) {
         error_prefix("%.300s", name);
     }
     return status;
+}
+
+trga_status hub_fetch(file_path *folder, const char *name) {
+    return fetch_named(folder, name, true);
+}
+
+trga_status hub_fetch_tokenizer(file_path *folder, const char *name) {
+    return fetch_named(folder, name, false);
 }

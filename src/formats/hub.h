@@ -17,8 +17,12 @@ bool is_hub_name(const char *name);
 /* The file of weights, or the index of their shards, in a model's folder; false if it has none. */
 bool hub_find_weights(file_path *path, const char *folder);
 
-/* Gives the folder that has the config and weights of hf:OWNER/NAME or hf:OWNER/NAME@REVISION. It
- * is brought up to date if the Hub answers, and is otherwise the one that was fetched before. */
+/* Gives the folder that has the config, weights and tokenizer of hf:OWNER/NAME or
+ * hf:OWNER/NAME@REVISION. It is brought up to date if the Hub answers, and is otherwise the one
+ * that was fetched before. */
 trga_status hub_fetch(file_path *folder, const char *name);
+
+/* The same without the weights. */
+trga_status hub_fetch_tokenizer(file_path *folder, const char *name);
 
 #endif

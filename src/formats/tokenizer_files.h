@@ -13,6 +13,9 @@
 #define TOKENIZER_WORDS_FILE "vocab.txt"
 #define TOKENIZER_VOCABULARY_FILE "vocab.json"
 #define TOKENIZER_MERGES_FILE "merges.txt"
+#define TOKENIZER_FILES                                                                            \
+    TOKENIZER_FILE ", " TOKENIZER_WORDS_FILE ", or " TOKENIZER_VOCABULARY_FILE                     \
+                   " and " TOKENIZER_MERGES_FILE
 
 /* The key of a model's metadata that holds its document. */
 #define METADATA_TOKENIZER "triga.tokenizer"

@@ -69,6 +69,38 @@ const char *trga_weights_metadata(const trga_weights *weights, const char *key) 
     return NULL;
 }
 
+trga_status trga_tokenizer_open(trga_tokenizer **tokenizer, const char *source) {
+    REQUIRE(tokenizer);
+    *tokenizer = NULL;
+    return left_out("tokenize text");
+}
+
+trga_status trga_model_tokenizer(trga_tokenizer **tokenizer, const trga_model *model) {
+    return trga_tokenizer_open(tokenizer, NULL);
+}
+
+void trga_tokenizer_free(trga_tokenizer *tokenizer) {
+}
+
+int64_t trga_tokenizer_size(const trga_tokenizer *tokenizer) {
+    return 0;
+}
+
+trga_status trga_tokenizer_encode(const trga_tokens **tokens, trga_tokenizer *tokenizer,
+                                  const char *text, size_t length,
+                                  const trga_encode_options *options) {
+    REQUIRE(tokens);
+    *tokens = NULL;
+    return left_out("tokenize text");
+}
+
+trga_status trga_tokenizer_decode(const char **text, size_t *length, trga_tokenizer *tokenizer,
+                                  const int64_t *ids, int64_t count) {
+    REQUIRE(text);
+    *text = NULL;
+    return left_out("tokenize text");
+}
+
 trga_status run_folder_open(run_folder **opened, const char *path, const char *config,
                             bool overwrite) {
     *opened = NULL;
