@@ -74,7 +74,7 @@ TEST(a_timm_folder_gives_the_model_its_classes_and_its_preprocessing) {
 TEST(a_config_that_triga_cannot_follow_is_refused_but_the_tensors_are_listed) {
     static const char *const cases[][2] = {
         {"{'architecture':'vit_base_patch16_224'}", "architecture is \"vit_base_patch16_224\""},
-        {"{'architectures':['RobertaModel'],'model_type':'bert'}",
+        {"{'architectures':['RobertaModel'],'model_type':'roberta'}",
          "architecture is \"RobertaModel\""},
         {TIMM("", GRAY ",'crop_mode':'squash'"), "\"crop_mode\""},
         {TIMM("", GRAY ",'crop_pct':0"), "\"crop_pct\""},
