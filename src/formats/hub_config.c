@@ -213,9 +213,12 @@ static trga_status find_bert_head(trga_task *task, int64_t *outputs, trga_weight
 }
 
 static trga_status set_tokenizer(trga_weights *weights, const char *folder) {
-    (void)weights;
-    (void)folder;
-    return TRGA_OK;
+    char *document = NULL;
+    TRY(tokenizer_files_read(&document, folder));
+    trga_status status =
+        document != NULL ? weights_set_metadata(weights, METADATA_TOKENIZER, document) : TRGA_OK;
+    memory_free(document);
+    return status;
 }
 
 /* The whole config goes on as the settings, which the architecture sifts. */

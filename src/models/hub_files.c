@@ -60,7 +60,8 @@ trga_status hub_files_describe(json_t *config, const trga_model *model) {
 }
 
 trga_status hub_files_write_tokenizer(const char *folder, const trga_model *model) {
-    (void)model;
-    (void)folder;
-    return TRGA_OK;
+    const char *document = trga_model_metadata(model, METADATA_TOKENIZER);
+    return document != NULL
+               ? tokenizer_files_write(folder, document, trga_model_longest_sequence(model))
+               : TRGA_OK;
 }

@@ -18,6 +18,24 @@ static int64_t usual_outputs(const blueprint *b) {
     return is_language_task(b->task) ? 0 : is_text_score ? 1 : b->architecture->usual_outputs;
 }
 
+static trga_status check_tokenizer(const blueprint *b, const trga_tokenizer *tokenizer) {
+    int64_t vocabulary = setting_integer(b->settings, "vocab_size");
+    if (tokenizer != NULL && trga_tokenizer_size(tokenizer) > vocabulary) {
+        return FAIL(TRGA_ERROR_INVALID,
+                    "the tokenizer has %" PRId64
+                    " tokens, and the model's \"vocab_size\" is only %" PRId64
+                    "; use the tokenizer that the model was made for",
+                    trga_tokenizer_size(tokenizer), vocabulary);
+    }
+    return TRGA_OK;
+}
+
+static trga_status set_tokenizer(trga_model *model, const trga_tokenizer *tokenizer) {
+    return tokenizer != NULL
+               ? trga_model_set_metadata(model, METADATA_TOKENIZER, tokenizer_document(tokenizer))
+               : TRGA_OK;
+}
+
 /* ---- By name -------------------------------------------------------------------------------- */
 
 static trga_status plan_from_options(blueprint *b, json_t *config,
@@ -33,9 +51,11 @@ static trga_status plan_from_options(blueprint *b, json_t *config,
         b->outputs = hub_config_label_count(config);
     }
     b->outputs = b->outputs != 0 ? b->outputs : usual_outputs(b);
-
+    if (t != NULL && options->tokenizer != NULL) {
+        TRY(transformer_size_for(config, t, options->tokenizer));
+    }
     TRY(blueprint_resolve(b, config));
-    return TRGA_OK;
+    return check_tokenizer(b, options->tokenizer);
 }
 
 static trga_status build_new(trga_model **model, blueprint *b, const trga_model_options *options) {
@@ -46,7 +66,7 @@ static trga_status build_new(trga_model **model, blueprint *b, const trga_model_
     json_decref(config);
     TRY(status);
     TRY(blueprint_build(model, b, options));
-    return TRGA_OK;
+    return set_tokenizer(*model, options->tokenizer);
 }
 
 static trga_status open_builtin(trga_model **model, blueprint *b, trga_model_options options) {
@@ -56,8 +76,13 @@ static trga_status open_builtin(trga_model **model, blueprint *b, trga_model_opt
                  "%s is the built-in model, with new weights; write ./%s for the run of that name",
                  a->name, a->name);
     }
+    trga_tokenizer *own = NULL;
+    if (options.tokenizer == NULL && a->tokenizer != NULL) {
+        TRY(trga_tokenizer_open(&own, a->tokenizer));
+        options.tokenizer = own;
+    }
     trga_status status = build_new(model, b, &options);
-
+    trga_tokenizer_free(own);
     if (status != TRGA_OK) {
         error_prefix("%s", a->name);
     }
@@ -120,7 +145,7 @@ static trga_status adapt(blueprint *b, bool *new_head, const trga_weights *file,
     trga_task saved = b->task;
     b->task = options->task != TRGA_TASK_INFER ? options->task : saved;
     TRY(blueprint_check_options(b, options));
-
+    TRY(check_tokenizer(b, options->tokenizer));
     b->input_shape = options->input_shape.rank != 0 ? options->input_shape : b->input_shape;
     bool has_a_head =
         b->outputs != 0 || is_language_task(saved) || b->architecture->transformer == NULL;
@@ -161,7 +186,7 @@ static trga_status rebuild(trga_model **model, blueprint *b, const trga_weights 
                      shape_text(&saved_input).chars);
     }
     TRY(status);
-    return TRGA_OK;
+    return set_tokenizer(*model, options->tokenizer);
 }
 
 static trga_status open_saved(trga_model **model, blueprint *b, const char *path,

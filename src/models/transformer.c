@@ -176,3 +176,23 @@ trga_status transformer_check_heads(const transformer *t, const json_t *settings
     }
     return TRGA_OK;
 }
+
+static trga_status put_missing(json_t *config, const char *key, json_t *value) {
+    if (json_object_get(config, key) == NULL) {
+        return json_put(config, key, value);
+    }
+    json_decref(value);
+    return TRGA_OK;
+}
+
+trga_status transformer_size_for(json_t *config, const transformer *t, trga_tokenizer *tokenizer) {
+    for (int i = 0; i < COUNT_OF(t->tokens) && t->tokens[i].setting != NULL; i++) {
+        const char *text = t->tokens[i].text;
+        const trga_tokens *tokens = NULL;
+        TRY(trga_tokenizer_encode(&tokens, tokenizer, text, strlen(text),
+                                  TRGA_OPTIONS(trga_encode_options, .no_special_tokens = true)));
+        TRY(put_missing(config, t->tokens[i].setting,
+                        tokens->count == 1 ? json_integer(tokens->ids[0]) : json_null()));
+    }
+    return put_missing(config, "vocab_size", json_integer(trga_tokenizer_size(tokenizer)));
+}
