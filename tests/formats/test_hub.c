@@ -219,6 +219,27 @@ TEST(no_name_from_the_user_or_the_server_leaves_the_cache) {
     assert_int_equal(scratch_count("."), 1);
 }
 
+TEST(a_tokenizer_comes_with_its_model_or_without_the_weights) {
+    trga_tokenizer *tokenizer = NULL;
+    publish('a');
+    assert_fails(trga_tokenizer_open(&tokenizer, "hf:me/net"), TRGA_ERROR_IO,
+                 "with a tokenizer.json");
+    hub.commit = SECOND_COMMIT;
+    scratch_write_text("served/config.json", "{\"model_type\": \"bert\"}");
+    scratch_write_text("served/vocab.txt", "[UNK]\n[CLS]\n[SEP]\n");
+    assert_ok(trga_tokenizer_open(&tokenizer, "hf:me/net"));
+    assert_int_equal(trga_tokenizer_size(tokenizer), 3);
+    trga_tokenizer_free(tokenizer);
+    assert_null(strstr(requests_of(HUB), "model.safetensors"));
+
+    hub.commit = FIRST_COMMIT;
+    assert_false(setenv("HF_HUB_CACHE", "another", 1));
+    assert_opens("hf:me/net", "a");
+    assert_false(setenv("HF_HUB_OFFLINE", "1", 1));
+    assert_ok(trga_tokenizer_open(&tokenizer, "hf:me/net"));
+    trga_tokenizer_free(tokenizer);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         HUB_TEST(hashes_have_their_published_values),
@@ -232,6 +253,7 @@ int main(void) {
         HUB_TEST(the_token_goes_to_the_hub_alone_and_into_no_message),
         HUB_TEST(a_proxy_in_the_environment_is_used),
         HUB_TEST(shards_are_downloaded_with_their_index),
+        HUB_TEST(a_tokenizer_comes_with_its_model_or_without_the_weights),
         HUB_TEST(no_name_from_the_user_or_the_server_leaves_the_cache),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
