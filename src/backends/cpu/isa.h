@@ -219,8 +219,9 @@ typedef struct isa {
                       int64_t columns);
     double (*sum_of_squares)(const float *from, int64_t count);
 
-    /* Returns the sum of exp(from - shift), and keeps its terms unless `to` is NULL. */
-    float (*exponentiate)(float *to, const float *from, float shift, int64_t count);
+    /* Returns the sum of exp(from - shift), where none is above `shift`, and keeps its terms unless
+     * `to` is NULL. Meanwhile it asks for what lies `ahead` floats further on. */
+    float (*exponentiate)(float *to, const float *from, float shift, int64_t count, int64_t ahead);
 
     void (*channel_sums)(const channel_sums_job *job);
     void (*channel_map)(const channel_map_job *job);

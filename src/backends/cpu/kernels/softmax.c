@@ -18,12 +18,13 @@ typedef struct normalizer {
     double sum;
 } normalizer;
 
-/* Leaves the exponentials in `terms`, unless that is NULL. */
+/* Leaves the exponentials in `terms`, unless that is NULL. The next row comes from memory in the
+ * meantime. */
 static normalizer normalize(const isa *routines, float *terms, const float *row, int64_t classes) {
     normalizer n = {routines->fold(FOLD_MAX, row, classes), 0};
     for (int64_t i = 0; i < classes; i += PIECE_ELEMENTS) {
         n.sum += routines->exponentiate(terms != NULL ? terms + i : NULL, row + i, n.peak,
-                                        min_i64(PIECE_ELEMENTS, classes - i));
+                                        min_i64(PIECE_ELEMENTS, classes - i), classes);
     }
     return n;
 }

@@ -27,12 +27,12 @@ static void weigh_scores(const scores_job *given) {
         float shift = peaks[i] > -INFINITY ? peaks[i] : 0;
         vec sum = vec_splat(0);
         for (int64_t at = i * job.stride, end = at + job.columns; at < end; at += LANES) {
-            vec weight = vec_exp(vec_load(job.scores + at) - shift);
+            vec weight = vec_decay(vec_load(job.scores + at) - shift);
             sum += weight;
             vec_store(job.scores + at, dropped(&job, weight, at));
         }
         if (job.sums[i] != 0) {
-            vec fade = vec_exp(vec_splat(job.shifts[i] - shift));
+            vec fade = vec_decay(vec_splat(job.shifts[i] - shift));
             job.sums[i] *= fade[0];
             float *result = job.results + i * job.result_stride;
             for (int64_t j = 0; j < job.result_stride; j += LANES) {
@@ -51,7 +51,7 @@ static void weigh_scores_backward(const scores_job *given) {
             int64_t at = i * job.stride + j;
             ivec hidden = ~seen_by(&job, i, j);
             vec score = vec_load(job.scores + at) * job.scale - job.shifts[i];
-            vec weight = vec_exp(vec_select(hidden, vec_splat(-INFINITY), score));
+            vec weight = vec_decay(vec_select(hidden, vec_splat(-INFINITY), score));
             vec excess = dropped(&job, vec_load(job.gradients + at), at) - job.sums[i];
             vec_store(job.gradients + at, vec_zero_where(hidden, weight * excess * job.scale));
             vec_store(job.scores + at, dropped(&job, weight, at));

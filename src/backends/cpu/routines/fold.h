@@ -118,14 +118,15 @@ static double sum_of_squares(const float *from, int64_t count) {
     return total;
 }
 
-static float exponentiate(float *to, const float *from, float shift, int64_t count) {
+static float exponentiate(float *to, const float *from, float shift, int64_t count, int64_t ahead) {
     vec sum = vec_splat(0);
     for (int64_t i = 0; i < count; i += LANES) {
+        prefetch_ahead(from + i, ahead);
         vec x = vec_load_upto(from + i, count - i) - shift;
         if (count - i < LANES) {
             x = vec_select(first_lanes(count - i), x, vec_splat(-INFINITY));
         }
-        vec term = vec_exp(x);
+        vec term = vec_decay(x);
         sum += term;
         if (to != NULL) {
             vec_store_upto(to + i, term, count - i);

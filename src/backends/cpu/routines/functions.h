@@ -41,6 +41,14 @@ INLINE vec vec_exp(vec x) {
     return vec_zero_where(vanishes, (p + 1) * power_of_two(n >> 1) * power_of_two(n - (n >> 1)));
 }
 
+/* exp of an x that is not above 0, as in a softmax. It is quicker, and gives 0 for a subnormal. */
+INLINE vec vec_decay(vec x) {
+    ivec vanishes = x < -87.33F;
+    ivec n;
+    vec p = exp_parts(&n, vec_zero_where(vanishes, x));
+    return vec_zero_where(vanishes, vec_fma(p, power_of_two(n), power_of_two(n)));
+}
+
 INLINE vec vec_sigmoid(vec x) {
     return 1 / (1 + vec_exp(-x));
 }

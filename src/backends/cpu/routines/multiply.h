@@ -116,11 +116,37 @@ DEFINE_TILE(three_vectors, TILE_ROWS, 3)
 DEFINE_TILE(two_vectors, TILE_ROWS, 2)
 DEFINE_TILE(one_vector, TILE_ROWS, 1)
 
+/* A row of tiles that takes no more steps than this is over before the processor has seen which way
+ * its rows of A run. */
+enum { BRIEF_STEPS = 1024 };
+
+/* How much of each of the next rows of A a tile asks into the cache. */
+INLINE int64_t prefetch_share(const gemm_block *block) {
+    int64_t tiles = ceil_div(block->columns, PANEL_COLUMNS);
+    bool brief = block->run_count == 1 && block->a_step == 1 && tiles > 0 &&
+                 tiles * block->runs->length <= BRIEF_STEPS;
+    return brief ? round_up(ceil_div(block->runs->length, tiles), LINE_FLOATS) : 0;
+}
+
+INLINE void prefetch_rows(const gemm_block *block, int64_t row, range steps) {
+    int64_t end = min_i64(steps.first + steps.count, block->runs->length);
+    for (int64_t k = steps.first; k < end; k += LINE_FLOATS) {
+        UNROLL for (int i = 0; i < TILE_ROWS; i++) {
+            prefetch_ahead(block->a, block->a_rows[row + i] + block->runs->a_offset + k);
+        }
+    }
+}
+
 static void multiply(const gemm_block *block) {
+    int64_t share = prefetch_share(block);
     for (int64_t row = 0; row < block->rows; row += TILE_ROWS) {
         int64_t rows = block->rows - row;
         for (int64_t column = 0; column < block->columns; column += PANEL_COLUMNS) {
             int64_t columns = block->columns - column;
+            if (share > 0 && rows > TILE_ROWS) {
+                prefetch_rows(block, row + TILE_ROWS,
+                              (range){column / PANEL_COLUMNS * share, share});
+            }
             if (columns > PANEL_COLUMNS - LANES) {
                 (rows > 4 ? whole_tile : rows > 2 ? four_rows : two_rows)(block, row, column);
             } else if (columns > LANES) {
