@@ -1,7 +1,8 @@
 /* The cpu kernels on shapes large enough to cross the boundaries of their blocks and tasks.
  *
  * The operands are small integers, whose sums are exact in any order. So a kernel must give the
- * very numbers that the reference gives, and one term too many or too few shows. */
+ * very numbers that the reference gives, and one term too many or too few shows. Ops that
+ * round are held to a tolerance instead. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

@@ -43,6 +43,12 @@ typedef struct gemm_block {
     int64_t run_count;
     finish_step steps[MAX_FUSED_STEPS + 1];
     int step_count;
+
+    /* Rows that will be packed next. Each tile asks for a few, so that they come from memory while
+     * the arithmetic goes on. */
+    const float *next;
+    const int64_t *next_offsets;
+    int64_t next_count, next_length;
 } gemm_block;
 
 /* A vector `a` and `rows` rows of `b`, each of `length` floats. */

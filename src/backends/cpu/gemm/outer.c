@@ -10,6 +10,7 @@ enum {
     BLOCK_DEPTH = 256,
     MAX_BLOCK_COLUMNS = 512,
     STAGED_FLOATS = BLOCK_DEPTH * CHUNK_ROWS,
+    WIDE_PIXEL = 1024, /* floats; from this, each pixel of A is on a page of its own */
     NARROW_PIXEL = 32 /* floats; up to this, a tile of A wastes little of the lines that it reads */
 };
 
@@ -172,6 +173,11 @@ static void multiply_rows(const outer_task *t, gemm_block block, range rows) {
                 block.a = a + t->a_offsets[0];
             } else {
                 t->call->isa->pack_tiles(t->staged, a, t->a_offsets, t->depth, block.rows);
+                block.next = a + block.rows;
+                block.next_offsets = t->a_offsets;
+                block.next_length = min_i64(rows.first + rows.count - row - block.rows, CHUNK_ROWS);
+                block.next_count =
+                    g->a_pixel_stride >= WIDE_PIXEL && block.next_length > 0 ? t->depth : 0;
             }
         }
         t->call->isa->multiply(&block);

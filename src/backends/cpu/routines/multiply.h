@@ -137,12 +137,27 @@ INLINE void prefetch_rows(const gemm_block *block, int64_t row, range steps) {
     }
 }
 
+INLINE void prefetch_next(const gemm_block *block, range rows) {
+    for (int64_t i = rows.first; i < min_i64(rows.first + rows.count, block->next_count); i++) {
+        for (int64_t j = 0; j < block->next_length + LINE_FLOATS - 1; j += LINE_FLOATS) {
+            prefetch_ahead(block->next, block->next_offsets[i] + j);
+        }
+    }
+}
+
 static void multiply(const gemm_block *block) {
     int64_t share = prefetch_share(block);
+    range next = {0, 0};
+    if (block->next_count > 0) {
+        int64_t tiles = ceil_div(block->rows, TILE_ROWS) * ceil_div(block->columns, PANEL_COLUMNS);
+        next.count = ceil_div(block->next_count, tiles);
+    }
     for (int64_t row = 0; row < block->rows; row += TILE_ROWS) {
         int64_t rows = block->rows - row;
         for (int64_t column = 0; column < block->columns; column += PANEL_COLUMNS) {
             int64_t columns = block->columns - column;
+            prefetch_next(block, next);
+            next.first += next.count;
             if (share > 0 && rows > TILE_ROWS) {
                 prefetch_rows(block, row + TILE_ROWS,
                               (range){column / PANEL_COLUMNS * share, share});
