@@ -6,6 +6,7 @@
 #include <fnmatch.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -41,6 +42,19 @@ const char *path_name(const char *path) {
 file_path path_folder(const char *path) {
     int length = (int)(path_name(path) - path);
     return length == 0 ? path_format(".") : path_format("%.*s", length - (length > 1), path);
+}
+
+trga_status path_in_cache(file_path *path, const char *name) {
+    const char *cache = getenv("XDG_CACHE_HOME");
+    const char *home = getenv("HOME");
+    if (cache != NULL && cache[0] == '/') { /* XDG says to ignore a relative one */
+        *path = path_format("%s/triga/%s", cache, name);
+    } else if (home != NULL && home[0] != '\0') {
+        *path = path_format("%s/.cache/triga/%s", home, name);
+    } else {
+        return FAIL(TRGA_ERROR_IO, "there is nowhere to keep %s; set HOME or XDG_CACHE_HOME", name);
+    }
+    return TRGA_OK;
 }
 
 bool path_exists(const char *path) {

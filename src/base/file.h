@@ -17,6 +17,9 @@ file_path path_join(const char *folder, const char *name);
 file_path path_folder(const char *path);
 const char *path_name(const char *path);
 
+/* A path in triga's own folder of the user's cache, which need not exist. */
+trga_status path_in_cache(file_path *path, const char *name);
+
 /* Both follow links. */
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);

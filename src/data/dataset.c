@@ -158,9 +158,7 @@ trga_status trga_dataset_from_callback(trga_dataset **dataset, const trga_field 
 
 const trga_dataset *dataset_locate(const trga_dataset *data, int64_t *index) {
     while (data->parts[0] != NULL) {
-        if (data->indices != NULL) {
-            *index = data->indices[*index];
-        }
+        *index = data->indices != NULL ? data->indices[*index] : data->first + *index;
         bool in_second = *index >= data->parts[0]->size;
         *index -= in_second ? data->parts[0]->size : 0;
         data = data->parts[in_second];

@@ -38,7 +38,8 @@ struct trga_dataset {
     const char *preprocessing;      /* a JSON object (see docs/formats.md), or NULL */
     const char *tokenizer;          /* the text of its tokenizer.json, or NULL */
     trga_augment augment;
-    bool is_costly; /* its samples take long enough to make to be worth several threads */
+    bool is_costly;  /* its samples take long enough to make to be worth several threads */
+    bool is_running; /* its samples are consecutive pieces of one text */
 
     /* A source. */
     source_read_fn read;          /* NULL if it holds every field */
@@ -51,9 +52,11 @@ struct trga_dataset {
      * is cut off a little after its longest sample. */
     int64_t (*length)(const trga_dataset *source, int64_t index);
 
-    /* A view: its sample i is sample `indices[i]`, or else i, of its parts laid end to end. */
+    /* A view: its sample i is sample `indices[i]`, or else `first` + i, of its parts laid end to
+     * end. */
     trga_dataset *parts[2];
     const int64_t *indices;
+    int64_t first;
 };
 
 /* Checks and copies the fields; the caller then makes it a source or a view. */

@@ -34,35 +34,30 @@ static uint64_t mix_field(uint64_t hash, const trga_field *field, int64_t size) 
                                : hash;
 }
 
-static uint64_t mix_indices(uint64_t hash, const trga_dataset *data) {
-    return data->indices != NULL
-               ? mix_bytes(hash, data->indices, (size_t)data->size * sizeof *data->indices)
-               : hash;
+/* Without `as_read`, it leaves out how the samples become inputs. */
+static uint64_t fingerprint(const trga_dataset *data, bool as_read) {
+    uint64_t hash = mix(data->identity, (uint64_t)data->size);
+    if (as_read) {
+        hash = mix_text(mix(hash, (uint64_t)data->class_count), data->preprocessing);
+        hash = data->augment != TRGA_AUGMENT_NONE ? mix(hash, data->augment) : hash;
+        hash = mix_text(hash, data->tokenizer);
+    }
+    for (const trga_field *f = data->fields; f < data->fields + data->field_count; f++) {
+        hash = as_read || f->is_target ? mix_field(hash, f, data->size) : hash;
+    }
+    for (int p = 0; p < 2 && data->parts[p] != NULL; p++) {
+        hash = mix(hash, fingerprint(data->parts[p], as_read));
+    }
+    if (data->indices != NULL) {
+        return mix_bytes(hash, data->indices, (size_t)data->size * sizeof *data->indices);
+    }
+    return data->first > 0 ? mix(hash, (uint64_t)data->first) : hash;
 }
 
 uint64_t dataset_fingerprint(const trga_dataset *data) {
-    uint64_t hash = mix(mix(data->identity, (uint64_t)data->size), (uint64_t)data->class_count);
-    hash = mix_text(hash, data->preprocessing);
-    hash = data->augment != TRGA_AUGMENT_NONE ? mix(hash, data->augment) : hash;
-    for (int f = 0; f < data->field_count; f++) {
-        hash = mix_field(hash, &data->fields[f], data->size);
-    }
-    for (int p = 0; p < 2 && data->parts[p] != NULL; p++) {
-        hash = mix(hash, dataset_fingerprint(data->parts[p]));
-    }
-    return mix_indices(hash, data);
+    return fingerprint(data, true);
 }
 
 uint64_t trga_dataset_fingerprint(const trga_dataset *dataset) {
-    if (dataset == NULL) {
-        return 0;
-    }
-    uint64_t hash = mix(dataset->identity, (uint64_t)dataset->size);
-    for (const trga_field *f = dataset->fields; f < dataset->fields + dataset->field_count; f++) {
-        hash = f->is_target ? mix_field(hash, f, dataset->size) : hash;
-    }
-    for (int p = 0; p < 2 && dataset->parts[p] != NULL; p++) {
-        hash = mix(hash, trga_dataset_fingerprint(dataset->parts[p]));
-    }
-    return mix_indices(hash, dataset);
+    return dataset != NULL ? fingerprint(dataset, false) : 0;
 }

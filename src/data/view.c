@@ -21,6 +21,7 @@ static trga_status view_create(trga_dataset **view, const char *name, trga_datas
     (*view)->preprocessing = first->preprocessing;
     (*view)->tokenizer = first->tokenizer;
     (*view)->is_costly = first->is_costly;
+    (*view)->is_running = first->is_running;
     return TRGA_OK;
 }
 
@@ -92,6 +93,15 @@ static trga_status split(trga_dataset **training, trga_dataset **validation, trg
     return select_part(validation, whole, held_out, true, count);
 }
 
+/* Neighbouring pieces of a text are too alike for one to test what was learned from the other. */
+static trga_status split_off_end(trga_dataset **training, trga_dataset **validation,
+                                 trga_dataset *whole, int64_t count) {
+    TRY(view_create(training, whole->name, whole, whole->size - count));
+    TRY(view_create(validation, whole->name, whole, count));
+    (*validation)->first = whole->size - count;
+    return TRGA_OK;
+}
+
 trga_status trga_dataset_split(trga_dataset **training, trga_dataset **validation,
                                trga_dataset *dataset, double fraction, uint64_t seed) {
     REQUIRE(training);
@@ -112,8 +122,10 @@ trga_status trga_dataset_split(trga_dataset **training, trga_dataset **validatio
                     count == 0 ? "larger" : "smaller");
     }
     bool *held_out = NULL;
-    TRY(ALLOCATE(held_out, dataset->size));
-    trga_status status = split(training, validation, dataset, held_out, count, seed);
+    TRY(dataset->is_running ? TRGA_OK : ALLOCATE(held_out, dataset->size));
+    trga_status status = dataset->is_running
+                             ? split_off_end(training, validation, dataset, count)
+                             : split(training, validation, dataset, held_out, count, seed);
     memory_free(held_out);
     if (status != TRGA_OK) {
         trga_dataset_free(*training);
@@ -158,6 +170,9 @@ static trga_status check_alike(const trga_dataset *a, const trga_dataset *b) {
                         a->class_names[i], b->class_names[i]);
         }
     }
+    if (a->tokenizer && b->tokenizer && strcmp(a->tokenizer, b->tokenizer) != 0) {
+        return FAIL(TRGA_ERROR_INVALID, "they have different tokenizers");
+    }
     if (a->preprocessing && b->preprocessing && strcmp(a->preprocessing, b->preprocessing) != 0) {
         return FAIL(TRGA_ERROR_INVALID, "one is preprocessed as %s and the other as %s",
                     a->preprocessing, b->preprocessing);
@@ -184,6 +199,7 @@ trga_status trga_dataset_join(trga_dataset **joined, trga_dataset *first, trga_d
     trga_dataset *view = *joined;
     view->parts[1] = dataset_retain(second);
     view->is_costly |= second->is_costly;
+    view->is_running &= second->is_running;
     view->class_count = view->class_count > 0 ? view->class_count : second->class_count;
     view->class_names = view->class_names != NULL ? view->class_names : second->class_names;
     view->preprocessing = view->preprocessing != NULL ? view->preprocessing : second->preprocessing;

@@ -160,29 +160,44 @@ static trga_status index_column(json_t *index, const char *name, int column) {
     return json_put(index, name, json_integer(json_object_get(index, name) == NULL ? column : -1));
 }
 
-trga_status csv_open(csv_file *file, const char *path, const char *known_column) {
+static trga_status name_columns(csv_file *file, const csv_record *header) {
+    file->column_count = outline_of(header).span;
+    file->columns = arena_allocate(&file->memory, (size_t)file->column_count, sizeof(char *));
+    for (int i = 0; file->columns != NULL && i < file->column_count; i++) {
+        file->columns[i] = arena_copy_string(&file->memory, header->cells[i]);
+        TRY(file->columns[i] != NULL ? TRGA_OK : TRGA_ERROR_MEMORY);
+        TRY(index_column(file->by_name, header->cells[i], i));
+        TRY(index_column(file->by_key, cell_name_key(header->cells[i]).chars, i));
+    }
+    return file->columns != NULL ? TRGA_OK : TRGA_ERROR_MEMORY;
+}
+
+trga_status csv_open(csv_file *file, const char *path, const char *known_column, text_mode mode) {
     *file = (csv_file){.path = path, .by_name = json_object(), .by_key = json_object()};
-    TRY(csv_records_open(&file->records, path));
-    TRY(find_dialect(file, known_column));
     csv_record header;
+    if (json_lines_recognizes(path)) {
+        TRY(json_lines_open(&file->objects, &header, path, mode));
+        file->delimiter = ','; /* which goes with a decimal point */
+        file->header_line = header.line;
+        return name_columns(file, &header);
+    }
+    TRY(csv_records_open(&file->records, path, mode));
+    TRY(find_dialect(file, known_column));
+    if (mode != TEXT_DATA && file->delimiter == '\t') {
+        TRY(seek_header(&header, file));
+        csv_records_judge_quotes(file->records);
+    }
     TRY(seek_header(&header, file));
     if (header.fault != NULL) {
         return FAIL(TRGA_ERROR_INVALID, "%s: line %" PRId64 ": %s", path, header.line,
                     header.fault);
     }
-    file->column_count = outline_of(&header).span;
-    file->columns = arena_allocate(&file->memory, (size_t)file->column_count, sizeof(char *));
-    for (int i = 0; file->columns != NULL && i < file->column_count; i++) {
-        file->columns[i] = arena_copy_string(&file->memory, header.cells[i]);
-        TRY(file->columns[i] != NULL ? TRGA_OK : TRGA_ERROR_MEMORY);
-        TRY(index_column(file->by_name, header.cells[i], i));
-        TRY(index_column(file->by_key, cell_name_key(header.cells[i]).chars, i));
-    }
-    return file->columns != NULL ? TRGA_OK : TRGA_ERROR_MEMORY;
+    return name_columns(file, &header);
 }
 
 void csv_close(csv_file *file) {
     csv_records_close(file->records);
+    json_lines_close(file->objects);
     json_decref(file->by_name);
     json_decref(file->by_key);
     arena_release(&file->memory);
@@ -192,7 +207,7 @@ void csv_close(csv_file *file) {
 
 trga_status csv_rewind(csv_file *file) {
     csv_record header;
-    return seek_header(&header, file);
+    return file->objects != NULL ? json_lines_rewind(file->objects) : seek_header(&header, file);
 }
 
 /* As where files were joined end to end. */
@@ -207,6 +222,9 @@ static bool repeats_header(const csv_record *row, const csv_file *file) {
 }
 
 trga_status csv_next(csv_record *row, csv_file *file) {
+    if (file->objects != NULL) {
+        return json_lines_next(row, file->objects);
+    }
     outline o;
     do {
         TRY(csv_records_next(row, file->records));
@@ -225,6 +243,23 @@ trga_status csv_next(csv_record *row, csv_file *file) {
         row->fault = file->fault;
     }
     return TRGA_OK;
+}
+
+bool csv_begins_as_table(const char *path, const char *known_column) {
+    csv_file file;
+    int column = 0;
+    bool is_table =
+        csv_open(&file, path, known_column, TEXT_DATA) == TRGA_OK && file.column_count > 1 &&
+        (known_column == NULL || csv_find_column(&column, &file, known_column) == TRGA_OK);
+    int balance = file.title_line > 0 ? -SAMPLED_RECORDS / 10 : 1;
+    csv_record row;
+    for (int i = 0;
+         is_table && i < SAMPLED_RECORDS && csv_next(&row, &file) == TRGA_OK && row.line != 0;
+         i++) {
+        balance += row.fault == NULL ? 1 : -4;
+    }
+    csv_close(&file);
+    return is_table && balance > 0;
 }
 
 /* ---- Columns by name ------------------------------------------------------------------------ */
@@ -288,8 +323,12 @@ trga_status csv_find_column(int *column, const csv_file *file, const char *name)
     if (nearest != NULL) {
         text_append(advice, sizeof advice, "did you mean \"%.64s\"? ", nearest);
     }
-    text_append(advice, sizeof advice, "%s header, on line %" PRId64 ", has ",
-                nearest != NULL ? "The" : "the", file->header_line);
+    text_append(advice, sizeof advice, "%s ", nearest != NULL ? "The" : "the");
+    if (file->objects != NULL) {
+        text_append(advice, sizeof advice, "keys are ");
+    } else {
+        text_append(advice, sizeof advice, "header, on line %" PRId64 ", has ", file->header_line);
+    }
     csv_list_columns(advice, sizeof advice, file);
     return FAIL(TRGA_ERROR_INVALID, "%s has no column \"%s\"; %s", file->path, name, advice);
 }

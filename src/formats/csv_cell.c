@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <utf8proc.h>
 #include <xxhash.h>
 
 #include "base/numbers.h"
@@ -43,49 +44,37 @@ char *cell_trim(char *text) {
     return text;
 }
 
-/* Of the Latin, Greek and Cyrillic alphabets. Full-width forms become ASCII. */
-static uint32_t lower_case(uint32_t c) {
-    static const struct {
-        uint32_t first, last, step, offset;
-    } capitals[] = {{'A', 'Z', 1, 32},     {0xC0, 0xD6, 1, 32},   {0xD8, 0xDE, 1, 32},
-                    {0x100, 0x12E, 2, 1},  {0x139, 0x147, 2, 1},  {0x14A, 0x176, 2, 1},
-                    {0x179, 0x17D, 2, 1},  {0x391, 0x3A9, 1, 32}, {0x3C2, 0x3C2, 1, 1},
-                    {0x400, 0x40F, 1, 80}, {0x410, 0x42F, 1, 32}};
-    c = c >= 0xFF01 && c <= 0xFF5E ? c - 0xFF01 + '!' : c;
-    for (int i = 0; i < COUNT_OF(capitals) && c >= capitals[i].first; i++) {
-        if (c <= capitals[i].last && (c - capitals[i].first) % capitals[i].step == 0) {
-            return c + capitals[i].offset;
-        }
-    }
-    return c;
-}
+enum { MOST_PARTS = 4 };
 
-/* Writes Latin-1's small accented letters as a letter and a combining mark, as macOS does. */
-static char *put_decomposed(char *out, uint32_t c) {
-    static const char letters[] = "aaaaaa.ceeeeiiii.nooooo..uuuuy.y";
-    static const uint8_t marks[32] = {0, 1, 2, 3, 8, 10, 0, 0x27, 0, 1, 2, 8, 0, 1, 2, 8,
-                                      0, 3, 0, 1, 2, 3,  8, 0,    0, 0, 1, 2, 8, 1, 0, 8};
-    if (c < 0xE0 || c > 0xFF || letters[c - 0xE0] == '.') {
+/* Writes a character without case, and with its accents apart, as macOS stores them.  */
+static char *put_folded(char *out, uint32_t c) {
+    utf8proc_int32_t parts[MOST_PARTS];
+    utf8proc_ssize_t count = utf8proc_decompose_char((utf8proc_int32_t)c, parts, MOST_PARTS,
+                                                     UTF8PROC_CASEFOLD | UTF8PROC_DECOMPOSE, NULL);
+    if (count < 0 || count > MOST_PARTS) {
         return utf8_put(out, c);
     }
-    *out++ = letters[c - 0xE0];
-    return utf8_put(out, 0x300U + marks[c - 0xE0]);
+    for (int i = 0; i < count; i++) {
+        out = utf8_put(out, (uint32_t)parts[i]);
+    }
+    return out;
 }
 
 static cell_key fold(const char *text, bool is_name) {
-    enum { ROOM_FOR_HASH = 24 };
+    enum { ROOM_FOR_HASH = 20 + 4 * MOST_PARTS };
     cell_key key;
     char *out = key.chars;
     byte_cursor in = {(const uint8_t *)text, (const uint8_t *)text + strlen(text)};
     bool follows_space = false;
     while (in.at < in.end && out < key.chars + LONGEST_KEY - ROOM_FOR_HASH) {
-        uint32_t c = lower_case(utf8_next(&in));
+        uint32_t c = utf8_next(&in);
+        c = c >= 0xFF01 && c <= 0xFF5E ? c - 0xFF01 + '!' : c; /* full-width forms */
         if (is_space(c) || (is_name && (c == '_' || c == '-'))) {
             follows_space = !is_name && out > key.chars;
             continue;
         }
         out = follows_space ? utf8_put(out, ' ') : out;
-        out = put_decomposed(out, c != NO_CHARACTER ? c : '?');
+        out = put_folded(out, c != NO_CHARACTER ? c : '?');
         follows_space = false;
     }
     *out = '\0';

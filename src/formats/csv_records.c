@@ -11,6 +11,9 @@ struct csv_records {
     const char *path;
     text_stream *text;
     char delimiter;
+    text_mode mode;
+    bool ignores_quotes;
+    bool has_bare_quote; /* which a writer that quotes would not have left */
 
     /* Whole lines that are in no record yet, and a NUL, are at `start` in the window. */
     size_t start, end;
@@ -28,10 +31,11 @@ struct csv_records {
     const char *cells[CSV_MOST_CELLS];
 };
 
-trga_status csv_records_open(csv_records **opened, const char *path) {
+trga_status csv_records_open(csv_records **opened, const char *path, text_mode mode) {
     TRY(ALLOCATE(*opened, 1));
     (*opened)->path = path;
-    trga_status status = text_stream_open(&(*opened)->text, path, CSV_LONGEST_RECORD);
+    (*opened)->mode = mode;
+    trga_status status = text_stream_open(&(*opened)->text, path, CSV_LONGEST_RECORD, mode);
     if (status != TRGA_OK) {
         memory_free(*opened);
         *opened = NULL;
@@ -133,6 +137,7 @@ static trga_status cut_record(csv_records *r, bool has_quotes) {
             TRY(cut_quoted(r));
         }
         for (; !ends_cell(r); r->at++) {
+            r->has_bare_quote |= peek(r) == '"';
             *r->out++ = peek(r);
         }
         *r->out++ = '\0';
@@ -150,7 +155,7 @@ trga_status csv_records_next(csv_record *record, csv_records *r) {
     if (peek(r) == '\0') {
         return TRGA_OK;
     }
-    TRY(cut_record(r, true));
+    TRY(cut_record(r, !r->ignores_quotes));
     if (r->fault != NULL) {
         /* Tab-separated files are often written without quoting, so there a quote is just text. */
         record->fault = r->delimiter != '\t' ? r->fault : NULL;
@@ -164,9 +169,35 @@ trga_status csv_records_next(csv_record *record, csv_records *r) {
     r->line++;
     r->start += r->at + (peek(r) == '\n');
     if (r->start == r->end && !r->last_is_text) {
-        record->fault = "it holds a control character, or bytes that are not text; remove them, "
-                        "and save the file as UTF-8";
+        record->fault =
+            r->mode != TEXT_DATA
+                ? NOT_TEXT
+                : "it holds a control character, or bytes that are not text; remove them, "
+                  "and save the file as UTF-8";
         r->last_is_text = true;
     }
     return TRGA_OK;
+}
+
+/* Whether a record of several lines is rather that many rows, whose quotes happen to pair up. */
+static bool is_several_rows(const csv_record *record) {
+    int64_t line_ends = 0;
+    int64_t tabs = 0;
+    for (int i = 0; i < record->count; i++) {
+        for (const char *c = record->cells[i]; *c != '\0'; c++) {
+            line_ends += *c == '\n';
+            tabs += *c == '\t';
+        }
+    }
+    return tabs > 0 && tabs == line_ends * (record->count - 1);
+}
+
+/* A quote that runs past the limit is bare too. Other failures are met again with the rows. */
+void csv_records_judge_quotes(csv_records *r) {
+    csv_record record;
+    r->has_bare_quote = false;
+    do {
+        r->ignores_quotes = csv_records_next(&record, r) != TRGA_OK || r->has_bare_quote ||
+                            is_several_rows(&record);
+    } while (!r->ignores_quotes && record.line != 0);
 }

@@ -17,11 +17,15 @@ typedef struct csv_record {
 typedef struct csv_records csv_records;
 
 /* Borrows `path`. */
-trga_status csv_records_open(csv_records **opened, const char *path);
+trga_status csv_records_open(csv_records **opened, const char *path, text_mode mode);
 void csv_records_close(csv_records *records);
 
 /* Goes to the start of the file. Call it before the first record. */
 trga_status csv_records_start(csv_records *records, char delimiter);
+
+/* Reads tab-separated records until one shows that their writer did not quote. If one does, every
+ * quote is text from the next start on. */
+void csv_records_judge_quotes(csv_records *records);
 
 /* After a record with bad quotes, the next starts on the following line. */
 trga_status csv_records_next(csv_record *record, csv_records *records);

@@ -2,8 +2,10 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/file.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/utf8.h"
@@ -25,10 +27,13 @@ struct text_stream {
     trga_status status; /* a failed read ends the text */
     byte_cursor in;
     decoder next; /* NULL while the text has been ASCII */
+    text_mode mode;
+    bool has_warned;
 
     uint32_t ahead;     /* the first character that is not yet in a line */
     int64_t blanks_due; /* lines that come before it */
     int64_t number;
+    bool is_mid_line;
     size_t longest;
     char *line;
     uint8_t buffer[BUFFER_SIZE];
@@ -106,6 +111,17 @@ static void refill(text_stream *s) {
     }
 }
 
+/* Whether the first character past ASCII is UTF-8 or, in prose, any other that is at hand. */
+static bool shows_utf8(byte_cursor in, text_mode mode) {
+    do {
+        byte_cursor trial = in;
+        if (*in.at++ >= 0x80 && utf8_next(&trial) != NO_CHARACTER) {
+            return true;
+        }
+    } while (mode != TEXT_DATA && in.at < in.end);
+    return false;
+}
+
 /* The first character past ASCII decides between UTF-8 and Windows-1252. After real UTF-8, bad
  * bytes are damage and not another encoding. */
 static uint32_t take(text_stream *s) {
@@ -118,8 +134,7 @@ static uint32_t take(text_stream *s) {
             return END_OF_TEXT;
         }
         if (s->next == NULL && *s->in.at >= 0x80) {
-            byte_cursor trial = s->in;
-            s->next = utf8_next(&trial) != NO_CHARACTER ? utf8_next : next_windows_1252;
+            s->next = shows_utf8(s->in, s->mode) ? utf8_next : next_windows_1252;
         }
         c = s->next != NULL ? s->next(&s->in) : *s->in.at++;
     }
@@ -154,15 +169,35 @@ static char *copy_plain(char *out, text_stream *s) {
     return out;
 }
 
+static bool is_text(uint32_t c, text_mode mode) {
+    return c != NO_CHARACTER && (c >= ' ' || c == '\t' || (c != 0 && mode != TEXT_DATA));
+}
+
+static void warn_of_windows_1252(text_stream *s) {
+    if (s->mode != TEXT_DATA && s->next == next_windows_1252 && !s->has_warned) {
+        s->has_warned = true;
+        log_line(TRGA_LOG_WARNING,
+                 "%s: line %" PRId64 " is not UTF-8, so the file is read as Windows-1252; if that "
+                 "is wrong, save it as UTF-8",
+                 s->path, s->number);
+    }
+}
+
 trga_status text_stream_next(text_line *line, text_stream *s) {
-    *line = (text_line){.chars = s->line, .number = ++s->number, .is_text = true};
+    s->number += !s->is_mid_line;
+    s->is_mid_line = false;
+    *line = (text_line){.chars = s->line, .number = s->number, .is_text = true};
     char *out = s->line;
     bool is_blank = s->blanks_due > 0;
     for (; !is_blank && s->ahead != '\n' && s->ahead != '\r' && s->ahead != END_OF_TEXT;
          s->ahead = take(s)) {
-        bool is_text = s->ahead != NO_CHARACTER && (s->ahead >= ' ' || s->ahead == '\t');
-        line->is_text &= is_text;
-        out = utf8_put(out, is_text ? s->ahead : REPLACEMENT_CHARACTER);
+        if (s->mode == TEXT_PIECES && (size_t)(out - s->line) + LONGEST_CHARACTER > s->longest) {
+            s->is_mid_line = true;
+            break;
+        }
+        warn_of_windows_1252(s);
+        line->is_text &= is_text(s->ahead, s->mode);
+        out = utf8_put(out, is_text(s->ahead, s->mode) ? s->ahead : REPLACEMENT_CHARACTER);
         if ((size_t)(out - s->line) > s->longest) {
             return FAIL(TRGA_ERROR_INVALID,
                         "%s: line %" PRId64 " is longer than the limit of %s; is it a text file?",
@@ -173,7 +208,7 @@ trga_status text_stream_next(text_line *line, text_stream *s) {
     if (is_blank) {
         s->blanks_due--;
         *out++ = '\n';
-    } else if (s->ahead != END_OF_TEXT) {
+    } else if (s->ahead != END_OF_TEXT && !s->is_mid_line) {
         take_line_end(s);
         *out++ = '\n';
     }
@@ -189,6 +224,7 @@ trga_status text_stream_rewind(text_stream *s) {
     refill(s);
     s->next = sniff_utf16(s->in);
     s->number = 0;
+    s->is_mid_line = false;
     s->blanks_due = 0;
     s->ahead = take(s);
     return s->status;
@@ -200,9 +236,11 @@ static trga_status start(text_stream *s) {
     return text_stream_rewind(s);
 }
 
-trga_status text_stream_open(text_stream **opened, const char *path, size_t longest_line) {
+trga_status text_stream_open(text_stream **opened, const char *path, size_t longest_line,
+                             text_mode mode) {
     TRY(ALLOCATE(*opened, 1));
     (*opened)->path = path;
+    (*opened)->mode = mode;
     (*opened)->longest = longest_line;
     trga_status status = start(*opened);
     if (status != TRGA_OK) {
@@ -252,4 +290,16 @@ trga_status text_file_read(char **text, const char *path, size_t limit) {
         *text = NULL;
     }
     return status;
+}
+
+bool text_file_ends_in(const char *path, const char *endings) {
+    size_t length = strlen(path);
+    length -= length > 3 && strcasecmp(path + length - 3, ".gz") == 0 ? 3 : 0;
+    for (size_t size = 0; *endings != '\0'; endings += size + (endings[size] == ' ')) {
+        size = strcspn(endings, " ");
+        if (length > size && strncasecmp(path + length - size, endings, size) == 0) {
+            return true;
+        }
+    }
+    return false;
 }

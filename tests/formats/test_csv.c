@@ -16,7 +16,7 @@ static const char *outline_file(const char *path, const char *known_column) {
     static char text[1000];
     text[0] = '\0';
     csv_file file;
-    assert_ok(csv_open(&file, path, known_column));
+    assert_ok(csv_open(&file, path, known_column, TEXT_DATA));
     csv_record row = {.line = 1, .cells = file.columns};
     while (row.line != 0) {
         for (int i = 0; row.fault == NULL && i < file.column_count; i++) {
@@ -36,7 +36,7 @@ static const char *outline_text(const char *text, const char *known_column) {
 
 static trga_status read_all(const char *path) {
     csv_file file;
-    trga_status status = csv_open(&file, path, NULL);
+    trga_status status = csv_open(&file, path, NULL, TEXT_DATA);
     for (csv_record row = {.line = 1}; status == TRGA_OK && row.line != 0;) {
         status = csv_next(&row, &file);
     }
@@ -107,7 +107,7 @@ TEST(characters_survive_the_ends_of_buffers) {
     write_repeated("a,b\r\n", "\u20AC,\U0001F45F \r\n", 30000);
     csv_file file;
     csv_record row;
-    assert_ok(csv_open(&file, "t.csv", NULL));
+    assert_ok(csv_open(&file, "t.csv", NULL, TEXT_DATA));
     for (int line = 2; line <= 30001; line++) {
         assert_ok(csv_next(&row, &file));
         assert_true(row.line == line && row.fault == NULL);

@@ -2,11 +2,11 @@
 #ifndef TRIGA_DATA_READERS_INPUT_STREAM_H
 #define TRIGA_DATA_READERS_INPUT_STREAM_H
 
-#include "triga/tensor.h"
+#include "data/readers/text_settings.h"
 
 /* A reader's own struct begins with this one. Its strings are valid until the next call. */
 typedef struct input_stream {
-    /* Writes the next sample as the model takes it, or sets `ended`. */
+    /* Writes the next sample as the model takes it, or sets `ended`. Text goes in `texts`. */
     trga_status (*next)(struct input_stream *stream, float *sample, bool *ended);
     void (*close)(struct input_stream *stream);
 
@@ -16,6 +16,8 @@ typedef struct input_stream {
     int column_count;
     const char *const *columns;
     const char *const *cells;
+
+    const char *texts[2]; /* the second may be NULL */
 } input_stream;
 
 typedef struct input_source {
@@ -29,5 +31,9 @@ typedef struct input_source {
 trga_status image_stream_open(input_stream **opened, const input_source *source);
 
 trga_status table_stream_open(input_stream **opened, const input_source *source);
+
+/* A table's rows, or another file's lines. Borrows `source`. */
+trga_status text_inputs_open(input_stream **opened, const input_source *source,
+                             const text_settings *settings);
 
 #endif

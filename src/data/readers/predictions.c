@@ -1,4 +1,5 @@
-/* Streams samples from files through a model, a batch at a time, and says what its outputs mean. */
+/* Streams samples from files, or texts, through a model, a batch at a time, and says what its
+ * outputs mean. */
 #include "triga/predict.h"
 
 #include <errno.h>
@@ -13,6 +14,7 @@
 #include "base/versioned.h"
 #include "data/readers/classes.h"
 #include "data/readers/input_stream.h"
+#include "data/readers/text_batch.h"
 #include "formats/json.h"
 
 enum { USUAL_BATCH_SIZE = 64 };
@@ -25,6 +27,7 @@ typedef struct predictor {
 
     input_source source;
     bool reads_tables;
+    text_batch text;
     double target_mean, target_std;
     class_list classes;
     int64_t sample_length, output_length; /* in elements */
@@ -33,7 +36,8 @@ typedef struct predictor {
     /* The batch. It may span inputs, so it has its own copy of their text, in `batch_text`. */
     int64_t rows, capacity;
     float *samples, *outputs;
-    double *values; /* of one row */
+    text_sample *texts; /* in place of `samples` */
+    double *values;     /* of one row */
     trga_prediction *pending;
     arena batch_text;
 } predictor;
@@ -41,6 +45,10 @@ typedef struct predictor {
 /* ---- What the model takes and gives --------------------------------------------------------- */
 
 static trga_status read_shapes(predictor *p) {
+    if (p->text.tokenizer != NULL) {
+        p->output_length = p->text.output_length;
+        return TRGA_OK;
+    }
     const trga_tensor_info *input = trga_model_input(p->model, 0);
     const trga_tensor_info *output = trga_model_output(p->model, 0);
     if (input == NULL || output == NULL || input->dtype != TRGA_F32 || output->dtype != TRGA_F32 ||
@@ -98,13 +106,18 @@ static trga_status allocate_batch(predictor *p) {
     p->outputs = arena_allocate(&p->memory, rows, (size_t)p->output_length * sizeof(float));
     p->values = arena_allocate(&p->memory, (size_t)p->output_length, sizeof *p->values);
     p->pending = arena_allocate(&p->memory, rows, sizeof *p->pending);
-    bool all = p->samples != NULL && p->outputs != NULL && p->values != NULL && p->pending != NULL;
+    p->texts = arena_allocate(&p->memory, rows, sizeof *p->texts);
+    bool all = p->samples != NULL && p->texts != NULL && p->outputs != NULL && p->values != NULL &&
+               p->pending != NULL;
     return all ? TRGA_OK : TRGA_ERROR_MEMORY;
 }
 
 /* ---- A batch -------------------------------------------------------------------------------- */
 
 static trga_status run_model(predictor *p, int64_t rows) {
+    if (p->text.tokenizer != NULL) {
+        return text_batch_run(p->outputs, &p->text, p->texts, rows, &p->batch_text);
+    }
     trga_tensor *input = NULL;
     trga_tensor *output = NULL;
     TRY(trga_tensor_create(&input, trga_model_device(p->model, 0), TRGA_F32,
@@ -120,7 +133,7 @@ static trga_status run_model(predictor *p, int64_t rows) {
 }
 
 /* `number` holds the label of a class that has no name. */
-static void classify(trga_prediction *it, short_text *number, const predictor *p) {
+static trga_status classify(trga_prediction *it, short_text *number, const predictor *p) {
     int64_t best = 0;
     for (int64_t i = 1; i < it->value_count; i++) {
         best = it->values[i] > it->values[best] ? i : best;
@@ -131,15 +144,20 @@ static void classify(trga_prediction *it, short_text *number, const predictor *p
     }
     it->class_index = best;
     it->probability = 1 / sum;
+    if (p->text.fills_masks && best < trga_tokenizer_size(p->text.tokenizer)) {
+        size_t length = 0;
+        return trga_tokenizer_decode(&it->label, &length, p->text.tokenizer, &best, 1);
+    }
     it->label =
         p->classes.names != NULL ? p->classes.names[best] : trga_model_class_name(p->model, best);
     if (it->label == NULL) {
         text_append(number->chars, sizeof number->chars, "%" PRId64, best);
         it->label = number->chars;
     }
+    return TRGA_OK;
 }
 
-static void hand_over(predictor *p, int64_t row) {
+static trga_status hand_over(predictor *p, int64_t row) {
     trga_prediction it = p->pending[row];
     for (int64_t i = 0; i < p->output_length; i++) {
         p->values[i] = p->target_mean + p->target_std * p->outputs[row * p->output_length + i];
@@ -147,17 +165,18 @@ static void hand_over(predictor *p, int64_t row) {
     it.values = p->values;
     it.value_count = p->output_length;
     short_text number = {""};
-    if (trga_model_class_count(p->model) > 0) {
-        classify(&it, &number, p);
+    if (trga_model_class_count(p->model) > 0 || p->text.fills_masks) {
+        TRY(classify(&it, &number, p));
     }
     p->stopped = !p->take(&it, p->user);
+    return TRGA_OK;
 }
 
 /* Leaves the batch empty, after a failure too. */
 static trga_status finish_batch(predictor *p) {
     trga_status status = p->rows > 0 ? run_model(p, p->rows) : TRGA_OK;
     for (int64_t row = 0; status == TRGA_OK && row < p->rows && !p->stopped; row++) {
-        hand_over(p, row);
+        status = hand_over(p, row);
     }
     p->rows = 0;
     arena_release(&p->batch_text);
@@ -189,8 +208,15 @@ static trga_status add_row(predictor *p, const input_stream *stream, bool first_
     if (it->input == NULL || (it->column_count > 0 && (it->columns == NULL || it->cells == NULL))) {
         return TRGA_ERROR_MEMORY;
     }
-    p->rows++;
-    return TRGA_OK;
+    if (p->text.tokenizer != NULL) {
+        trga_status status =
+            text_batch_encode(&p->texts[p->rows], &p->text, stream->texts, &p->batch_text);
+        if (status != TRGA_OK) {
+            error_prefix(p->source.path != NULL ? "%s" : "the text \"%.60s\"", stream->name);
+            return status;
+        }
+    }
+    return ++p->rows == p->capacity ? finish_batch(p) : TRGA_OK;
 }
 
 /* ---- The inputs ----------------------------------------------------------------------------- */
@@ -203,9 +229,6 @@ static trga_status drain(predictor *p, input_stream *stream) {
             break;
         }
         TRY(add_row(p, stream, first));
-        if (p->rows == p->capacity) {
-            TRY(finish_batch(p));
-        }
     }
     return TRGA_OK;
 }
@@ -213,8 +236,9 @@ static trga_status drain(predictor *p, input_stream *stream) {
 static trga_status predict_path(predictor *p, const char *path) {
     input_stream *stream = NULL;
     p->source.path = path;
-    TRY(p->reads_tables ? table_stream_open(&stream, &p->source)
-                        : image_stream_open(&stream, &p->source));
+    TRY(p->text.tokenizer != NULL ? text_inputs_open(&stream, &p->source, &p->text.settings)
+        : p->reads_tables         ? table_stream_open(&stream, &p->source)
+                                  : image_stream_open(&stream, &p->source));
     trga_status status = drain(p, stream);
     stream->close(stream);
     return status;
@@ -233,17 +257,81 @@ static trga_status check_paths(const char *const *paths, int count) {
 }
 
 static trga_status predict_paths(predictor *p, const char *const *paths, int count,
-                                 const char *classes_path) {
+                                 const trga_predict_options *options) {
+    if (options->pairs != NULL) {
+        return FAIL(TRGA_ERROR_INVALID,
+                    "`pairs` goes with trga_predict_texts; a file's pairs are in its columns");
+    }
     TRY(check_paths(paths, count));
+    for (int i = 0; i < count && !p->stopped; i++) {
+        TRY(predict_path(p, paths[i]));
+    }
+    return TRGA_OK;
+}
+
+static trga_status predict_texts(predictor *p, const char *const *texts, int count,
+                                 const trga_predict_options *options) {
+    if (p->text.tokenizer == NULL) {
+        return FAIL(
+            TRGA_ERROR_INVALID,
+            "the model has no tokenizer, so it cannot take text; give it data of its own kind");
+    }
+    if (options->text != NULL || options->text_pair != NULL || options->skip_bad) {
+        return FAIL(TRGA_ERROR_INVALID, "--text and --skip-bad are for files; leave them out");
+    }
+    if (options->pairs == NULL && p->text.settings.texts[1] != NULL) {
+        return FAIL(TRGA_ERROR_INVALID, "the model takes pairs of texts; give a second for each");
+    }
+    for (int i = 0; i < count && !p->stopped; i++) {
+        REQUIRE(texts[i]);
+        const input_stream one = {
+            .name = texts[i],
+            .texts = {texts[i], options->pairs != NULL ? options->pairs[i] : NULL}};
+        if (options->pairs != NULL) {
+            REQUIRE(options->pairs[i]);
+        }
+        TRY(add_row(p, &one, true));
+    }
+    return TRGA_OK;
+}
+
+/* ---- The whole ------------------------------------------------------------------------------ */
+
+static trga_status prepare(predictor *p, const trga_predict_options *o) {
+    TRY(text_batch_init(&p->text, p->model, o));
+    if (p->text.tokenizer == NULL && (o->text != NULL || o->text_pair != NULL || o->seq_len != 0)) {
+        return FAIL(TRGA_ERROR_INVALID,
+                    "--text and --seq-len are for models of text; leave them out");
+    }
+    /* A masked language model gives a vocabulary of logits for every token. */
+    p->capacity = o->batch_size > 0 ? o->batch_size : p->text.fills_masks ? 1 : USUAL_BATCH_SIZE;
+    p->source.skip_bad = o->skip_bad;
     TRY(read_shapes(p));
     TRY(read_preprocessing(p));
-    TRY(read_classes(p, classes_path));
-    TRY(allocate_batch(p));
-    saved_error first = {0};
-    for (int i = 0; first.status == TRGA_OK && i < count && !p->stopped; i++) {
-        error_save(&first, predict_path(p, paths[i]));
+    TRY(read_classes(p, o->classes_path));
+    return allocate_batch(p);
+}
+
+typedef trga_status (*input_feeder)(predictor *p, const char *const *inputs, int count,
+                                    const trga_predict_options *options);
+
+static trga_status predict(predictor p, input_feeder feed, const char *const *inputs, int count,
+                           const trga_predict_options *options) {
+    trga_predict_options o;
+    TRY(OPTIONS_READ(&o, options));
+    if (o.batch_size < 0 || count < 0) {
+        return FAIL(TRGA_ERROR_INVALID, "`batch_size` and the number of inputs must be 0 or more");
     }
-    error_save(&first, finish_batch(p));
+    saved_error first = {0};
+    error_save(&first, prepare(&p, &o));
+    if (first.status == TRGA_OK) {
+        error_save(&first, feed(&p, inputs, count, &o));
+        error_save(&first, finish_batch(&p));
+        text_encoder_report(&p.text.encoder,
+                            count == 1 && p.source.path != NULL ? p.source.path : "the inputs");
+    }
+    text_batch_release(&p.text);
+    arena_release(&p.memory);
     return error_restore(&first);
 }
 
@@ -253,17 +341,16 @@ trga_status trga_predict_files(trga_model *model, const char *const *paths, int 
     REQUIRE(model);
     REQUIRE(paths);
     REQUIRE(take);
-    trga_predict_options o;
-    TRY(OPTIONS_READ(&o, options));
-    if (o.batch_size < 0 || path_count < 0) {
-        return FAIL(TRGA_ERROR_INVALID, "`batch_size` and `path_count` must be 0 or more");
-    }
-    predictor p = {.model = model,
-                   .take = take,
-                   .user = user,
-                   .source = {.skip_bad = o.skip_bad},
-                   .capacity = o.batch_size > 0 ? o.batch_size : USUAL_BATCH_SIZE};
-    trga_status status = predict_paths(&p, paths, path_count, o.classes_path);
-    arena_release(&p.memory);
-    return status;
+    return predict((predictor){.model = model, .take = take, .user = user}, predict_paths, paths,
+                   path_count, options);
+}
+
+trga_status trga_predict_texts(trga_model *model, const char *const *texts, int count,
+                               trga_prediction_fn take, void *user,
+                               const trga_predict_options *options) {
+    REQUIRE(model);
+    REQUIRE(texts);
+    REQUIRE(take);
+    return predict((predictor){.model = model, .take = take, .user = user}, predict_texts, texts,
+                   count, options);
 }

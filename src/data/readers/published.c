@@ -45,21 +45,6 @@ static bool find_installed(file_path *path, const published_set *set, const publ
     return false;
 }
 
-static trga_status find_cache(file_path *path, const published_set *set,
-                              const published_file *file) {
-    const char *cache = variable_or("XDG_CACHE_HOME", "");
-    const char *home = variable_or("HOME", "");
-    if (cache[0] == '/') { /* XDG says to ignore a relative one */
-        *path = path_format("%s/triga/%s/%s", cache, set->name, file->name);
-    } else if (home[0] != '\0') {
-        *path = path_format("%s/.cache/triga/%s/%s", home, set->name, file->name);
-    } else {
-        return FAIL(TRGA_ERROR_IO, "there is nowhere to keep %s; set HOME or XDG_CACHE_HOME",
-                    set->name);
-    }
-    return TRGA_OK;
-}
-
 typedef struct arrival {
     sample_array *array;
     const published_file *file;
@@ -95,7 +80,7 @@ static trga_status obtain(sample_array *array, file_path *path, const published_
     if (find_installed(path, set, file)) {
         return read_verified(array, path->chars, file);
     }
-    TRY(find_cache(path, set, file));
+    TRY(path_in_cache(path, path_join(set->name, file->name).chars));
     if (path_exists(path->chars)) {
         trga_status status = read_verified(array, path->chars, file);
         if (status != TRGA_ERROR_INVALID) {

@@ -49,7 +49,7 @@ typedef struct survey {
     profile *columns;
     int column_count;
     profile *target;
-    bool may_classify;
+    bool may_classify, is_regression;
     int64_t row_count;
     tally identifiers, constants;
 } survey;
@@ -289,11 +289,11 @@ static trga_status describe_column(json_t *list, survey *s, profile *p) {
     return has_missing ? json_put(column, "flag_missing", json_true()) : TRGA_OK;
 }
 
-static trga_status describe(json_t *json, survey *s, bool is_regression) {
+static trga_status describe(json_t *json, survey *s) {
     const char *path = s->rows->file.path;
     TRY(json_put(json, "kind", json_string("table")));
     TRY(json_put(json, "target", json_string(s->target->name)));
-    if (is_regression) {
+    if (s->is_regression) {
         TRY(json_put(json, "target_mean", json_real(s->target->mean)));
         TRY(json_put(json, "target_std", json_real(std_of(s->target))));
     }
@@ -386,8 +386,7 @@ static trga_status list_columns(survey *s, int target) {
     return TRGA_OK;
 }
 
-static trga_status learn(json_t *json, class_list *classes, survey *s, trga_task task,
-                         arena *memory) {
+static trga_status learn(class_list *classes, survey *s, trga_task task, arena *memory) {
     TRY(table_rows_each(s->rows, count_kinds, s));
     for (profile *p = s->columns; p < s->columns + s->column_count; p++) {
         if (p != s->target || task == TRGA_TASK_INFER) {
@@ -401,11 +400,26 @@ static trga_status learn(json_t *json, class_list *classes, survey *s, trga_task
     if (s->row_count == 0) {
         return table_without_rows(s->rows, s->target->position);
     }
-    bool is_regression = (task != TRGA_TASK_INFER ? task : infer_task(s)) == TRGA_TASK_REGRESSION;
-    if (s->may_classify && !is_regression) {
-        TRY(list_classes(classes, s, task, memory));
+    s->is_regression = (task != TRGA_TASK_INFER ? task : infer_task(s)) == TRGA_TASK_REGRESSION;
+    return s->may_classify && !s->is_regression ? list_classes(classes, s, task, memory) : TRGA_OK;
+}
+
+static void survey_release(survey *s) {
+    for (int i = 0; i < s->column_count; i++) {
+        json_decref(s->columns[i].index);
     }
-    return describe(json, s, is_regression);
+    arena_release(&s->memory);
+}
+
+trga_status table_learn_target(table_target *target, table_rows *rows, trga_task task) {
+    profile column = {.name = rows->file.columns[target->position], .position = target->position};
+    survey s = {.rows = rows, .columns = &column, .column_count = 1, .target = &column};
+    trga_status status = learn(&target->classes, &s, task, &target->memory);
+    target->is_regression = s.is_regression;
+    target->mean = column.mean;
+    target->std = std_of(&column);
+    survey_release(&s);
+    return status;
 }
 
 trga_status table_learn(const char **preprocessing, class_list *classes, table_rows *rows,
@@ -415,7 +429,10 @@ trga_status table_learn(const char **preprocessing, class_list *classes, table_r
     char *text = NULL;
     trga_status status = list_columns(&s, target);
     if (status == TRGA_OK) {
-        status = learn(json, classes, &s, task, memory);
+        status = learn(classes, &s, task, memory);
+    }
+    if (status == TRGA_OK) {
+        status = describe(json, &s);
     }
     if (status == TRGA_OK) {
         status = json_print(&text, json, JSON_COMPACT);
@@ -426,9 +443,6 @@ trga_status table_learn(const char **preprocessing, class_list *classes, table_r
     }
     memory_free(text);
     json_decref(json);
-    for (int i = 0; i < s.column_count; i++) {
-        json_decref(s.columns[i].index);
-    }
-    arena_release(&s.memory);
+    survey_release(&s);
     return status;
 }

@@ -29,9 +29,9 @@ void tally_log(const tally *t, trga_log_level level, const char *path, const cha
 }
 
 trga_status table_rows_open(table_rows *rows, const char *path, const char *known_column,
-                            bool skip_bad) {
-    *rows = (table_rows){.skip_bad = skip_bad, .known_column = known_column};
-    TRY(csv_open(&rows->file, path, known_column));
+                            text_mode mode, bool skip_bad) {
+    *rows = (table_rows){.skip_bad = skip_bad, .known_column = known_column, .mode = mode};
+    TRY(csv_open(&rows->file, path, known_column, mode));
     if (rows->file.title_line > 0) {
         log_line(TRGA_LOG_INFO, "%s: the header is line %" PRId64 "; what is above it is ignored",
                  path, rows->file.header_line);
@@ -100,7 +100,7 @@ trga_status table_rows_each(table_rows *rows, trga_status (*visit)(void *user), 
 
 /* Reads the file a second time, for the numbers that only one decimal mark explains. */
 static trga_status gather_marks(table_rows *rows, csv_file *again) {
-    TRY(csv_open(again, rows->file.path, rows->known_column));
+    TRY(csv_open(again, rows->file.path, rows->known_column, rows->mode));
     TRY(ALLOCATE(rows->marks, rows->file.column_count));
     csv_record row;
     do {

@@ -26,13 +26,14 @@ typedef struct table_rows {
     char first_fault[ERROR_MESSAGE_SIZE / 2];
 
     const char *known_column;
+    text_mode mode;
     decimal_marks *marks; /* NULL until needed: those that each column's numbers prove */
     decimal_marks all_marks;
 } table_rows;
 
 /* As csv_open, and it too must be closed even if this fails. */
 trga_status table_rows_open(table_rows *rows, const char *path, const char *known_column,
-                            bool skip_bad);
+                            text_mode mode, bool skip_bad);
 void table_rows_close(table_rows *rows);
 trga_status table_rows_rewind(table_rows *rows);
 

@@ -1,10 +1,13 @@
-/* A CSV or TSV file as a dataset. See docs/tables.md. */
+/* A CSV, TSV or JSON Lines file as a dataset. See docs/tables.md. */
 #ifndef TRIGA_DATA_READERS_TABLE_SOURCE_H
 #define TRIGA_DATA_READERS_TABLE_SOURCE_H
 
 #include "data/readers/classes.h"
+#include "formats/json_lines.h"
 
-/* By its name: .csv, .tsv, .tab, .psv or .txt in any letter case, and perhaps .gz after it. */
+#define TABLE_ENDINGS ".csv .tsv .tab .psv " JSON_LINES_ENDINGS
+
+/* By its name, which may also end in .txt. */
 bool table_recognizes(const char *path);
 
 /* Of the options it takes `target`, `task`, `preprocessing` and `skip_bad`. */

@@ -57,7 +57,8 @@ static trga_status start(table_stream *t, const input_source *source) {
     }
     t->path = memory_copy_string(source->path);
     TRY(t->path != NULL ? ALLOCATE(t->codes, t->encoding.column_count) : TRGA_ERROR_MEMORY);
-    TRY(table_rows_open(&t->rows, t->path, t->encoding.columns[0].name, source->skip_bad));
+    TRY(table_rows_open(&t->rows, t->path, t->encoding.columns[0].name, TEXT_DATA,
+                        source->skip_bad));
     t->stream = (input_stream){.next = next_row,
                                .close = close_table,
                                .name = t->path,
