@@ -105,7 +105,7 @@ static void launch_on_cpu(void **outputs, const node *n, int threads) {
     void *inputs[MAX_INPUTS];
     find_inputs(inputs, n);
     for (int i = 0; i < n->input_count; i++) {
-        if (shares_output(n, i)) {
+        if (outputs[0] != NULL && shares_output(n, i)) {
             inputs[i] =
                 memcpy(outputs[0], memory_of[n->inputs[i]->id], type_bytes(input_type(n, i)));
         }
