@@ -29,6 +29,12 @@ trga_status trga_predict_files(trga_model *model, const char *const *paths, int 
     return left_out("read inputs from files");
 }
 
+trga_status trga_predict_texts(trga_model *model, const char *const *texts, int count,
+                               trga_prediction_fn take, void *user,
+                               const trga_predict_options *options) {
+    return left_out("tokenize text");
+}
+
 trga_status trga_model_open(trga_model **model, const char *name_or_path,
                             const trga_model_options *options) {
     REQUIRE(model);
