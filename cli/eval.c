@@ -1,58 +1,15 @@
 /* `triga eval`: scores a model on a part of some data. */
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "files.h"
+#include "past_run.h"
 #include "setup.h"
 #include "subject.h"
 
 /* In the order of the choices of --split. */
 typedef enum part { PART_TRAIN, PART_VAL, PART_ALL } part;
-
-/* What the run that wrote the weights did. All is zero if they are not a run's. */
-typedef struct past_run {
-    const char *data, *val_data, *classes, *model_config;
-    double val_split, label_smoothing;
-    int64_t seed;
-    bool skip_bad, class_weights;
-} past_run;
-
-static const char *lasting_string(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text == NULL ? NULL : text_of("%s", text);
-}
-
-static bool read_past_run(past_run *run, const char *weights) {
-    const char *slash = strrchr(weights, '/');
-    const char *name = slash == NULL ? weights : slash + 1;
-    const char *path = strcmp(name, "model.safetensors") == 0
-                           ? text_of("%.*sconfig.json", (int)(name - weights), weights)
-                           : text_of("%s/config.json", weights);
-    if (!path_exists(path)) {
-        return true;
-    }
-    json_t *file = file_read_object(path);
-    if (file == NULL) {
-        return false;
-    }
-    const json_t *flags = json_object_get(file, "triga");
-    const json_t *model_config = json_object_get(flags, "model_config");
-    *run = (past_run){
-        .data = lasting_string(flags, "data"),
-        .val_data = lasting_string(flags, "val_data"),
-        .classes = lasting_string(flags, "classes"),
-        .model_config = json_is_object(model_config) ? text_json(model_config) : NULL,
-        .val_split = json_number_value(json_object_get(flags, "val_split")),
-        .label_smoothing = json_number_value(json_object_get(flags, "label_smoothing")),
-        .seed = json_integer_value(json_object_get(flags, "seed")),
-        .skip_bad = json_is_true(json_object_get(flags, "skip_bad")),
-        .class_weights = json_is_string(json_object_get(flags, "class_weights")),
-    };
-    json_decref(file);
-    return true;
-}
 
 static bool is_source(const char *source, const settings *flags) {
     return source != NULL && paths_match(source, flags->data.text);
@@ -87,7 +44,34 @@ static bool resolve_flags(settings *flags, past_run *run) {
         setting_default(&flags->skip_bad, "true"); /* or the run's split would not repeat */
     }
     int device_count = 0;
-    return resolve_batch(&device_count, flags, 256);
+    return resolve_devices(&device_count, flags) &&
+           settings_exclude(&flags->batch_size, &flags->batch_size_per_device);
+}
+
+/* A language model's logits, a vocabulary's for each token, are what takes its memory. */
+static bool choose_batch(const subject *opened, settings *flags) {
+    enum { USUAL_BATCH = 256, TEXT_BATCH = 32, MOST_LOGITS = 1 << 25 };
+    int64_t usual = opened->tokenizer != NULL ? TEXT_BATCH : USUAL_BATCH;
+    if (is_language_task(reading_of_data(opened->data).task)) {
+        int64_t fitting =
+            MOST_LOGITS / (subject_seq_len(opened) * trga_tokenizer_size(opened->tokenizer));
+        usual = fitting < usual ? fitting + 1 : usual;
+    }
+    int device_count = 0;
+    return resolve_batch(&device_count, flags, usual);
+}
+
+/* Smoothing would make a language model's loss something else than its log perplexity. */
+static void choose_loss(subject *opened, const past_run *run) {
+    bool language = is_language_task(reading_of_data(opened->data).task);
+    if (run->label_smoothing > 0) {
+        opened->options.label_smoothing = language ? 0 : run->label_smoothing;
+        print_notice("The loss %s the run's label smoothing of %g.",
+                     language ? "is without" : "has", run->label_smoothing);
+    }
+    if (run->class_weights) {
+        print_notice("The loss is without the run's class weights.");
+    }
 }
 
 /* The same seed draws other samples from changed data, most of which the model has trained on. */
@@ -95,8 +79,8 @@ static bool split_as_before(subject *opened, const settings *flags, const past_r
     const char *before = trga_model_metadata(opened->model, SPLIT_SOURCE_KEY);
     if (before != NULL && strcmp(before, subject_fingerprint(opened)) != 0) {
         return REFUSE("%s is not as it was when the run split it, so its held-out part cannot be "
-                      "found; restore it, or use --split all",
-                      flags->data.text);
+                      "found; %s, or use --split all",
+                      flags->data.text, given(&flags->seq_len) ? "drop --seq-len" : "restore it");
     }
     return succeeded(subject_split(opened, run->val_split, run->seed));
 }
@@ -143,12 +127,17 @@ static const char *class_name(const subject *opened, int64_t index) {
     return name != NULL ? name : text_of("%" PRId64, index);
 }
 
+/* None for a language model, whose vocabulary is too long to list. */
+static int64_t listed_classes(const subject *opened) {
+    return is_language_task(model_task(opened->model)) ? 0 : trga_model_class_count(opened->model);
+}
+
 static void report_json(const subject *opened, part chosen, const trga_scores *scores,
                         const double *recall) {
     static const char *const parts[] = {"train", "val", "all"};
     json_t *names = json_array();
     json_t *recalls = json_array();
-    for (int64_t i = 0; i < trga_model_class_count(opened->model); i++) {
+    for (int64_t i = 0; i < listed_classes(opened); i++) {
         json_array_append_new(names, json_text(class_name(opened, i)));
         json_array_append_new(recalls, json_figure(recall[i]));
     }
@@ -158,6 +147,8 @@ static void report_json(const subject *opened, part chosen, const trga_scores *s
                                json_figure(scores->macro_f1), "classes", names, "recall", recalls);
     if (trga_model_class_count(opened->model) == 0) {
         json_object_set_new(result, "rmse", json_figure(subject_rmse(opened, scores->loss)));
+    } else if (listed_classes(opened) == 0) {
+        json_object_set_new(result, "perplexity", json_figure(exp(scores->loss)));
     }
     print_json(result);
 }
@@ -165,24 +156,28 @@ static void report_json(const subject *opened, part chosen, const trga_scores *s
 static void report(const subject *opened, const char *source, part chosen,
                    const trga_scores *scores, const double *recall) {
     static const char *const parts[] = {"the training part", "the validation part", "all"};
-    print_result("samples   %s (%s of %s)", text_count(scores->samples), parts[chosen], source);
-    print_result("loss      %.4f", scores->loss);
+    print_result("samples     %s (%s of %s)", text_count(scores->samples), parts[chosen], source);
+    print_result("loss        %.4f", scores->loss);
     if (trga_model_class_count(opened->model) == 0) {
-        print_result("rmse      %.6g", subject_rmse(opened, scores->loss));
+        print_result("rmse        %.6g", subject_rmse(opened, scores->loss));
         return;
     }
-    print_result("accuracy  %.2f%%", 100 * scores->accuracy);
-    print_result("macro F1  %.4f", scores->macro_f1);
+    print_result("accuracy    %.2f%%", 100 * scores->accuracy);
+    if (listed_classes(opened) == 0) {
+        print_result("perplexity  %.3f", exp(scores->loss));
+        return;
+    }
+    print_result("macro F1    %.4f", scores->macro_f1);
     print_result("%s", "");
     print_result(" recall  class");
-    for (int64_t i = 0; i < trga_model_class_count(opened->model); i++) {
+    for (int64_t i = 0; i < listed_classes(opened); i++) {
         print_result("%7s  %s", isnan(recall[i]) ? "-" : text_of("%.2f%%", 100 * recall[i]),
                      class_name(opened, i));
     }
 }
 
 static int score(const subject *opened, const settings *flags, part chosen) {
-    size_t classes = (size_t)trga_model_class_count(opened->model);
+    size_t classes = (size_t)listed_classes(opened);
     double *recall = allocate_lasting(classes, sizeof *recall);
     trga_evaluate_options options = TRGA_INIT(trga_evaluate_options);
     options.batch_size = flags->batch_size.integer;
@@ -207,18 +202,14 @@ static int evaluate(settings *flags) {
         return EXIT_USAGE;
     }
     trga_model_options options = TRGA_INIT(trga_model_options);
-    options.label_smoothing = run.label_smoothing;
-    if (run.label_smoothing > 0) {
-        print_notice("The loss has the run's label smoothing of %g.", run.label_smoothing);
-    }
-    if (run.class_weights) {
-        print_notice("The loss is without the run's class weights.");
-    }
     subject opened = {0};
     part chosen = PART_ALL;
     bool ready = subject_begin(&opened, flags, flags->operand, options) &&
-                 subject_open_data(&opened, flags, true) && subject_finish_model(&opened, flags) &&
-                 choose_part(&chosen, &opened, flags, &run);
+                 subject_open_data(&opened, flags, true) && choose_batch(&opened, flags);
+    if (ready) {
+        choose_loss(&opened, &run);
+        ready = subject_finish_model(&opened, flags) && choose_part(&chosen, &opened, flags, &run);
+    }
     int status = ready ? score(&opened, flags, chosen) : EXIT_USAGE;
     subject_free(&opened);
     return status;
@@ -239,7 +230,7 @@ const command eval_command = {
     .name = "eval",
     .operand = "MODEL",
     .usage = "MODEL [--data DATA] [FLAGS]",
-    .summary = "Score a model: loss, accuracy, macro F1 and each class's recall",
+    .summary = "Score a model: loss, accuracy, macro F1, recall or perplexity",
     .details = "MODEL is a run, a .safetensors file, a Hugging Face folder, hf:OWNER/NAME, or a "
                "built-in name with --weights.",
     .example = "triga eval runs/lenet-1 --data fashion-mnist",

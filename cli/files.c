@@ -125,3 +125,7 @@ const char *text_json(const json_t *value) {
     free(dump);
     return text;
 }
+
+json_t *parse_json(const char *text) {
+    return text == NULL ? NULL : json_loads(text, 0, NULL);
+}

@@ -25,6 +25,9 @@ const char *path_quoted(const char *path);
 /* The JSON object in a file, which the caller releases, or NULL after printing why not. */
 json_t *file_read_object(const char *path);
 
+/* NULL for NULL, and for what is not JSON. The caller releases it. */
+json_t *parse_json(const char *text);
+
 /* On one line. */
 const char *text_json(const json_t *value);
 

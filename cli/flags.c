@@ -92,8 +92,9 @@ static bool read_config_entry(settings *flags, const command *chosen, const char
 
 /* Another optimizer than the file's starts from its own defaults, not from the file's rate. */
 static void forget_other_optimizer(json_t *entries, const settings *flags) {
-    static const char *const tuned[] = {"lr",       "momentum",      "nesterov", "weight-decay",
-                                        "schedule", "lr-milestones", "lr-gamma", "warmup"};
+    static const char *const tuned[] = {
+        "lr",       "momentum",      "nesterov", "weight-decay", "weight-decay-on",
+        "schedule", "lr-milestones", "lr-gamma", "warmup"};
     const char *saved = json_string_value(json_object_get(entries, "optimizer"));
     if (saved == NULL || !given(&flags->optimizer) || strcmp(saved, flags->optimizer.text) == 0) {
         return;
@@ -135,6 +136,7 @@ static json_t *setting_to_json(const setting *value) {
     case FLAG_SWITCH:
         return json_boolean(value->integer);
     case FLAG_TEXT:
+    case FLAG_PROSE:
     case FLAG_CHOICE:
     case FLAG_SIZE:
         return json_text(value->text);

@@ -7,6 +7,7 @@
 typedef enum flag_kind {
     FLAG_SWITCH,      /* `integer` is 0 or 1; takes no value, or =true or =false */
     FLAG_TEXT,        /* not empty */
+    FLAG_PROSE,       /* may be empty */
     FLAG_TEXTS,       /* may be repeated: `integer` of them in `texts` */
     FLAG_CHOICE,      /* `integer` is its place among the words of a `value_name` like "a|b" */
     FLAG_COUNT,       /* `integer`, from 1 to INT32_MAX */
@@ -41,11 +42,13 @@ typedef struct settings {
     setting model, weights, init, model_config, seed, freeze;
     setting data, val_data, val_split, classes, no_shuffle, split;
     setting task, target, class_weights, image_size, val_resize, augment, skip_bad;
+    setting tokenizer, text, seq_len, literal, pair;
+    setting prompt, max_tokens, temperature, top_k;
     setting eval_every, eval_samples, keep, best_metric, patience;
     setting resume, stop_after, checkpoint_every;
     setting epochs, steps, seconds, inference;
     setting batch_size, batch_size_per_device, micro_batches;
-    setting optimizer, lr, scale_lr, momentum, nesterov, weight_decay;
+    setting optimizer, lr, scale_lr, momentum, nesterov, weight_decay, weight_decay_on;
     setting schedule, lr_milestones, lr_gamma, warmup, clip_norm, label_smoothing;
     setting devices, threads, memory_limit, timeout, local_bn;
     setting out, log_every, overwrite, json, config, keep_columns, logits;
@@ -83,8 +86,8 @@ typedef struct command {
     int (*run)(settings *flags);     /* returns the exit status */
 } command;
 
-extern const command train_command, eval_command, predict_command, bench_command, devices_command,
-    inspect_command;
+extern const command train_command, eval_command, predict_command, generate_command, bench_command,
+    devices_command, inspect_command;
 
 /* Functions here that return false have printed the error. */
 

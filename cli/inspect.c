@@ -1,6 +1,7 @@
 /* `triga inspect`: shows the layers, tensors and metadata of a model or a file of weights. */
 #include <string.h>
 
+#include "reading.h"
 #include "setup.h"
 
 enum { WIDEST_NAME = 60, LONGEST_VALUE = 200 };
@@ -24,6 +25,13 @@ static const char *key_at(const inspected *it, int index) {
     return it->file == NULL ? NULL : trga_weights_metadata_key(it->file, index);
 }
 
+/* A tokenizer is a whole vocabulary, so just its size is shown. */
+static const char *value_of(const inspected *it, const char *key) {
+    const char *value = trga_weights_metadata(it->file, key);
+    bool elided = strcmp(key, TOKENIZER_KEY) == 0 && strlen(value) > LONGEST_VALUE;
+    return elided ? text_of("(%s, not shown)", text_bytes(strlen(value))) : value;
+}
+
 /* A file does not mark its statistics, so there PyTorch's names tell. */
 static bool is_statistic(const trga_tensor_info *tensor) {
     const char *dot = strrchr(tensor->name, '.');
@@ -39,6 +47,11 @@ static int64_t count_values(const inspected *it, bool statistics) {
         count += is_statistic(tensor) == statistics ? count_elements(tensor->shape) : 0;
     }
     return count;
+}
+
+/* A file may also hold tensors that its model has no use for, such as GPT-2's masks. */
+static int64_t total_parameters(const inspected *it) {
+    return it->model != NULL ? count_parameters(it->model) : count_values(it, false);
 }
 
 static bool written_by_triga(const inspected *it) {
@@ -69,7 +82,7 @@ static bool open_inspected(inspected *it, const settings *flags) {
     return true;
 }
 
-/* The batch dimension is null. */
+/* A dimension that is not known, such as the batch, is null. */
 static json_t *shape_to_json(trga_shape shape) {
     json_t *dims = json_array();
     for (int axis = 0; axis < shape.rank; axis++) {
@@ -102,9 +115,9 @@ static void report_json(const inspected *it) {
     json_t *metadata = json_object();
     const char *key = NULL;
     for (int i = 0; (key = key_at(it, i)) != NULL; i++) {
-        json_object_set_new(metadata, key, json_text(trga_weights_metadata(it->file, key)));
+        json_object_set_new(metadata, key, json_text(value_of(it, key)));
     }
-    print_json(json_pack("{sI sI so so so}", "parameters", (json_int_t)count_values(it, false),
+    print_json(json_pack("{sI sI so so so}", "parameters", (json_int_t)total_parameters(it),
                          "statistics", (json_int_t)count_values(it, true), "layers", layers,
                          "tensors", tensors, "metadata", metadata));
 }
@@ -119,10 +132,10 @@ static void print_layers(const inspected *it) {
     for (int i = 0; layer_at(it, i) != NULL; i++) {
         width = widened(width, layer_at(it, i)->name);
     }
-    print_result("%-*s  %-14s %-22s %13s", width, "layer", "kind", "output", "parameters");
+    print_result("%-*s  %-14s %-26s %13s", width, "layer", "kind", "output", "parameters");
     const trga_layer_info *layer = NULL;
     for (int i = 0; (layer = layer_at(it, i)) != NULL; i++) {
-        print_result("%-*s  %-14s %-22s %13s", width, layer->name, layer->kind,
+        print_result("%-*s  %-14s %-26s %13s", width, layer->name, layer->kind,
                      text_shape(layer->output_shape), text_count(layer->parameters));
     }
     print_result("%s", "");
@@ -145,7 +158,7 @@ static void print_tensors(const inspected *it) {
 static void print_metadata(const inspected *it) {
     const char *key = NULL;
     for (int i = 0; (key = key_at(it, i)) != NULL; i++) {
-        const char *value = trga_weights_metadata(it->file, key);
+        const char *value = value_of(it, key);
         print_result("%s: %.*s%s", key, LONGEST_VALUE, value,
                      strlen(value) > LONGEST_VALUE ? "... (--json has all of it)" : "");
     }
@@ -161,7 +174,7 @@ static void report(const inspected *it) {
         print_metadata(it);
     }
     int64_t statistics = count_values(it, true);
-    print_result("%s%s", text_plural(count_values(it, false), "parameter"),
+    print_result("%s%s", text_plural(total_parameters(it), "parameter"),
                  statistics > 0 ? text_of(" and %s", text_plural(statistics, "statistic")) : "");
 }
 

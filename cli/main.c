@@ -3,8 +3,9 @@
 
 #include "flags.h"
 
-static const command *const commands[] = {&train_command, &eval_command,    &predict_command,
-                                          &bench_command, &devices_command, &inspect_command};
+static const command *const commands[] = {&train_command,    &eval_command,  &predict_command,
+                                          &generate_command, &bench_command, &devices_command,
+                                          &inspect_command};
 
 static void print_overview(void) {
     print_result("Usage: triga COMMAND [FLAGS]");
@@ -13,7 +14,7 @@ static void print_overview(void) {
     print_result("%s", "");
     print_result("Commands:");
     for (int i = 0; i < COUNT_OF(commands); i++) {
-        print_result("  %-9s%s", commands[i]->name, commands[i]->summary);
+        print_result("  %-10s%s", commands[i]->name, commands[i]->summary);
     }
     print_result("%s", "");
     print_result("`triga COMMAND --help` lists its flags. `triga --version` prints the version.");

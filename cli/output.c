@@ -110,11 +110,28 @@ void output_release(void) {
     stop_holding(true);
 }
 
-static void write_result(const char *line) {
+static void write_text(const char *text, const char *ending) {
     print_status("");
-    if ((puts(line) == EOF || fflush(stdout) == EOF) && result_errno == 0) {
+    if ((printf("%s%s", text, ending) < 0 || fflush(stdout) == EOF) && result_errno == 0) {
         result_errno = errno;
     }
+}
+
+/* Carriage returns are left out: in text they mostly come with a line break. */
+void print_prose(const char *text, size_t length) {
+    char *piece = allocated(malloc(length + 1));
+    size_t used = 0;
+    for (size_t i = 0; i <= length; i++) {
+        if (i == length || text[i] == '\n' || text[i] == '\t') {
+            piece[used] = '\0';
+            text_clean(piece, true);
+            write_text(piece, i == length ? "" : (char[]){text[i], '\0'});
+            used = 0;
+        } else if (text[i] != '\r') {
+            piece[used++] = (char)(text[i] == '\0' ? '?' : text[i]);
+        }
+    }
+    free(piece);
 }
 
 void print_result(const char *format, ...) {
@@ -123,13 +140,13 @@ void print_result(const char *format, ...) {
     char *line = format_new(format, arguments);
     va_end(arguments);
     text_clean(line, true);
-    write_result(line);
+    write_text(line, "\n");
     free(line);
 }
 
 void print_json(json_t *object) {
     char *line = allocated(json_dumps(allocated(object), JSON_ENSURE_ASCII));
-    write_result(line);
+    write_text(line, "\n");
     free(line);
     json_decref(object);
 }

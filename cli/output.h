@@ -19,6 +19,9 @@ int output_close(int status);
 
 void print_result(const char *format, ...) PRINTF_LIKE(1);
 
+/* Prints a piece of running text at once, with its line breaks and tabs, and without a newline. */
+void print_prose(const char *text, size_t length);
+
 /* Prints the object on one line, and releases it. */
 void print_json(json_t *object);
 

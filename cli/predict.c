@@ -1,10 +1,12 @@
-/* `triga predict`: a line for each image or row, to the terminal, as JSON, or in a CSV file. */
+/* `triga predict`: a line for each image, row or text, to the terminal, as JSON, or in a CSV file.
+ */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "files.h"
+#include "inputs.h"
 #include "setup.h"
 #include "sheet.h"
 #include "subject.h"
@@ -200,8 +202,15 @@ static bool check_out(const settings *flags) {
     return true;
 }
 
-static bool check_flags_suit(const trga_model *model, const settings *flags) {
-    bool table = preprocessing_is(trga_model_metadata(model, "triga.preprocessing"), "table");
+static bool check_flags_suit(const subject *opened, const settings *flags) {
+    const trga_model *model = opened->model;
+    if (is_language_task(model_task(model))) {
+        return REFUSE("%s is a language model, with no classes to predict; %s", opened->name,
+                      model_task(model) == TRGA_TASK_LM ? "use `triga generate`"
+                                                        : "train it on labelled text first");
+    }
+    bool table = opened->tokenizer != NULL ||
+                 preprocessing_is(trga_model_metadata(model, "triga.preprocessing"), "table");
     if (flags->keep_columns.integer && !table) {
         return REFUSE("--keep-columns does nothing for a model that reads no tables; drop it");
     }
@@ -212,7 +221,7 @@ static bool check_flags_suit(const trga_model *model, const settings *flags) {
     return true;
 }
 
-static int stream(trga_model *model, const settings *flags) {
+static int stream(const subject *opened, const settings *flags, bool texts) {
     report to = {.flags = flags, .last_shown = seconds_now()};
     bool to_file = given(&flags->out);
     if (to_file && !sheet_begin(&to.out, flags->out.text)) {
@@ -222,13 +231,18 @@ static int stream(trga_model *model, const settings *flags) {
     options.batch_size = flags->batch_size.integer;
     options.classes_path = flags->classes.text;
     options.skip_bad = flags->skip_bad.integer;
-    trga_status status =
-        trga_predict_files(model, flags->inputs, flags->input_count, take, &to, &options);
+    options.text = opened->text_columns[0];
+    options.text_pair = opened->text_columns[1];
+    options.seq_len = flags->seq_len.integer;
+    options.pairs = flags->pair.texts;
+    trga_status status = (texts ? trga_predict_texts : trga_predict_files)(
+        opened->model, flags->inputs, flags->input_count, take, &to, &options);
     if (to.status == EXIT_DONE && !succeeded(status)) {
         to.status = exit_status_of(status);
     } else if (to.status == EXIT_DONE && to.count == 0) {
         output_release(); /* what was skipped */
-        print_error("the inputs hold no sample that can be read; name images, or tables with rows");
+        print_error(
+            "the inputs hold no sample that can be read; name images, tables with rows, or texts");
         to.status = EXIT_USAGE;
     }
     if (to_file && !sheet_end(&to.out, to.status == EXIT_DONE)) {
@@ -247,9 +261,11 @@ static int predict(settings *flags) {
         return EXIT_USAGE;
     }
     subject opened = {0};
-    bool ready =
-        subject_open_alone(&opened, flags, flags->operand) && check_flags_suit(opened.model, flags);
-    int status = ready ? stream(opened.model, flags) : EXIT_USAGE;
+    bool texts = false;
+    bool ready = subject_open_alone(&opened, flags, flags->operand) &&
+                 check_flags_suit(&opened, flags) &&
+                 (opened.tokenizer == NULL || inputs_are_texts(&texts, flags));
+    int status = ready ? stream(&opened, flags, texts) : EXIT_USAGE;
     subject_free(&opened);
     return status;
 }
@@ -259,6 +275,15 @@ static const flag model_table[] = {
     MODEL_CONFIG_FLAG,
     CLASSES_FLAG,
     FLAG("image-size", image_size, COUNT, "N", "for weights that do not record it"),
+};
+
+static const flag text_table[] = {
+    FLAG("literal", literal, SWITCH, "",
+         "each INPUT is a text, even if it looks like a file's name"),
+    FLAG("pair", pair, TEXTS, "TEXT", "the second text of a sample; once for each INPUT"),
+    TEXT_FLAG,
+    SEQ_LEN_FLAG,
+    TOKENIZER_FLAG,
 };
 
 static const flag output_table[] = {
@@ -271,6 +296,7 @@ static const flag output_table[] = {
 };
 
 static const flag_group model_flags = FLAG_GROUP("Model", model_table);
+static const flag_group text_flags = FLAG_GROUP("Text", text_table);
 static const flag_group output_flags = FLAG_GROUP("Output", output_table);
 
 const command predict_command = {
@@ -278,12 +304,13 @@ const command predict_command = {
     .operand = "MODEL",
     .takes_inputs = true,
     .usage = "MODEL INPUT... [FLAGS]",
-    .summary = "Predict a class or a value for each image or row",
+    .summary = "Predict a class or a value for each image, row or text",
     .details = "MODEL is a run, a .safetensors file, a Hugging Face folder, hf:OWNER/NAME, or a "
                "built-in name with --weights. INPUT is an image, a folder of them, an array file, "
-               "or a table.",
+               "or a table. For a model of text it is a table, a file with a text on each line, or "
+               "a text itself.",
     .example = "triga predict runs/resnet18-1 photos/ --out predictions.csv",
-    .groups =
-        (const flag_group *const[]){&output_flags, &model_flags, &batch_flags, &device_flags, NULL},
+    .groups = (const flag_group *const[]){&output_flags, &model_flags, &text_flags, &batch_flags,
+                                          &device_flags, NULL},
     .run = predict,
 };

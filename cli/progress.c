@@ -18,9 +18,14 @@ typedef struct line {
     char chars[256];
 } line;
 
-typedef struct phrase {
-    char chars[48];
-} phrase;
+phrase progress_speed(const progress_display *display, const trga_progress *progress) {
+    bool in_tokens = display->tokens_per_sample > 0;
+    double rate = progress->samples_per_s * (in_tokens ? (double)display->tokens_per_sample : 1);
+    phrase text;
+    (void)snprintf(text.chars, sizeof text.chars, "%.*f %s/s", rate < 10 ? 1 : 0, rate,
+                   in_tokens ? "tokens" : "samples");
+    return text;
+}
 
 static phrase time_left(const progress_display *display, const trga_progress *progress) {
     double per_step =
@@ -53,8 +58,7 @@ static void draw_bar(const progress_display *display, const trga_progress *progr
     (void)snprintf(part, sizeof part, "loss %.4f", progress->loss);
     append_if_room(&figures, part, room);
     append_if_room(&figures, time_left(display, progress).chars, room);
-    (void)snprintf(part, sizeof part, "%.0f samples/s", progress->samples_per_s);
-    append_if_room(&figures, part, room);
+    append_if_room(&figures, progress_speed(display, progress).chars, room);
     (void)snprintf(part, sizeof part, "epoch %" PRId64, progress->epoch);
     append_if_room(&figures, part, room);
 
@@ -71,8 +75,9 @@ static void draw_bar(const progress_display *display, const trga_progress *progr
     print_status(whole);
 }
 
-void progress_start(progress_display *display) {
-    *display = (progress_display){.started = seconds_now(), .last_shown = -INFINITY};
+void progress_start(progress_display *display, int64_t tokens_per_sample) {
+    *display = (progress_display){
+        .started = seconds_now(), .last_shown = -INFINITY, .tokens_per_sample = tokens_per_sample};
 }
 
 void progress_step(progress_display *display, const trga_progress *progress) {
@@ -85,26 +90,20 @@ void progress_step(progress_display *display, const trga_progress *progress) {
     if (width > 0) {
         draw_bar(display, progress, width);
     } else {
-        print_notice("epoch %" PRId64 "  step %" PRId64 "/%" PRId64
-                     "  loss %.4f  %.0f samples/s  %s",
+        print_notice("epoch %" PRId64 "  step %" PRId64 "/%" PRId64 "  loss %.4f  %s  %s",
                      progress->epoch, progress->step, progress->total_steps, progress->loss,
-                     progress->samples_per_s, time_left(display, progress).chars);
+                     progress_speed(display, progress).chars, time_left(display, progress).chars);
     }
 }
 
-void progress_validation(progress_display *display, const trga_progress *progress, double rmse) {
+void progress_validation(progress_display *display, const trga_progress *progress,
+                         const char *score) {
     double now = seconds_now();
     if (++display->validations > FIRST_VALIDATIONS && progress->step < progress->total_steps &&
         now - display->last_validation < VALIDATION_INTERVAL) {
         return;
     }
     display->last_validation = now;
-    char score[32] = "";
-    if (!isnan(progress->val_accuracy)) {
-        (void)snprintf(score, sizeof score, ", accuracy %.2f%%", 100 * progress->val_accuracy);
-    } else if (!isnan(rmse)) {
-        (void)snprintf(score, sizeof score, ", rmse %.6g", rmse);
-    }
-    print_notice("epoch %" PRId64 "  step %" PRId64 "/%" PRId64 "  validation loss %.4f%s",
+    print_notice("epoch %" PRId64 "  step %" PRId64 "/%" PRId64 "  validation loss %.4f, %s",
                  progress->epoch, progress->step, progress->total_steps, progress->val_loss, score);
 }

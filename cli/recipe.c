@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "past_run.h"
 #include "setup.h"
 
 static const flag length_table[] = {
@@ -25,6 +26,8 @@ static const flag optimizer_table[] = {
     FLAG("momentum", momentum, FRACTION, "M", "for sgd"),
     FLAG("nesterov", nesterov, SWITCH, "", "for sgd with momentum"),
     FLAG("weight-decay", weight_decay, NONNEGATIVE, "W", "decoupled for adamw, L2 for the others"),
+    FLAG("weight-decay-on", weight_decay_on, CHOICE, "all|matrices",
+         "matrices leaves biases and norms without decay"),
     FLAG("schedule", schedule, CHOICE, "constant|cosine|linear|step",
          "how the rate moves after the warm-up"),
     FLAG("lr-milestones", lr_milestones, COUNTS, "EPOCHS",
@@ -40,15 +43,20 @@ const flag_group length_flags = FLAG_GROUP("Length", length_table);
 const flag_group optimizer_flags = FLAG_GROUP("Optimizer", optimizer_table);
 
 enum { SCALE_LINEAR, SCALE_SQRT };
+enum { DECAY_ALL, DECAY_MATRICES };
 
-/* Each has AdamW and a cosine schedule. */
+/* Each has AdamW and, unless it names another, a cosine schedule. */
 typedef struct usual_recipe {
     int64_t batch_size, epochs;
     const char *lr, *weight_decay;
     int64_t fewest_steps; /* that little data gets, by more epochs */
+    const char *schedule;
 } usual_recipe;
 
-enum { MOST_USUAL_EPOCHS = 500, LARGEST_TINY_IMAGE = 64 };
+enum { MOST_USUAL_EPOCHS = 500, LARGEST_TINY_IMAGE = 64, LARGEST_TINY_TRANSFORMER = 20000000 };
+
+/* A transformer warms up over a tenth of its run, within this. */
+enum { LONGEST_USUAL_WARMUP = 2000 };
 
 static bool is_deep(const char *architecture) {
     return strncmp(architecture, "resnet", strlen("resnet")) == 0 ||
@@ -59,17 +67,46 @@ static bool is_trained(const settings *flags) {
     return given(&flags->weights) || !is_builtin_model(flags->model.text);
 }
 
-static usual_recipe usual_recipe_for(const settings *flags, const subject *opened) {
-    static const usual_recipe lenet = {64, 4, "0.008", "0.01", 0};
-    static const usual_recipe mlp = {128, 10, "0.002", "0.01", 0};
-    static const usual_recipe linear = {128, 10, "0.003", "0.01", 0};
-    static const usual_recipe mlp_on_table = {64, 10, "0.003", "0.01", 1500};
-    static const usual_recipe linear_on_table = {64, 10, "0.02", "0.01", 1500};
-    static const usual_recipe resnet = {64, 30, "0.001", "0.05", 0};
-    static const usual_recipe alexnet = {64, 30, "0.0002", "0.05", 0};
-    static const usual_recipe deep_tuning = {32, 5, "0.0003", "0.01", 0};
-    static const usual_recipe tuning = {64, 3, "0.001", "0.01", 0};
+static int64_t divide_up(int64_t a, int64_t b) {
+    return (a + b - 1) / b;
+}
 
+static usual_recipe usual_transformer_recipe(const settings *flags, const subject *opened) {
+    static const usual_recipe tuning = {16, 3, "0.00003", "0.01", 0, "linear"};
+    static const usual_recipe tiny_tuning = {16, 3, "0.0003", "0.01", 0, "linear"};
+    static const usual_recipe large = {16, 3, "0.0001", "0.1", 0, "linear"};
+    static const usual_recipe tiny_encoder = {16, 3, "0.0005", "0.1", 1000, "linear"};
+    static const usual_recipe tiny_decoder = {16, 1, "0.003", "0.1", 1500, "linear"};
+    enum { BATCH_TOKENS = 1024 };
+
+    trga_task task = reading_of_data(opened->data).task;
+    bool tiny = count_parameters(opened->model) <= LARGEST_TINY_TRANSFORMER;
+    usual_recipe usual = large;
+    if (is_trained(flags)) {
+        usual = tiny ? tiny_tuning : tuning;
+    } else if (tiny) {
+        usual = task == TRGA_TASK_LM ? tiny_decoder : tiny_encoder;
+    }
+    if (task == TRGA_TASK_LM) {
+        usual.batch_size = divide_up(BATCH_TOKENS, subject_seq_len(opened));
+    }
+    return usual;
+}
+
+static usual_recipe usual_recipe_for(const settings *flags, const subject *opened) {
+    static const usual_recipe lenet = {64, 4, "0.008", "0.01", 0, NULL};
+    static const usual_recipe mlp = {128, 10, "0.002", "0.01", 0, NULL};
+    static const usual_recipe linear = {128, 10, "0.003", "0.01", 0, NULL};
+    static const usual_recipe mlp_on_table = {64, 10, "0.003", "0.01", 1500, NULL};
+    static const usual_recipe linear_on_table = {64, 10, "0.02", "0.01", 1500, NULL};
+    static const usual_recipe resnet = {64, 30, "0.001", "0.05", 0, NULL};
+    static const usual_recipe alexnet = {64, 30, "0.0002", "0.05", 0, NULL};
+    static const usual_recipe deep_tuning = {32, 5, "0.0003", "0.01", 0, NULL};
+    static const usual_recipe tuning = {64, 3, "0.001", "0.01", 0, NULL};
+
+    if (opened->tokenizer != NULL) {
+        return usual_transformer_recipe(flags, opened);
+    }
     const char *name = subject_architecture(opened);
     bool table = preprocessing_is(trga_dataset_preprocessing(opened->data), "table");
     if (is_deep(name) && is_trained(flags)) {
@@ -132,9 +169,8 @@ static bool resolve_schedule(settings *flags, const char *usual) {
         return given(&flags->lr_milestones) ||
                REFUSE("--schedule step needs the epochs to drop after, as in --lr-milestones 3,6");
     }
-    const char *reason = text_of("does nothing in a %s schedule; use --schedule step with "
-                                 "--lr-milestones, or drop it",
-                                 flags->schedule.text);
+    const char *reason = "does nothing without a step schedule; use --schedule step with "
+                         "--lr-milestones, or drop it";
     return setting_unused(&flags->lr_milestones, &flags->schedule, reason) &&
            setting_unused(&flags->lr_gamma, &flags->schedule, reason);
 }
@@ -146,14 +182,29 @@ bool recipe_check(settings *flags) {
            resolve_schedule(flags, given(&flags->optimizer) ? "constant" : "cosine");
 }
 
-static int64_t divide_up(int64_t a, int64_t b) {
-    return (a + b - 1) / b;
-}
-
 static int64_t usual_epochs(const usual_recipe *usual, int64_t steps_per_epoch) {
     int64_t epochs = divide_up(usual->fewest_steps, steps_per_epoch > 0 ? steps_per_epoch : 1);
     epochs = epochs < MOST_USUAL_EPOCHS ? epochs : MOST_USUAL_EPOCHS;
     return epochs > usual->epochs ? epochs : usual->epochs;
+}
+
+static int64_t count_steps(const settings *flags, int64_t samples) {
+    return given(&flags->steps)
+               ? flags->steps.integer
+               : flags->epochs.integer * divide_up(samples, flags->batch_size.integer);
+}
+
+/* A run that is resumed for longer keeps the warm-up that it began with. */
+static bool add_transformer_defaults(settings *flags, int64_t samples) {
+    int64_t tenth = count_steps(flags, samples) / 10;
+    past_run before = {.warmup = tenth < LONGEST_USUAL_WARMUP ? tenth : LONGEST_USUAL_WARMUP};
+    if (flags->resume.integer && !read_past_run(&before, flags->out.text)) {
+        return false;
+    }
+    setting_default(&flags->warmup, text_of("%" PRId64, before.warmup));
+    setting_default(&flags->weight_decay_on, "matrices");
+    setting_default(&flags->clip_norm, "1");
+    return true;
 }
 
 bool recipe_resolve(settings *flags, const subject *opened) {
@@ -170,6 +221,11 @@ bool recipe_resolve(settings *flags, const subject *opened) {
         trga_recipe defaults = recipe_of_optimizer((trga_optimizer)flags->optimizer.integer);
         usual.lr = text_of("%g", defaults.lr);
         usual.weight_decay = text_of("%g", defaults.weight_decay);
+    } else if (opened->tokenizer != NULL &&
+               !add_transformer_defaults(flags, trga_dataset_size(opened->data))) {
+        return false;
+    } else if (usual.schedule != NULL && flags->schedule.integer != TRGA_SCHEDULE_STEP) {
+        (void)setting_parse(&flags->schedule, usual.schedule, ORIGIN_DEFAULT, "schedule");
     }
     setting_default(&flags->lr, usual.lr);
     setting_default(&flags->weight_decay, usual.weight_decay);
@@ -178,7 +234,9 @@ bool recipe_resolve(settings *flags, const subject *opened) {
             flags->scale_lr.integer == SCALE_SQRT ? sqrt(device_count) : device_count;
         setting_clear(&flags->scale_lr);
     }
-    return true;
+    return flags->weight_decay.number > 0 ||
+           setting_unused(&flags->weight_decay_on, &flags->weight_decay,
+                          "does nothing without decay; add --weight-decay 0.01, or drop it");
 }
 
 static bool set_milestones(trga_recipe *recipe, const setting *epochs, int64_t steps_per_epoch) {
@@ -200,12 +258,12 @@ bool recipe_make(trga_recipe *recipe, const settings *flags, int64_t samples) {
     *recipe = recipe_of_optimizer((trga_optimizer)flags->optimizer.integer);
     recipe->batch_size = flags->batch_size.integer;
     int64_t steps_per_epoch = divide_up(samples, recipe->batch_size);
-    recipe->steps =
-        given(&flags->steps) ? flags->steps.integer : flags->epochs.integer * steps_per_epoch;
+    recipe->steps = count_steps(flags, samples);
     recipe->lr = flags->lr.number;
     recipe->momentum = flags->momentum.number;
     recipe->nesterov = flags->nesterov.integer;
     recipe->weight_decay = flags->weight_decay.number;
+    recipe->decay_matrices_only = flags->weight_decay_on.integer == DECAY_MATRICES;
     recipe->clip_norm = flags->clip_norm.number;
     recipe->schedule = (trga_schedule)flags->schedule.integer;
     recipe->gamma = flags->lr_gamma.number;
@@ -220,8 +278,9 @@ bool recipe_make(trga_recipe *recipe, const settings *flags, int64_t samples) {
 
 const char *recipe_describe(const settings *flags) {
     const setting *const extras[] = {
-        &flags->momentum, &flags->weight_decay, &flags->lr_milestones,   &flags->lr_gamma,
-        &flags->warmup,   &flags->clip_norm,    &flags->label_smoothing, &flags->augment};
+        &flags->momentum,      &flags->weight_decay,    &flags->weight_decay_on,
+        &flags->lr_milestones, &flags->lr_gamma,        &flags->warmup,
+        &flags->clip_norm,     &flags->label_smoothing, &flags->augment};
     const char *text = text_of("%s%s, lr %g, %s schedule", flags->optimizer.text,
                                flags->nesterov.integer ? " (Nesterov)" : "", flags->lr.number,
                                flags->schedule.text);

@@ -108,6 +108,7 @@ static bool read_value(setting *value, const char *subject) {
         expected = "true or false";
         break;
     case FLAG_TEXT:
+    case FLAG_PROSE:
     case FLAG_TEXTS:
         return true;
     case FLAG_CHOICE:
@@ -162,7 +163,7 @@ bool setting_parse(setting *value, const char *text, origin from, const char *su
     if (value->origin > from) {
         return true;
     }
-    if (text[0] == '\0') {
+    if (text[0] == '\0' && value->flag->kind != FLAG_PROSE) {
         return REFUSE("%s is empty; give it a value", subject);
     }
     setting earlier = *value;

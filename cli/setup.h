@@ -14,6 +14,16 @@ extern const flag_group batch_flags, device_flags, format_flags;
     FLAG("weights", weights, TEXT, "FILE",                                                         \
          "load weights: a run, a .safetensors or .pt file, a Hugging Face folder, or "             \
          "hf:OWNER/NAME")
+#define TOKENIZER_FLAG                                                                             \
+    FLAG("tokenizer", tokenizer, TEXT, "SOURCE",                                                   \
+         "in place of the model's own: a Hugging Face folder, hf:OWNER/NAME, a tokenizer.json or " \
+         "vocab.txt, bytes or bytes-bert")
+#define TEXT_FLAG                                                                                  \
+    FLAG("text", text, TEXTS, "COLUMN",                                                            \
+         "the column of a table that holds text; twice, or A,B, for pairs of texts")
+#define SEQ_LEN_FLAG                                                                               \
+    FLAG("seq-len", seq_len, COUNT, "N",                                                           \
+         "the most tokens in a sample; by default what suits the model")
 #define CLASSES_FLAG                                                                               \
     FLAG("classes", classes, TEXT, "FILE", "class names, one per line, in label order")
 #define SKIP_BAD_FLAG                                                                              \

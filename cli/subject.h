@@ -4,21 +4,19 @@
 #define TRIGA_CLI_SUBJECT_H
 
 #include "flags.h"
+#include "reading.h"
 
 extern const flag_group reading_flags;
-
-/* How a model, or a dataset, reads samples. What is not known is zero. */
-typedef struct reading {
-    const char *preprocessing;
-    const char *const *class_names;
-    int64_t class_count;
-} reading;
 
 typedef struct subject {
     const char *name; /* of the model */
     trga_model_options options;
     reading learned; /* by a saved model, or by --weights */
+    trga_task task;  /* that the data is read for */
     trga_model *model;
+    trga_tokenizer *tokenizer; /* NULL unless the model reads text */
+    const char *text_columns[2];
+    int64_t seq_len;
     trga_dataset *data;
     trga_dataset *held_out; /* or NULL */
 } subject;
@@ -28,13 +26,12 @@ typedef struct subject {
  * With `options.replace_head` the data may have other classes than were learned. The data can be
  * opened again with other flags, and `options` changed, until the model is finished: sized, on its
  * devices, and with --weights loaded. */
-bool subject_begin(subject *opened, const settings *flags, const char *name,
-                   trga_model_options options);
+bool subject_begin(subject *opened, settings *flags, const char *name, trga_model_options options);
 bool subject_open_data(subject *opened, const settings *flags, bool with_held_out);
 bool subject_finish_model(subject *opened, const settings *flags);
 
 /* Opens and finishes a model without data. A built-in one is sized by --weights. */
-bool subject_open_alone(subject *opened, const settings *flags, const char *name);
+bool subject_open_alone(subject *opened, settings *flags, const char *name);
 
 /* Reads --val-data as the subject's data is read. Of a source with a held-out part, takes that. */
 bool subject_open_validation(subject *opened, bool *took_part, const settings *flags);
@@ -50,9 +47,8 @@ const char *subject_architecture(const subject *opened);
 /* The root of a regression's mean squared error, in the target's own units. */
 double subject_rmse(const subject *opened, double loss);
 
-/* Members of a preprocessing, which may be NULL. */
-bool preprocessing_is(const char *preprocessing, const char *kind);
-double preprocessing_number(const char *preprocessing, const char *key, double otherwise);
+/* The most tokens in a sample of the data, or 0 if it is not text. */
+int64_t subject_seq_len(const subject *opened);
 
 /* Of the data as it stands. A run saves that of the data that it splits under this key. */
 #define SPLIT_SOURCE_KEY "triga.split_source"

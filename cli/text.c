@@ -45,6 +45,10 @@ const char *text_of(const char *format, ...) {
     return keep(text);
 }
 
+const char *text_copy(const char *text) {
+    return text == NULL ? NULL : text_of("%s", text);
+}
+
 const char *text_count(int64_t count) {
     if (count < 1000) {
         return text_of("%" PRId64, count);
@@ -68,11 +72,18 @@ const char *text_bytes(uint64_t bytes) {
     return text_of("%.*f %s", unit == 0 ? 0 : 1, amount, units[unit]);
 }
 
+static const char *text_dimension(int64_t dim) {
+    if (dim == TRGA_BATCH || dim == TRGA_SEQUENCE) {
+        return dim == TRGA_BATCH ? "batch" : "sequence";
+    }
+    return dim < 0 ? "?" : text_of("%" PRId64, dim);
+}
+
 const char *text_shape(trga_shape shape) {
     const char *dims = "";
     for (int axis = 0; axis < shape.rank; axis++) {
         int64_t dim = shape.dims[axis];
-        dims = text_list(dims, dim < 0 ? "batch" : text_of("%" PRId64, dim));
+        dims = text_list(dims, text_dimension(dim));
     }
     return text_of("[%s]", dims);
 }

@@ -1,5 +1,6 @@
 /* `triga train`: resolves the flags and runs trga_fit. */
 #include <errno.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -69,10 +70,13 @@ static bool resolve_flags(settings *flags) {
            settings_exclude(&flags->val_data, &flags->val_split) && recipe_check(flags);
 }
 
-/* A built-in model or dataset goes before a file of its name. */
+/* A built-in model, dataset or tokenizer goes before a file of its name. */
 static bool is_builtin(const settings *flags, const setting *value) {
     if (value == &flags->data || value == &flags->val_data) {
         return strcmp(value->text, "fashion-mnist") == 0;
+    }
+    if (value == &flags->tokenizer) {
+        return strcmp(value->text, "bytes") == 0 || strcmp(value->text, "bytes-bert") == 0;
     }
     return value == &flags->model && is_builtin_model(value->text);
 }
@@ -87,8 +91,8 @@ static json_t *recorded_flags(const training *run) {
     setting_clear(&flags.stop_after);
     setting_clear(&flags.json);
     setting_clear(&flags.config);
-    setting *const paths[] = {&flags.model, &flags.data, &flags.val_data, &flags.classes,
-                              &flags.weights};
+    setting *const paths[] = {&flags.model,   &flags.data,    &flags.val_data,
+                              &flags.classes, &flags.weights, &flags.tokenizer};
     for (int i = 0; i < COUNT_OF(paths); i++) {
         if (given(paths[i]) && !is_builtin(&flags, paths[i])) {
             paths[i]->text = path_absolute(paths[i]->text);
@@ -118,6 +122,9 @@ static bool open_training_data(subject *opened, settings *flags) {
     if (!subject_open_data(opened, flags, with_held_out)) {
         return false;
     }
+    if (opened->tokenizer != NULL) {
+        setting_default(&flags->seq_len, text_of("%" PRId64, subject_seq_len(opened)));
+    }
     usual = recipe_usual_augment(flags, opened, trga_dataset_preprocessing(opened->data));
     if (usual == NULL || flags->augment.text != NULL) {
         return true;
@@ -141,7 +148,9 @@ static bool choose_validation(training *run) {
         return true;
     }
     setting_default(split, "0.1");
-    run->validation_source = text_of("a seeded %g%% of the data", 100 * split->number);
+    bool running_text = is_language_task(reading_of_data(run->subject.data).task);
+    run->validation_source = text_of("a %s %g%% of the data",
+                                     running_text ? "contiguous" : "seeded", 100 * split->number);
     if (split->number == 0) {
         return true;
     }
@@ -173,9 +182,11 @@ static bool check_validation_flags(const training *run) {
 
 /* Gives each class of the training samples the same weight in all. One without samples gets 1. */
 static bool balance_classes(subject *opened) {
-    int64_t count = trga_dataset_class_count(opened->data);
+    reading own = reading_of_data(opened->data);
+    int64_t count = own.class_count;
     if (count == 0) {
-        return REFUSE("--class-weights does nothing for a regression; drop it");
+        return REFUSE("--class-weights does nothing for %s; drop it",
+                      is_language_task(own.task) ? "a language model" : "a regression");
     }
     int64_t *sizes = allocate_lasting((size_t)count, sizeof *sizes);
     if (!succeeded(trga_dataset_class_sizes(sizes, count, opened->data))) {
@@ -265,6 +276,10 @@ static int fit(training *run) {
     options.patience = flags->patience.integer;
     options.best_metric = (trga_metric)(flags->best_metric.integer + given(&flags->best_metric));
     options.keep_best = flags->keep.integer == KEEP_BEST;
+    if (is_language_task(run->subject.options.task) && !given(&flags->best_metric) &&
+        (options.keep_best || options.patience > 0)) {
+        options.best_metric = TRGA_METRIC_LOSS;
+    }
 
     trga_progress result = TRGA_INIT(trga_progress);
     if (!succeeded(
@@ -294,7 +309,8 @@ static int train(settings *flags) {
 
 static const flag model_table[] = {
     FLAG("model", model, TEXT, "MODEL",
-         "resnet18, resnet34, resnet50, resnet18-small, alexnet, lenet, mlp, linear, a run, a "
+         "resnet18, resnet34, resnet50, resnet18-small, alexnet, lenet, mlp, linear, bert, "
+         "bert-tiny, gpt2, gpt2-tiny, a run, a "
          ".safetensors file, a Hugging Face folder, or hf:OWNER/NAME"),
     MODEL_CONFIG_FLAG,
     WEIGHTS_FLAG,
@@ -309,7 +325,8 @@ static const flag model_table[] = {
  * library's enums. */
 static const flag data_table[] = {
     FLAG("data", data, TEXT, "DATA",
-         "folders or tar shards of images, a CSV or TSV table, CIFAR, NumPy or IDX files, or "
+         "folders or tar shards of images, a CSV, TSV or JSON Lines table, text files, CIFAR, "
+         "NumPy or IDX files, or "
          "fashion-mnist"),
     FLAG("augment", augment, CHOICE, "none|crop-flip|imagenet",
          "by default what suits the model, and none with --optimizer"),
@@ -327,7 +344,7 @@ static const flag validation_table[] = {
     FLAG("eval-samples", eval_samples, COUNT, "N", "validate on at most N samples"),
     FLAG("keep", keep, CHOICE, "last|best", "the weights to end with; default last"),
     FLAG("best-metric", best_metric, CHOICE, "loss|accuracy|macro_f1",
-         "by default accuracy, and loss for a regression"),
+         "by default accuracy, and loss for a regression or a language model"),
     FLAG("patience", patience, COUNT, "N", "finish after N validations without a new best"),
 };
 

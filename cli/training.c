@@ -2,20 +2,22 @@
 #include "training.h"
 
 #include <math.h>
+#include <stdio.h>
 
 #include "files.h"
 #include "recipe.h"
 #include "setup.h"
 
-static const char *describe_weights(const settings *flags) {
+static const char *describe_weights(const settings *flags, const subject *opened) {
     if (given(&flags->weights)) {
         return text_of("from %s", flags->weights.text);
     }
     if (!is_builtin_model(flags->model.text)) {
         return text_of("from %s", flags->model.text);
     }
-    return text_of("random (%s)",
-                   given(&flags->init) ? flags->init.text : "PyTorch's initializers");
+    const char *usual =
+        opened->tokenizer != NULL ? "Hugging Face's initializers" : "PyTorch's initializers";
+    return text_of("random (%s)", given(&flags->init) ? flags->init.text : usual);
 }
 
 /* Such as "; frozen: conv1.*, layer1.*". */
@@ -27,18 +29,25 @@ static const char *describe_frozen(const setting *patterns) {
     return patterns->integer > 0 ? text_of("; frozen: %s", list) : "";
 }
 
-static const char *describe_samples(const trga_model *model) {
-    trga_shape shape = trga_model_input(model, 0)->shape;
-    int64_t classes = trga_model_class_count(model);
-    return text_of("%s to %s", text_shape(shape),
-                   classes > 0 ? text_plural(classes, "class") : "a regression");
+static const char *describe_samples(const subject *opened) {
+    trga_shape shape = trga_model_input(opened->model, 0)->shape;
+    int64_t classes = trga_model_class_count(opened->model);
+    const char *from = opened->tokenizer == NULL
+                           ? text_shape(shape)
+                           : text_of("up to %s", text_plural(subject_seq_len(opened), "token"));
+    if (is_language_task(opened->options.task)) {
+        return text_of("%s to %s, of %s", from,
+                       opened->options.task == TRGA_TASK_LM ? "each next one" : "the masked ones",
+                       text_count(classes));
+    }
+    return text_of("%s to %s", from, classes > 0 ? text_plural(classes, "class") : "a regression");
 }
 
 static void report_start(const training *run, const trga_progress *progress) {
     const settings *flags = run->flags;
     const trga_model *model = run->subject.model;
     int64_t samples = trga_dataset_size(run->subject.data);
-    int64_t classes = trga_model_class_count(model);
+    int64_t classes = trga_dataset_class_count(run->subject.data);
     int64_t held_out = run->subject.held_out == NULL ? 0 : trga_dataset_size(run->subject.held_out);
     int64_t pieces = flags->micro_batches.integer;
     trga_memory_plan plan = TRGA_INIT(trga_memory_plan);
@@ -46,8 +55,10 @@ static void report_start(const training *run, const trga_progress *progress) {
 
     output_release();
     print_notice("model       %s, %s, from %s", flags->model.text,
-                 text_plural(count_parameters(model), "parameter"), describe_samples(model));
-    print_notice("weights     %s%s", describe_weights(flags), describe_frozen(&flags->freeze));
+                 text_plural(count_parameters(model), "parameter"),
+                 describe_samples(&run->subject));
+    print_notice("weights     %s%s", describe_weights(flags, &run->subject),
+                 describe_frozen(&flags->freeze));
     print_notice("data        %s, %s%s, %s", flags->data.text, text_plural(samples, "sample"),
                  classes > 0 ? text_of(" of %s", text_plural(classes, "class")) : "",
                  flags->no_shuffle.integer ? "in order" : "shuffled");
@@ -78,10 +89,31 @@ static void report_start(const training *run, const trga_progress *progress) {
     }
 }
 
-/* Of the latest validation, or NaN for a classifier. */
-static double validation_rmse(const training *run, const trga_progress *progress) {
-    bool regression = run->subject.options.task == TRGA_TASK_REGRESSION;
-    return regression ? subject_rmse(&run->subject, progress->val_loss) : NAN;
+/* A label-smoothed loss has no perplexity. */
+static double validation_perplexity(const training *run, const trga_progress *progress) {
+    return run->flags->label_smoothing.number == 0 ? exp(progress->val_loss) : NAN;
+}
+
+/* The figure that says most of the latest validation, such as "accuracy 91.20%". */
+static phrase describe_score(const training *run, const trga_progress *progress) {
+    phrase text = {""};
+    trga_task task = run->subject.options.task;
+    if (task == TRGA_TASK_REGRESSION) {
+        (void)snprintf(text.chars, sizeof text.chars, "rmse %.6g",
+                       subject_rmse(&run->subject, progress->val_loss));
+    } else if (is_language_task(task) && !isnan(validation_perplexity(run, progress))) {
+        (void)snprintf(text.chars, sizeof text.chars, "perplexity %.5g",
+                       validation_perplexity(run, progress));
+    } else {
+        (void)snprintf(text.chars, sizeof text.chars, "accuracy %.2f%%",
+                       100 * progress->val_accuracy);
+    }
+    return text;
+}
+
+/* Each sample of a language model is a whole window of its text. Others vary, and give 0. */
+static int64_t tokens_per_sample(const training *run) {
+    return is_language_task(run->subject.options.task) ? subject_seq_len(&run->subject) : 0;
 }
 
 static json_t *with_scores(json_t *line, const training *run, const trga_progress *progress) {
@@ -89,7 +121,10 @@ static json_t *with_scores(json_t *line, const training *run, const trga_progres
     json_object_set_new(line, "val_accuracy", json_figure(progress->val_accuracy));
     json_object_set_new(line, "val_macro_f1", json_figure(progress->val_macro_f1));
     if (run->subject.options.task == TRGA_TASK_REGRESSION) {
-        json_object_set_new(line, "rmse", json_figure(validation_rmse(run, progress)));
+        json_object_set_new(line, "rmse",
+                            json_figure(subject_rmse(&run->subject, progress->val_loss)));
+    } else if (is_language_task(run->subject.options.task)) {
+        json_object_set_new(line, "perplexity", json_figure(validation_perplexity(run, progress)));
     }
     return line;
 }
@@ -100,7 +135,7 @@ void training_report_event(trga_event event, const trga_progress *progress, void
     if (event == TRGA_EVENT_START) {
         run->started = true;
         report_start(run, progress);
-        progress_start(&run->display);
+        progress_start(&run->display, tokens_per_sample(run));
     } else if (event == TRGA_EVENT_STEP) {
         progress_step(&run->display, progress);
         line = json_pack("{ss sI sI so so so}", "event", "step", "step", (json_int_t)progress->step,
@@ -108,7 +143,7 @@ void training_report_event(trga_event event, const trga_progress *progress, void
                          "lr", json_figure(progress->lr), "grad_norm",
                          json_figure(progress->grad_norm));
     } else if (event == TRGA_EVENT_VALIDATION) {
-        progress_validation(&run->display, progress, validation_rmse(run, progress));
+        progress_validation(&run->display, progress, describe_score(run, progress).chars);
         line =
             with_scores(json_pack("{ss sI sI}", "event", "validation", "step",
                                   (json_int_t)progress->step, "epoch", (json_int_t)progress->epoch),
@@ -130,15 +165,16 @@ static void report_json(const training *run, const trga_progress *result) {
                   "interrupted", result->interrupted, "stopped", result->stopped, "out_of_patience",
                   result->out_of_patience, "resumed_from", (json_int_t)result->resumed_from,
                   "best_step", (json_int_t)result->best_step, "out", json_text(run->out));
+    if (tokens_per_sample(run) > 0) {
+        json_object_set_new(line, "tokens_per_s",
+                            json_figure(result->samples_per_s * (double)tokens_per_sample(run)));
+    }
     print_json(with_scores(line, run, result));
 }
 
 static void report_validation(const training *run, const trga_progress *result) {
-    if (!isnan(result->val_accuracy)) {
-        print_result("Validation accuracy %.2f%%, loss %.4f.", 100 * result->val_accuracy,
-                     result->val_loss);
-    } else if (!isnan(result->val_loss)) {
-        print_result("Validation rmse %.6g, loss %.4f.", validation_rmse(run, result),
+    if (!isnan(result->val_loss)) {
+        print_result("Validation %s, loss %.4f.", describe_score(run, result).chars,
                      result->val_loss);
     }
     if (run->flags->keep.integer == KEEP_BEST && result->best_step > 0) {
@@ -161,9 +197,9 @@ void training_report_result(const training *run, const trga_progress *result) {
     } else if (result->step == result->resumed_from) {
         print_result("The run was finished already, after %s.", text_plural(result->step, "step"));
     } else {
-        print_result("Trained %s in %.1f s (%s samples/s), to a loss of %.4f.",
+        print_result("Trained %s in %.1f s (%s), to a loss of %.4f.",
                      text_plural(result->step, "step"), result->seconds,
-                     text_count(llround(result->samples_per_s)), result->loss);
+                     progress_speed(&run->display, result).chars, result->loss);
     }
     if (result->out_of_patience) {
         print_result("It ended early, with no better validation since step %s.",
@@ -175,5 +211,8 @@ void training_report_result(const training *run, const trga_progress *result) {
     if (finished) {
         report_validation(run, result);
     }
-    print_result("Saved in %s. To score it: triga eval %s", run->out, path_quoted(run->out));
+    bool generates = run->subject.options.task == TRGA_TASK_LM;
+    print_result("Saved in %s. To %s %s", run->out,
+                 generates ? "sample from it: triga generate" : "score it: triga eval",
+                 path_quoted(run->out));
 }

@@ -1,0 +1,73 @@
+/* Keeps a mistyped file name from being classified as a text. */
+#include "inputs.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "files.h"
+
+#define SPACES " \t\r\n"
+
+/* Such as ".csv" or ".jsonl", but not the end of "3.14" or of "wait...no". */
+static bool has_file_ending(const char *input) {
+    enum { LONGEST_ENDING = 7 };
+    const char *dot = strrchr(input, '.');
+    if (dot == NULL || dot == input || strchr(". ", dot[-1]) != NULL ||
+        !isalpha((unsigned char)dot[1])) {
+        return false;
+    }
+    size_t length = 0;
+    while (isalnum((unsigned char)dot[1 + length])) {
+        length++;
+    }
+    return dot[1 + length] == '\0' && length <= LONGEST_ENDING;
+}
+
+/* A slash counts in the first word, or at the end: "and/or" later in a sentence does not. */
+static bool looks_like_path(const char *input) {
+    return has_file_ending(input) || input[strcspn(input, SPACES "/")] == '/' ||
+           input[strlen(input) - 1] == '/';
+}
+
+static bool check_texts(const settings *flags) {
+    for (int i = 0; !flags->literal.integer && i < flags->input_count; i++) {
+        const char *input = flags->inputs[i];
+        if (looks_like_path(input)) {
+            return REFUSE("there is no file '%s'; correct its name, or add --literal if it is the "
+                          "text itself",
+                          input);
+        }
+        if (strpbrk(input, SPACES) == NULL) {
+            print_warning("there is no file '%s', so it is taken as a text; --literal says so",
+                          input);
+        }
+    }
+    if (given(&flags->text) || flags->keep_columns.integer) {
+        return REFUSE("--%s is for tables, and the inputs are texts; drop it",
+                      given(&flags->text) ? "text" : "keep-columns");
+    }
+    return !given(&flags->pair) || flags->pair.integer == flags->input_count ||
+           REFUSE("--pair is given %s for %s; give it once for each",
+                  text_plural(flags->pair.integer, "time"),
+                  text_plural(flags->input_count, "text"));
+}
+
+bool inputs_are_texts(bool *texts, const settings *flags) {
+    const char *file = NULL;
+    const char *other = NULL;
+    for (int i = 0; !flags->literal.integer && i < flags->input_count; i++) {
+        *(path_exists(flags->inputs[i]) ? &file : &other) = flags->inputs[i];
+    }
+    *texts = file == NULL;
+    if (*texts) {
+        return check_texts(flags);
+    }
+    if (other != NULL) {
+        return REFUSE("there is no file '%s', though '%s' is one; give only files, or only texts "
+                      "with --literal",
+                      other, file);
+    }
+    return !given(&flags->pair) ||
+           REFUSE("--pair is for texts, and '%s' is a file; name a table's columns with --text A,B",
+                  file);
+}

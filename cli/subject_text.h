@@ -1,0 +1,19 @@
+/* The steps of subject_begin that concern a model of text. */
+#ifndef TRIGA_CLI_SUBJECT_TEXT_H
+#define TRIGA_CLI_SUBJECT_TEXT_H
+
+#include "subject.h"
+
+bool builtin_reads_text(const char *name);
+
+/* Refuses the flags for text, which the model does not read. */
+bool subject_refuse_text_flags(const subject *opened, settings *flags);
+
+/* Before the model is opened, whose vocabulary it sizes: the tokenizer that --tokenizer names, or
+ * that comes with --weights, if any. */
+bool subject_open_given_tokenizer(subject *opened, const settings *flags);
+
+/* Once the model is open: its tokenizer, and the task, length and columns to read text with. */
+bool subject_settle_text(subject *opened, const settings *flags);
+
+#endif

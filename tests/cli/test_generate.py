@@ -1,0 +1,54 @@
+"""`triga generate`."""
+
+import subprocess
+from pathlib import Path
+
+from harness import DEADLINE, command
+from texts import CAUSAL, CLASSIFY, GPT, VERSE, TextTest
+
+RANDOM = "generate gpt2-tiny --model-config gpt.json"
+LEARN = "--steps 150 --lr 0.01 --batch-size 8"
+
+
+class Generate(TextTest):
+    def test_a_learned_verse_is_continued_in_whole_characters_past_the_positions(self):
+        run = self.trained(CAUSAL, LEARN)
+        tokens = 3 * len(VERSE.encode()) - len("one")
+        line = f"generate {run} --prompt one --temperature 0 --max-tokens {tokens}"
+        self.assertEqual(self.triga(line, encoding="utf-8").stdout, 3 * VERSE + "\n")
+        for flags in ("", "--devices 2"):
+            result = self.result(f"{line} {flags}")
+            self.assertEqual((result["text"], result["tokens"]), (3 * VERSE, tokens))
+        cut = f"generate {run} --prompt 'one é, two ' --temperature 0 --max-tokens 2"
+        self.assertEqual(self.result(cut)["text"], "one é, two \ufffd")
+
+    def test_the_seed_decides_the_draws(self):
+        first, again, other = (self.result(f"{RANDOM} --seed {n}")["text"] for n in (1, 1, 2))
+        self.assertEqual(first, again)
+        self.assertNotEqual(first, other)
+
+    def test_no_control_character_or_broken_one_reaches_the_terminal(self):
+        Path("odd.txt").write_text("é\x1b[2J\x07\x9b\t猫\n" * 300, encoding="utf-8")
+        run = self.trained(f"{GPT} --data odd.txt", LEARN)
+        line = f"generate {run} --prompt '\x1b[2J' --temperature 2 --max-tokens 500"
+        exact = self.result(line)["text"]
+        self.assertLessEqual(set("\x07\x1b\x9b\n\t\ufffd"), set(exact[4:]))
+        done = subprocess.run(command(line), capture_output=True, timeout=DEADLINE, check=True)
+        shown = done.stdout.decode()
+        self.assertNotRegex(shown, "[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+        self.assertEqual(len(shown), len(exact.replace("\r", "")) + 1)
+
+    def test_the_end_of_text_token_ends_a_text_and_begins_one(self):
+        Path("abc.txt").write_text("abc<|endoftext|>" * 500)
+        run = self.trained(f"{GPT} --data abc.txt", LEARN)
+        for prompt, tokens in [("--prompt a", 2), ("--prompt ''", 3), ("", 3)]:
+            result = self.result(f"generate {run} {prompt} --top-k 1")
+            self.assertEqual(
+                [result[key] for key in ("text", "tokens", "end_of_text")], ["abc", tokens, True]
+            )
+
+    def test_what_cannot_generate_is_refused(self):
+        self.refused(f"generate {self.trained(CLASSIFY)}", "cannot generate")
+        self.refused("generate lenet", "cannot generate")
+        self.refused(f"{RANDOM} --prompt caf\udce9", "--prompt", "UTF-8")
+        self.refused(f"{RANDOM} --temperature -1", "--temperature")
