@@ -151,15 +151,14 @@ static const char *class_of(const json_t *config) {
     return json_string_value(json_array_get(json_object_get(config, "architectures"), 0));
 }
 
-/* The oldest configs have no "model_type", and are told by a key that only their model had. */
+/* The oldest configs have no "model_type", and are told by their class or by a key of their own. */
 static const char *model_type(const json_t *config) {
-    const char *guess = class_of(config) != NULL && fnmatch("Bert*", class_of(config), 0) != 0 &&
-                                fnmatch("GPT2*", class_of(config), 0) != 0
-                            ? ""
-                        : json_object_get(config, "type_vocab_size") != NULL ? "bert"
-                        : json_object_get(config, "n_embd") != NULL          ? "gpt2"
-                                                                             : "";
-    return text_or(config, "model_type", guess);
+    const char *class = class_of(config) != NULL ? class_of(config) : "";
+    bool is_bert = class[0] != '\0' ? fnmatch("Bert*", class, 0) == 0
+                                    : json_object_get(config, "type_vocab_size") != NULL;
+    bool is_gpt2 = class[0] != '\0' ? fnmatch("GPT2*", class, 0) == 0
+                                    : json_object_get(config, "n_embd") != NULL;
+    return text_or(config, "model_type", is_bert ? "bert" : is_gpt2 ? "gpt2" : "");
 }
 
 static const trga_tensor_info *find_tensor(const trga_weights *weights, const char *pattern) {

@@ -43,7 +43,8 @@ static trga_value *block(trga_value *x, int index, const json_t *s) {
 
     y = norm(x, IN_BLOCK("ln_2"), s);
     y = activate(dense(y, IN_BLOCK("mlp.c_fc"), inner, std), s, "activation_function");
-    return trga_add(x, trga_dropout(dense(y, IN_BLOCK("mlp.c_proj"), width, residual_std), dropout));
+    return trga_add(x,
+                    trga_dropout(dense(y, IN_BLOCK("mlp.c_proj"), width, residual_std), dropout));
 }
 
 static trga_value *forward(trga_graph *graph, const blueprint *b) {
@@ -85,6 +86,7 @@ static const setting settings[] = {
     {"bos_token_id", check_token, "50256"},
     {"eos_token_id", check_tokens, "50256"},
     {"pad_token_id", check_token, "null"},
+    {"is_causal", NULL, "true"},
     {NULL, NULL, NULL},
 };
 

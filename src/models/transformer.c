@@ -117,9 +117,10 @@ static bool is_one_slip_from(const char *a, const char *b) {
            (a_length == 2 && b_length == 2 && a[0] == b[1] && a[1] == b[0]);
 }
 
-static bool looks_like_a_setting(const setting *list, const char *key) {
+/* Whether the key is nearly the name of a setting that the config lacks. */
+static bool looks_mistyped(const json_t *config, const setting *list, const char *key) {
     for (const setting *s = list; s->name != NULL; s++) {
-        if (is_one_slip_from(key, s->name)) {
+        if (json_object_get(config, s->name) == NULL && is_one_slip_from(key, s->name)) {
             return true;
         }
     }
@@ -158,8 +159,8 @@ trga_status transformer_keep_settings(json_t *config, const architecture *a) {
     for (void *at = json_object_iter(config), *next = NULL; at != NULL; at = next) {
         const char *key = json_object_iter_key(at);
         next = json_object_iter_next(config, at);
-        if (settings_find(a->settings, key) == NULL &&
-            (is_harmless(key) || (is_whole && !looks_like_a_setting(a->settings, key)))) {
+        if (settings_find(a->settings, key) == NULL && (is_whole || is_harmless(key)) &&
+            !looks_mistyped(config, a->settings, key)) {
             (void)json_object_del(config, key);
         }
     }

@@ -12,9 +12,13 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TRIGA_BUILD", ROOT / "build"))
 
 F32, I64 = 1, 5
-BATCH = -17
+BATCH, SEQUENCE = -17, -18
 ALL_AXES = 1000
 CONSTANT, UNIFORM, NORMAL = range(3)
+ADAMW = 2
+CLASSIFICATION, REGRESSION, LM, MLM = range(1, 5)
+IGNORE = -100
+IO_ERROR = 4
 
 
 class Shape(ctypes.Structure):
@@ -39,15 +43,49 @@ def versioned(**fields):
 
 
 Pair = c_int * 2
-linear_options = versioned(no_bias=c_bool)
+linear_options = versioned(no_bias=c_bool, transposed=c_bool, init_std=c_double)
+embedding_options = versioned(init_std=c_double, has_padding=c_bool, padding_id=c_int64)
+layer_norm_options = versioned(epsilon=c_double)
+attention_options = versioned(causal=c_bool, mask=c_void_p, dropout=c_double, scale=c_double)
 conv_options = versioned(
     kernel_width=c_int, stride=Pair, padding=Pair, dilation=Pair, groups=c_int, no_bias=c_bool
 )
 pool_options = versioned(kernel_width=c_int, stride=Pair, padding=Pair, ceil_mode=c_bool)
 cross_entropy_options = versioned(label_smoothing=c_double)
-model_options = versioned(init_std=c_double)
+model_options = versioned(
+    init_std=c_double,
+    input_shape=Shape,
+    outputs=c_int64,
+    task=c_int,
+    label_smoothing=c_double,
+    config=c_char_p,
+    class_weights=c_void_p,
+    replace_head=c_bool,
+    tokenizer=c_void_p,
+)
 device_options = versioned(threads=c_int, micro_batches=c_int)
-recipe = versioned(batch_size=c_int64, steps=c_int64, optimizer=c_int, nesterov=c_bool, lr=c_double)
+recipe = versioned(
+    batch_size=c_int64,
+    steps=c_int64,
+    optimizer=c_int,
+    nesterov=c_bool,
+    lr=c_double,
+    momentum=c_double,
+    beta1=c_double,
+    beta2=c_double,
+    epsilon=c_double,
+    weight_decay=c_double,
+    clip_norm=c_double,
+    schedule=c_int,
+    milestone_count=c_int,
+    milestones=c_void_p,
+    gamma=c_double,
+    warmup_steps=c_int64,
+    decay_matrices_only=c_bool,
+    seq_len=c_int64,
+)
+generate_options = versioned(max_tokens=c_int64)
+TokenFunction = ctypes.CFUNCTYPE(c_bool, c_int64, c_void_p)
 step_result = versioned(step=c_int64, skipped_steps=c_int64, loss=c_double)
 
 
@@ -56,6 +94,7 @@ def c_type(declaration):
     if "*" in words:
         return c_char_p if words.startswith("char *") else c_void_p
     known = {"void": None, "bool": c_bool, "double": c_double, "trga_shape": Shape}
+    known |= {"trga_token_fn": TokenFunction}
     known |= {"int64_t": c_int64, "uint64_t": c_uint64, "size_t": c_size_t}
     return known.get(words.split()[0], c_int)
 
@@ -67,7 +106,9 @@ def prototypes(header):
 
 
 class TrigaError(Exception):
-    pass
+    def __init__(self, message, status):
+        super().__init__(message)
+        self.status = status
 
 
 class Library:
@@ -75,7 +116,7 @@ class Library:
 
     def __init__(self):
         shared = ctypes.CDLL(str(BUILD / "libtriga.so"))
-        for header in ("common.h", "tensor.h", "graph.h", "model.h", "train.h"):
+        for header in ("common.h", "tensor.h", "graph.h", "model.h", "train.h", "generate.h"):
             for result, name, parameters in prototypes(header):
                 function = getattr(shared, f"trga_{name}")
                 function.restype = c_type(result)
@@ -88,7 +129,7 @@ class Library:
 
     def check(self, status, *_):
         if status != 0:
-            raise TrigaError(self.error_message().decode())
+            raise TrigaError(self.error_message().decode(), status)
 
 
 trga = Library()
@@ -146,17 +187,33 @@ class Model:
             trga.tensor_free(handle)
         return to_torch(output)
 
+    def generate(self, prompt, count):
+        """The likeliest tokens."""
+        ids = []
+        take = TokenFunction(lambda token, _: ids.append(token) is None)
+        options = generate_options(max_tokens=count)
+        trga.generate(
+            self.handle, (c_int64 * len(prompt))(*prompt), len(prompt), take, None, options
+        )
+        return ids
+
+    def train(self, batches, **settings):
+        """The loss of each step."""
+        rule = recipe(batch_size=len(batches[0][0]), **settings)
+        trainer = created(trga.trainer_create, self.handle, rule)
+        result, losses = step_result(), []
+        for batch in batches:
+            handles = [to_triga(tensor, self.device) for tensor in batch]
+            trga.trainer_step(result, trainer, array(handles), len(handles))
+            losses.append(result.contents.loss)
+            for handle in handles:
+                trga.tensor_free(handle)
+        trga.trainer_free(trainer)
+        return losses
+
     def loss_and_gradients(self, *batch):
         """From one step of SGD, at a rate so large that the weights' rounding does not matter."""
         rate = 2.0**30
         before = self.weights()
-        handles = [to_triga(tensor, self.device) for tensor in batch]
-        sgd = recipe(batch_size=len(batch[0]), lr=rate)
-        trainer = created(trga.trainer_create, self.handle, sgd)
-        result = step_result()
-        trga.trainer_step(result, trainer, array(handles), len(handles))
-        trga.trainer_free(trainer)
-        for handle in handles:
-            trga.tensor_free(handle)
-        gradients = {name: (before[name] - after) / rate for name, after in self.weights().items()}
-        return result.contents.loss, gradients
+        (loss,) = self.train([batch], lr=rate)
+        return loss, {name: (before[name] - after) / rate for name, after in self.weights().items()}

@@ -9,6 +9,7 @@ import itertools
 import math
 import re
 import unittest
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -19,14 +20,18 @@ from binding import (
     F32,
     I64,
     NORMAL,
+    SEQUENCE,
     UNIFORM,
     Model,
     Shape,
     TrigaError,
     array,
+    attention_options,
     conv_options,
     created,
     cross_entropy_options,
+    embedding_options,
+    layer_norm_options,
     linear_options,
     pool_options,
     prototypes,
@@ -180,6 +185,11 @@ class Arithmetic(BuilderTest):
         ]:
             for x in (normal(37), 20 * normal(2, 3, 4), tied(9)):
                 self.check_call(ours, theirs, x)
+
+    def test_both_gelus(self):
+        for x in (normal(37), 20 * normal(2, 3, 4), tied(9)):
+            self.check(trga.gelu, F.gelu, x)
+            self.check(trga.gelu_tanh, lambda x: F.gelu(x, approximate="tanh"), x)
 
     def test_functions_of_positive_numbers(self):
         self.check_call(trga.sqrt, torch.sqrt, positive(19))
@@ -337,6 +347,13 @@ class Layers(BuilderTest):
                 no_bias=no_bias,
             )
 
+    def test_linear_with_a_transposed_weight(self):
+        self.check(
+            lambda x: trga.linear(x, b"fc", 19, linear_options(transposed=True)),
+            lambda x, w, b: x @ w + b,
+            normal(3, 7),
+        )
+
     def test_layers_of_one_name_share_their_parameters(self):
         self.check(
             lambda x: trga.linear(trga.relu(trga.linear(x, b"fc", 6, None)), b"fc", 6, None),
@@ -415,6 +432,72 @@ class Layers(BuilderTest):
             self.assertAlmostEqual((mask == 0).double().mean().item(), probability, delta=0.015)
             self.assert_same(mask, (mask != 0) * theirs.max(), "mask")
             self.assertAlmostEqual(loss, (mask * x * expression.weighing).sum().item(), delta=0.01)
+
+
+class Transformer(BuilderTest):
+    def test_embedding_with_repeated_ids_and_a_padding_row(self):
+        for padding in (None, 2):
+            options = embedding_options(has_padding=padding is not None, padding_id=padding or 0)
+            self.check(
+                lambda ids, o=options: trga.embedding(ids, b"table", 4, 19, o),
+                lambda ids, table, p=padding: F.embedding(ids, table, p),
+                torch.randint(4, (ROWS, 3)),
+                padding=padding,
+            )
+
+    def test_a_linear_layer_is_tied_to_the_embedding_of_its_name(self):
+        def ours(ids):
+            x = trga.embedding(ids, b"table", 4, 6, None)
+            return trga.linear(x, b"table", 4, linear_options(no_bias=True))
+
+        self.check(ours, lambda ids, table: table[ids] @ table.T, torch.randint(4, (ROWS, 3)))
+
+    def test_positions_count_up_to_the_length_of_each_batch(self):
+        graph = created(trga.graph_create)
+        x = trga.input(graph, b"x", F32, Shape(BATCH, SEQUENCE, 3))
+        trga.output(trga.add(x, trga.embedding(trga.positions(graph), b"at", 9, 3, None)), b"y")
+        model = Model(created(trga.model_create, graph, None))
+        trga.graph_free(graph)
+        for length in (1, 9, 4):
+            x = normal(length, 3)
+            expected = x + F.embedding(torch.arange(length), model.weights()["at.weight"])
+            self.assert_same(model.predict(x), expected.double(), f"length {length}")
+
+    def test_layer_norm(self):
+        def ours(x, epsilon):
+            return trga.layer_norm(x, b"norm", layer_norm_options(epsilon=epsilon))
+
+        for shape, epsilon in [((37,), 0), ((3, 16), 1e-12), ((2, 3, 5), 0.5)]:
+            self.check(
+                lambda x, e=epsilon: ours(x, e),
+                lambda x, w, b, e=epsilon: F.layer_norm(x, w.shape, w, b, e or 1e-5),
+                normal(*shape) + 1,
+                shape=shape,
+            )
+
+    def test_attention_with_both_masks_and_any_scale(self):
+        def theirs(q, k, v, padding=None, *, heads, causal, scale):
+            seen = torch.ones(q.shape[1], k.shape[1], dtype=torch.bool)
+            seen = seen.tril() if causal else seen
+            seen = seen if padding is None else seen & padding.bool()[:, None, None]
+            q, k, v = (x.unflatten(2, (heads, -1)).transpose(1, 2) for x in (q, k, v))
+            y = F.scaled_dot_product_attention(q, k, v, seen, scale=scale or None)
+            return y.transpose(1, 2).flatten(2)
+
+        def ours(q, k, v, padding=None, *, heads, **options):
+            return trga.attention(q, k, v, heads, attention_options(mask=padding, **options))
+
+        padding = (torch.arange(7) < torch.randint(1, 8, (ROWS, 1))).long()
+        for queries, masks, case in [
+            (7, [], {"heads": 1, "causal": False, "scale": 0}),
+            (7, [], {"heads": 3, "causal": True, "scale": 0}),
+            (4, [padding], {"heads": 2, "causal": False, "scale": 0.7}),
+            (7, [padding], {"heads": 4, "causal": True, "scale": 0}),
+        ]:
+            operands = normal(queries, 12), normal(7, 12), normal(7, 12), *masks
+            self.check(
+                partial(ours, **case), partial(theirs, **case), *operands, forms=[True], **case
+            )
 
 
 class Losses(BuilderTest):
