@@ -44,11 +44,7 @@ typedef struct predictor {
 
 /* ---- What the model takes and gives --------------------------------------------------------- */
 
-static trga_status read_shapes(predictor *p) {
-    if (p->text.tokenizer != NULL) {
-        p->output_length = p->text.output_length;
-        return TRGA_OK;
-    }
+static trga_status read_array_shapes(predictor *p) {
     const trga_tensor_info *input = trga_model_input(p->model, 0);
     const trga_tensor_info *output = trga_model_output(p->model, 0);
     if (input == NULL || output == NULL || input->dtype != TRGA_F32 || output->dtype != TRGA_F32 ||
@@ -59,6 +55,12 @@ static trga_status read_shapes(predictor *p) {
     p->source.sample_shape = shape_without(&input->shape, 0);
     p->sample_length = shape_elements(&p->source.sample_shape);
     p->output_length = shape_product(&output->shape, 1, output->shape.rank);
+    return TRGA_OK;
+}
+
+static trga_status read_shapes(predictor *p) {
+    p->output_length = p->text.output_length;
+    TRY(p->text.tokenizer == NULL ? read_array_shapes(p) : TRGA_OK);
     int64_t classes = trga_model_class_count(p->model);
     if (classes > 0 && classes != p->output_length) {
         return FAIL(TRGA_ERROR_UNSUPPORTED, "the model's output is not one logit for each class; "
