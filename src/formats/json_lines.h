@@ -25,6 +25,6 @@ trga_status json_lines_rewind(json_lines *lines);
 
 /* The next line that is not blank, with a cell for each key: a string's text, nothing for null, and
  * JSON for other values. */
-trga_status json_lines_next(csv_record *row, json_lines *lines);
+trga_status json_lines_next(csv_record *row, json_lines *j);
 
 #endif

@@ -17,8 +17,8 @@ typedef struct text_inputs {
     file_path name;
 } text_inputs;
 
-static trga_status next_row(input_stream *stream, float *sample,
-                            bool *ended) { // NOLINT(readability-non-const-parameter)
+/* NOLINTNEXTLINE(readability-non-const-parameter): other streams write the sample */
+static trga_status next_row(input_stream *stream, float *sample, bool *ended) {
     (void)sample;
     text_inputs *t = (text_inputs *)stream;
     TRY(text_table_next(&t->table));
@@ -32,8 +32,8 @@ static trga_status next_row(input_stream *stream, float *sample,
     return TRGA_OK;
 }
 
-static trga_status next_line(input_stream *stream, float *sample,
-                             bool *ended) { // NOLINT(readability-non-const-parameter)
+/* NOLINTNEXTLINE(readability-non-const-parameter): other streams write the sample */
+static trga_status next_line(input_stream *stream, float *sample, bool *ended) {
     (void)sample;
     text_inputs *t = (text_inputs *)stream;
     const char *path = t->source->path;

@@ -18,6 +18,10 @@ static const char *const usual_targets[] = {"labels",   "goldlabel", "target",  
 
 enum { NONE = -1, SEVERAL = -2 };
 
+const char *text_table_column(const text_table *t, int position) {
+    return position >= 0 ? t->rows.file.columns[position] : NULL;
+}
+
 static bool is_free(const text_table *t, int column) {
     return column != t->columns[0] && column != t->columns[1] && column != t->target &&
            t->rows.file.columns[column][0] != '\0';

@@ -20,8 +20,6 @@ trga_status text_table_open(text_table *t, const char *path, const text_settings
 trga_status text_table_next(text_table *t);
 
 /* NULL for a position of -1. */
-static inline const char *text_table_column(const text_table *t, int position) {
-    return position >= 0 ? t->rows.file.columns[position] : NULL;
-}
+const char *text_table_column(const text_table *t, int position);
 
 #endif
