@@ -8,6 +8,15 @@
 size_t dtype_size(trga_dtype dtype);
 bool dtype_is_float(trga_dtype dtype);
 
+static inline bool dtype_is_half(trga_dtype dtype) {
+    return dtype == TRGA_F16 || dtype == TRGA_BF16;
+}
+
+/* The type that arithmetic on it is done in. */
+static inline trga_dtype dtype_widened(trga_dtype dtype) {
+    return dtype_is_half(dtype) ? TRGA_F32 : dtype;
+}
+
 /* The inverse of trga_dtype_name; false for an unknown name. */
 bool dtype_from_name(trga_dtype *dtype, const char *name);
 

@@ -4,7 +4,11 @@
 
 trga_status definition_create(definition **created) {
     TRY(ALLOCATE(*created, 1));
-    **created = (definition){.loss = NO_VALUE, .logits = NO_VALUE, .labels = NO_VALUE};
+    **created = (definition){.loss = NO_VALUE,
+                             .logits = NO_VALUE,
+                             .labels = NO_VALUE,
+                             .precision = TRGA_F32,
+                             .level = TRGA_O1};
     trga_status status = graph_create(&(*created)->graph);
     if (status != TRGA_OK) {
         definition_free(*created);
@@ -67,6 +71,10 @@ static trga_status copy_contents(definition *d, const definition *original) {
     d->entropies = copy_array(&c, d->entropies, d->entropy_count, sizeof *d->entropies);
     d->norms = copy_array(&c, d->norms, d->norm_count, sizeof *d->norms);
     d->layers = copy_array(&c, d->layers, d->layer_count, sizeof *d->layers);
+    if (d->layer_precisions != NULL) {
+        d->layer_precisions =
+            copy_array(&c, d->layer_precisions, d->layer_count, sizeof(trga_dtype));
+    }
     for (int i = 0; d->layers != NULL && i < d->layer_count; i++) {
         d->layers[i].name = copy_name(&c, d->layers[i].name);
     }
@@ -99,4 +107,32 @@ bool definition_has_sequence(const definition *d) {
         }
     }
     return false;
+}
+
+trga_dtype definition_layer_precision(const definition *d, int layer) {
+    bool own = layer > 0 && d->layer_precisions != NULL &&
+               d->layer_precisions[layer - 1] != TRGA_SAME_DTYPE;
+    return own ? d->layer_precisions[layer - 1] : d->precision;
+}
+
+bool definition_uses(const definition *d, trga_dtype precision) {
+    for (int layer = 0; layer <= d->layer_count; layer++) {
+        if (definition_layer_precision(d, layer) == precision) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void definition_place_variables(definition *d) {
+    d->variable_bytes = 0;
+    for (int i = 0; i < d->parameter_count + d->constant_count; i++) {
+        bool is_parameter = i < d->parameter_count;
+        variable *v = is_parameter ? &d->parameters[i] : &d->constants[i - d->parameter_count];
+        bool narrow = d->level == TRGA_O3 && is_parameter && !v->info.is_statistic;
+        v->storage = narrow ? definition_layer_precision(d, v->layer) : TRGA_F32;
+        tensor_type type = variable_type(v);
+        d->graph->values[v->value]->home.offset = d->variable_bytes;
+        d->variable_bytes += type_aligned_bytes(&type);
+    }
 }

@@ -6,7 +6,7 @@
 
 #include "base/numbers.h"
 #include "graph/graph.h"
-#include "triga/model.h"
+#include "triga/precision.h"
 
 typedef struct trga_graph definition;
 
@@ -30,8 +30,10 @@ typedef struct variable {
     variable_role role;
     trga_init init;
     double scale;
-    range zeros;       /* elements that start as 0 whatever `init` is */
-    const float *data; /* of a constant, row-major */
+    int layer;          /* 1 + the index of the layer that made it; else 0 */
+    trga_dtype storage; /* the graph has it as F32, and leaves this to the autocast pass */
+    range zeros;        /* elements that start as 0 whatever `init` is */
+    const float *data;  /* of a constant, row-major */
 } variable;
 
 /* Has a layer's weight start from N(0, std), and its bias from 0. */
@@ -44,7 +46,7 @@ static inline void variable_start_normal(variable *v, double std) {
 
 /* A batch norm. The graph has both kinds of its statistics, and normalizes with the batch's. */
 typedef struct batch_norm {
-    int weight, running_mean, running_variance;
+    int weight, bias, running_mean, running_variance;
     int moments, batch_statistics, fixed_statistics;
     double momentum;
 } batch_norm;
@@ -79,6 +81,10 @@ struct trga_graph {
     int64_t shortest_sequence, longest_sequence; /* that it can take; 0 where there is no limit */
     uint32_t random_op_count;
     bool local_statistics; /* each rank's batch norms see only its own rows */
+
+    trga_dtype precision; /* F32, or the half type */
+    trga_level level;
+    trga_dtype *layer_precisions; /* NULL, or by layer; TRGA_SAME_DTYPE where it is the model's */
 };
 
 trga_status definition_create(definition **created);
@@ -89,7 +95,21 @@ static inline bool port_has_sequence(const port *p) {
     return shape_sequence_axis(&p->info.shape) >= 0;
 }
 
-/* Whether an input or a target does. */
+/* How a variable lies in SLOT_PARAMETERS. */
+static inline tensor_type variable_type(const variable *v) {
+    return (tensor_type){v->storage, parameter_layout(&v->info.shape), v->info.shape};
+}
+
+/* F32 or the half type, of a layer that is numbered as in `variable`. */
+trga_dtype definition_layer_precision(const definition *d, int layer);
+
+/* Whether the model or any layer has this precision. */
+bool definition_uses(const definition *d, trga_dtype precision);
+
+/* Gives the variables the storage that the precision calls for, and their homes. */
+void definition_place_variables(definition *d);
+
+/* Whether an input or a target has TRGA_SEQUENCE. */
 bool definition_has_sequence(const definition *d);
 
 /* The index of the parameter with this name, or -1. */

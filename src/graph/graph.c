@@ -97,10 +97,12 @@ value *graph_add(graph *g, const node_spec *spec) {
                                   .input_count = spec->input_count,
                                   .own_input_count = spec->input_count,
                                   .output_count = spec->output_count > 0 ? spec->output_count : 1,
-                                  .phase = g->cursor != NULL ? g->cursor->phase : g->phase});
+                                  .phase = g->cursor != NULL ? g->cursor->phase : g->phase,
+                                  .origin = g->cursor != NULL ? g->cursor->origin : g->origin});
     if (n == NULL) {
         return graph_fail(g, TRGA_ERROR_MEMORY);
     }
+    n->origin.op = n->origin.op != NULL ? n->origin.op : n->op;
     for (int i = 0; i < n->input_count; i++) {
         n->inputs[i] = spec->inputs[i];
         if (n->inputs[i] == NULL || n->inputs[i]->graph != g) {
@@ -126,6 +128,21 @@ value *graph_apply(const op *operation, const void *attributes, const trga_shape
         }
     }
     return NULL;
+}
+
+node *graph_repeat(graph *g, const node *n) {
+    value *first = graph_add(g, &(node_spec){n->op, n->attributes, &n->shape, n->inputs,
+                                             n->input_count, n->output_count});
+    if (first == NULL) {
+        return NULL;
+    }
+    node *twin = first->producer;
+    twin->origin = n->origin;
+    for (int i = 0; i < n->output_count; i++) {
+        twin->outputs[i]->type = n->outputs[i]->type;
+        twin->outputs[i]->placement = n->outputs[i]->placement;
+    }
+    return twin;
 }
 
 value *value_succeed(value *updated, const value *old) {

@@ -76,6 +76,7 @@ struct trga_value {
     node *producer;     /* NULL for a source, which is in its home before the graph runs */
     const char *name;   /* of a source, for dumps */
     bool trainable;     /* it is a parameter, and not frozen */
+    int gradient_of;    /* 1 + the id of the value that it is a term of the gradient of; else 0 */
     value *replacement; /* set by a pass; graph_tidy redirects the uses */
     int use_count;      /* as of the last graph_tidy */
 };
@@ -97,6 +98,13 @@ typedef struct fused_step {
 
 enum { MAX_FUSED_STEPS = 8 };
 
+/* Where in the model a node comes from. One of the backward pass has that of its forward node. */
+typedef struct origin {
+    const op *op;
+    int layers_begun; /* so the latest layer is the one before this index */
+    bool inside;      /* of that layer, rather than after it */
+} origin;
+
 struct node {
     const op *op;
     const void *attributes; /* the op's own struct */
@@ -107,6 +115,7 @@ struct node {
     int own_input_count;
     int output_count;
     phase phase;
+    origin origin;
     fused_step steps[MAX_FUSED_STEPS];
     int step_count;
     node *previous;
@@ -120,9 +129,11 @@ struct graph {
     int value_count;
     node *first;
     node *last;
-    node *cursor;  /* new nodes go before this one, and take its phase; NULL for the end */
-    phase phase;   /* of nodes that go at the end */
-    bool laid_out; /* the layout pass has run */
+    node
+        *cursor; /* new nodes go before this one, and take its phase and origin; NULL for the end */
+    phase phase; /* these two are of nodes that go at the end */
+    origin origin;                 /* without an op, each is its own */
+    bool laid_out;                 /* the layout pass has run */
     struct trga_graph *definition; /* while the public builder is writing it */
 };
 
@@ -174,6 +185,9 @@ value *graph_latest(const graph *g, home at);
 
 /* How much of a slot the graph's nodes write to. */
 uint64_t graph_slot_bytes(const graph *g, int which);
+
+/* Adds a node like `n` at the cursor, on the same inputs, with outputs of the same types. */
+node *graph_repeat(graph *g, const node *n);
 
 void graph_unlink(graph *g, node *n);
 

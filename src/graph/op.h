@@ -19,6 +19,19 @@ typedef enum layout_need {
     NEEDS_NOTHING
 } layout_need;
 
+/* How an op's floats are stored in mixed precision. All arithmetic is FP32, so wherever a header
+ * says F32, a kernel may be given F16 or BF16 as these rules have it. Only values with a batch
+ * dimension are ever half, but for a product's inputs and the parameters of TRGA_O3. */
+typedef enum precision_class {
+    PRECISION_FOLLOW,  /* its result is as wide as the widest input that has the batch */
+    PRECISION_PRODUCT, /* its inputs are all cast to one half type, and its results are half */
+    PRECISION_NORM,    /* its result is half, whatever its inputs are */
+    PRECISION_WIDE,    /* its result needs F32's range, though above O1 it follows */
+    PRECISION_LOOKUP,  /* its result is F32, and half above O1 */
+    PRECISION_SUM,     /* its result is always F32 */
+    PRECISION_MOVE     /* it copies bytes, so its inputs and results have one type */
+} precision_class;
+
 /* A dimension that the op must see whole. */
 enum { LABEL_WHOLE = -1 };
 
@@ -58,6 +71,9 @@ struct op {
     /* For an op whose purpose is to change placement: that of its outputs. It has no labels. */
     placement (*places)(const node *n);
     exchange exchange; /* the communicator runs it, not a kernel */
+
+    precision_class precision;
+    unsigned float_outputs; /* bits of the outputs that stay F32, also as the inputs of a product */
 
     layout_need layout;
     bool training_only; /* outside training it is its first input */

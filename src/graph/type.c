@@ -61,20 +61,48 @@ int64_t strides_offset(const trga_shape *shape, const strides *walk, int64_t ind
 }
 
 /* Channels-last and row-major differ by a transposition of each [channels, pixels] block. */
-void type_copy_floats(float *to, const float *from, const tensor_type *type, bool to_row_major) {
-    if (type->layout == LAYOUT_ROW_MAJOR) {
-        memcpy(to, from, type_bytes(type));
-        return;
-    }
+static int64_t stored_place(const tensor_type *type, int64_t row_major) {
     int64_t channels = type->shape.dims[1];
-    int64_t pixels = shape_product(&type->shape, 2, 4);
-    int64_t rows = to_row_major ? pixels : channels;
-    int64_t columns = to_row_major ? channels : pixels;
-    for (int64_t block = 0; block < type->shape.dims[0]; block++, to += rows * columns) {
-        for (int64_t row = 0; row < rows; row++) {
-            for (int64_t column = 0; column < columns; column++) {
-                to[column * rows + row] = *from++;
-            }
+    int64_t pixels = type->shape.dims[2] * type->shape.dims[3];
+    int64_t within = row_major % (channels * pixels);
+    return row_major - within + within % pixels * channels + within / pixels;
+}
+
+/* Of a channels-last tensor: a channel's pixels, which are `channels` elements apart. */
+static void copy_pixels(void *to, const void *from, const tensor_type *type, int64_t first,
+                        bool storing) {
+    int64_t size = (int64_t)dtype_size(type->dtype);
+    int64_t stored = stored_place(type, first) * size;
+    int64_t end = first + type->shape.dims[2] * type->shape.dims[3];
+    for (int64_t i = first; i < end; i++, stored += type->shape.dims[1] * size) {
+        char *element = storing ? (char *)to + stored : (char *)((float *)to + i);
+        const char *source =
+            storing ? (const char *)((const float *)from + i) : (const char *)from + stored;
+        if (type->dtype == TRGA_F32) {
+            memcpy(element, source, sizeof(float));
+        } else {
+            dtype_convert(element, storing ? type->dtype : TRGA_F32, source,
+                          storing ? TRGA_F32 : type->dtype, 1);
         }
     }
+}
+
+static void copy(void *to, const void *from, const tensor_type *type, bool storing) {
+    int64_t count = shape_elements(&type->shape);
+    if (type->layout == LAYOUT_ROW_MAJOR || shape_product(&type->shape, 2, 4) == 1) {
+        dtype_convert(to, storing ? type->dtype : TRGA_F32, from, storing ? TRGA_F32 : type->dtype,
+                      count);
+        return;
+    }
+    for (int64_t first = 0; first < count; first += shape_product(&type->shape, 2, 4)) {
+        copy_pixels(to, from, type, first, storing);
+    }
+}
+
+void type_store_floats(void *stored, const float *row_major, const tensor_type *type) {
+    copy(stored, row_major, type, true);
+}
+
+void type_load_floats(float *row_major, const void *stored, const tensor_type *type) {
+    copy(row_major, stored, type, false);
 }

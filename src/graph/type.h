@@ -24,8 +24,9 @@ uint64_t type_bytes(const tensor_type *type);
 /* The same, rounded up so that a tensor that follows it is aligned, and never at the same place. */
 uint64_t type_aligned_bytes(const tensor_type *type);
 
-/* Copies F32 elements from the type's layout to row-major order, or back. */
-void type_copy_floats(float *to, const float *from, const tensor_type *type, bool to_row_major);
+/* Copy between row-major F32 and the type's own elements and layout. */
+void type_store_floats(void *stored, const float *row_major, const tensor_type *type);
+void type_load_floats(float *row_major, const void *stored, const tensor_type *type);
 
 /* In elements, per dimension of the shape. */
 typedef struct strides {

@@ -1,4 +1,5 @@
 /* The invariants of a graph, checked after every pass. */
+#include "base/dtype.h"
 #include "graph/placement.h"
 
 #define BROKEN(...) FAIL(TRGA_ERROR_INTERNAL, __VA_ARGS__)
@@ -9,7 +10,11 @@ static trga_status verify_types(const node *n) {
         if (n->op->infer(&type, n, i) != TRGA_OK) {
             return TRGA_ERROR_INTERNAL;
         }
-        if (type.dtype != output_type(n, i)->dtype ||
+        if (n->op->precision == PRECISION_MOVE &&
+            input_type(n, i)->dtype != output_type(n, i)->dtype) {
+            return BROKEN("output %d is not of the type of the input that it moves", i);
+        }
+        if (dtype_widened(type.dtype) != dtype_widened(output_type(n, i)->dtype) ||
             !shape_equal(&type.shape, output_shape(n, i))) {
             return BROKEN("output %d is %s, but the shape rule gives %s", i,
                           shape_text(output_shape(n, i)).chars, shape_text(&type.shape).chars);

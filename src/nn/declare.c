@@ -180,6 +180,7 @@ static value *add_variable(definition *d, variable **variables, int *count,
     *added = *wanted;
     added->info.name = x->name;
     added->value = x->id;
+    added->storage = TRGA_F32;
     d->variable_bytes += type_aligned_bytes(&type);
     if (d->variable_bytes > SHAPE_MAX_ELEMENTS * sizeof(float)) {
         return graph_fail(g, FAIL(TRGA_ERROR_MEMORY, "the model is too large for any memory"));

@@ -98,6 +98,9 @@ trga_value *trga_adaptive_avg_pool2d(trga_value *x, int height, int width) {
         return GRAPH_FAIL(x->graph, "adaptive_avg_pool2d: cannot make %s an image of %dx%d",
                           shape_text(&x->type.shape).chars, height, width);
     }
+    if (dims[2] == height && dims[3] == width) {
+        return x;
+    }
     layer l = layer_start(x, "avg_pool2d", NULL);
     if (dims[2] % height != 0 || dims[3] % width != 0) {
         value *narrow = emit_transpose(average_last(x, width), 2, 3);
@@ -107,5 +110,5 @@ trga_value *trga_adaptive_avg_pool2d(trga_value *x, int height, int width) {
                 .stride = {dims[2] / height, dims[3] / width},
                 .dilation = {1, 1},
                 .groups = 1};
-    return w.kernel[0] * w.kernel[1] > 1 ? layer_finish(&l, APPLY(&op_avg_pool2d, &w, NULL, x)) : x;
+    return layer_finish(&l, APPLY(&op_avg_pool2d, &w, NULL, x));
 }

@@ -4,6 +4,7 @@
 
 value *layer_finish(layer *l, value *y) {
     graph *g = l->graph;
+    g->origin.inside = false;
     if (y == NULL && l->info.name[0] != '\0') {
         trga_status status = graph_status(g);
         error_prefix("layer '%s'", l->info.name);
@@ -26,6 +27,7 @@ value *layer_finish(layer *l, value *y) {
 }
 
 layer layer_start(const value *x, const char *kind, const char *name) {
+    x->graph->origin = (origin){NULL, x->graph->definition->layer_count + 1, true};
     return (layer){x->graph, {.name = name != NULL ? name : "", .kind = kind}};
 }
 
@@ -42,6 +44,7 @@ value *layer_add(layer *l, variable wanted) {
     }
     wanted.info.name = name;
     wanted.info.dtype = TRGA_F32;
+    wanted.layer = d->layer_count + 1;
     value *x = builder_parameter(d, &wanted);
     memory_free(name);
     if (usable(x) && !shared && !wanted.info.is_statistic) {

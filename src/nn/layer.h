@@ -10,6 +10,7 @@ typedef struct layer {
     trga_layer_info info;
 } layer;
 
+/* The nodes that are added until layer_finish are the layer's. */
 layer layer_start(const value *x, const char *kind, const char *name);
 
 /* Records the layer for trga_model_layer, or names it in the error that it ran into. */

@@ -82,8 +82,11 @@ trga_value *trga_dropout(trga_value *x, double probability) {
     if (!usable(x) || !next_dropout(&attributes, x, probability)) {
         return NULL;
     }
+    if (probability == 0) {
+        return x;
+    }
     layer l = layer_start(x, "dropout", NULL);
-    return probability > 0 ? layer_finish(&l, emit_dropout(x, &attributes)) : x;
+    return layer_finish(&l, emit_dropout(x, &attributes));
 }
 
 trga_value *trga_attention(trga_value *query, trga_value *key, trga_value *values, int heads,

@@ -32,8 +32,8 @@ static value *normalize_image(layer *l, value *x, double epsilon, double momentu
     if (added == NULL) {
         return graph_fail(l->graph, TRGA_ERROR_MEMORY);
     }
-    *added = (batch_norm){weight->id,     mean->id,  variance->id, moments->id,
-                          statistics->id, fixed->id, momentum};
+    *added = (batch_norm){weight->id,  bias->id,       mean->id,  variance->id,
+                          moments->id, statistics->id, fixed->id, momentum};
     return y;
 }
 

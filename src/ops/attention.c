@@ -213,6 +213,8 @@ static void backward_reference(const kernel_call *call) {
 const op op_attention = {.name = "attention",
                          .attributes_size = sizeof(attention_attributes),
                          .infer = forward_infer,
+                         .precision = PRECISION_PRODUCT,
+                         .float_outputs = 1U << 1,
                          .joint_gradient = backward,
                          .gradient = gradient_from_joint,
                          .label = label_batch,
@@ -222,6 +224,7 @@ const op op_attention = {.name = "attention",
 const op op_attention_backward = {.name = "attention_backward",
                                   .attributes_size = sizeof(attention_attributes),
                                   .infer = infer_like_input,
+                                  .precision = PRECISION_PRODUCT,
                                   .label = label_batch,
                                   .reference = backward_reference};
 
@@ -240,5 +243,6 @@ static void extend_cache_reference(const kernel_call *call) {
 
 const op op_extend_cache = {.name = "extend_cache",
                             .infer = infer_like_input,
+                            .precision = PRECISION_MOVE,
                             .label = label_batch,
                             .reference = extend_cache_reference};

@@ -196,6 +196,7 @@ static value *normalize_gradient(const node *n, value *dy, int index) {
 
 const op op_normalize = {.name = "normalize",
                          .infer = infer_like_input,
+                         .precision = PRECISION_NORM,
                          .gradient = normalize_gradient,
                          .label = label_images,
                          .layout = NEEDS_CHANNELS_LAST,
@@ -250,6 +251,7 @@ static void backward_reference(const kernel_call *call) {
 
 const op op_normalize_backward = {.name = "normalize_backward",
                                   .infer = infer_like_input,
+                                  .precision = PRECISION_NORM,
                                   .label = label_images,
                                   .layout = NEEDS_CHANNELS_LAST,
                                   .in_place = true,

@@ -91,6 +91,7 @@ static placement partial(const node *n) {
 
 const op op_all_reduce = {.name = "all_reduce",
                           .infer = infer_like_input,
+                          .precision = PRECISION_MOVE,
                           .gradient = gradient,
                           .places = replicated,
                           .exchange = EXCHANGE_ALL_REDUCE,
@@ -99,22 +100,30 @@ const op op_all_reduce = {.name = "all_reduce",
 
 const op op_all_gather = {.name = "all_gather",
                           .infer = infer_rows,
+                          .precision = PRECISION_MOVE,
                           .gradient = gradient,
                           .places = replicated,
                           .exchange = EXCHANGE_ALL_GATHER};
 
 const op op_reduce_scatter = {.name = "reduce_scatter",
                               .infer = infer_rows,
+                              .precision = PRECISION_MOVE,
                               .gradient = gradient,
                               .places = split,
                               .exchange = EXCHANGE_REDUCE_SCATTER};
 
-const op op_take_rows = {
-    .name = "take_rows", .infer = infer_rows, .gradient = gradient, .places = split};
+const op op_take_rows = {.name = "take_rows",
+                         .infer = infer_rows,
+                         .precision = PRECISION_MOVE,
+                         .gradient = gradient,
+                         .places = split};
 
 const op op_keep_once = {
     .name = "keep_once", .infer = infer_like_input, .gradient = gradient, .places = partial};
 
 const op op_batch_total = {.name = "batch_total", .infer = infer_like_input, .places = replicated};
 
-const op op_keep_own = {.name = "keep_own", .infer = infer_like_input, .places = replicated};
+const op op_keep_own = {.name = "keep_own",
+                        .infer = infer_like_input,
+                        .precision = PRECISION_MOVE,
+                        .places = replicated};

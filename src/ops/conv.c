@@ -157,15 +157,21 @@ static void backward_weight(const kernel_call *call) {
     .attributes_size = sizeof(window), .label = label, .linear_in = EITHER_INPUT,                  \
     .layout = NEEDS_CHANNELS_LAST
 
-const op op_conv2d = {
-    .name = "conv2d", CONVOLUTION, .infer = infer, .gradient = gradient, .reference = forward};
+const op op_conv2d = {.name = "conv2d",
+                      CONVOLUTION,
+                      .infer = infer,
+                      .precision = PRECISION_PRODUCT,
+                      .gradient = gradient,
+                      .reference = forward};
 
 const op op_conv2d_backward_input = {.name = "conv2d_backward_input",
                                      CONVOLUTION,
                                      .infer = infer_given_shape,
+                                     .precision = PRECISION_PRODUCT,
                                      .reference = backward_input};
 
 const op op_conv2d_backward_weight = {.name = "conv2d_backward_weight",
                                       CONVOLUTION,
                                       .infer = infer_given_shape,
+                                      .precision = PRECISION_PRODUCT,
                                       .reference = backward_weight};

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/half.h"
 #include "ops/movement.h"
 #include "ops/reduce.h"
 #include "ops/rules.h"
@@ -16,6 +17,18 @@ value *emit_binary(const op *operation, value *a, value *b) {
 
 static value *times(value *a, value *b) {
     return emit_binary(&op_mul, a, b);
+}
+
+value *emit_cast(value *x, trga_dtype dtype) {
+    if (x == NULL || x->type.dtype == dtype) {
+        return x;
+    }
+    value *y = emit_unary(&op_cast, x);
+    if (y != NULL) {
+        y->type.dtype = dtype;
+        y->placement = x->placement;
+    }
+    return y;
 }
 
 value *emit_scale(value *x, double factor) {
@@ -104,6 +117,10 @@ static value *wins(value *a, value *b) {
     return emit_binary(&op_add, emit_binary(&op_greater, a, b), tie);
 }
 
+static float rounded(float x, const trga_dtype *half) {
+    return *half == TRGA_F16 ? f16_to_float(f16_from_float(x)) : bf16_to_float(bf16_from_float(x));
+}
+
 /* Both GELUs are x times a function that rises from 0 to 1: here, its value and its slope. */
 typedef struct gate {
     double value, slope;
@@ -150,14 +167,15 @@ GRADIENT(minimum, times(dy, wins(other, x)))
 static float greatest(float a, float b) { return a > b || isnan(a) ? a : b; }
 static float least(float a, float b) { return a < b || isnan(a) ? a : b; }
 
-ELEMENTWISE(pow, powf(a, p->a), .gradient = pow_gradient, .attributes_size = sizeof(scalar_pair));
+ELEMENTWISE(pow, powf(a, p->a), .gradient = pow_gradient, .attributes_size = sizeof(scalar_pair),
+            .precision = PRECISION_WIDE);
 ELEMENTWISE(clamp, least(greatest(a, p->a), p->b), .gradient = clamp_gradient,
             .attributes_size = sizeof(scalar_pair));
 ELEMENTWISE(abs, fabsf(a), .gradient = abs_gradient);
-ELEMENTWISE(square, a * a, .gradient = square_gradient);
+ELEMENTWISE(square, a * a, .gradient = square_gradient, .precision = PRECISION_WIDE);
 ELEMENTWISE(sqrt, sqrtf(a), .gradient = sqrt_gradient);
-ELEMENTWISE(exp, expf(a), .gradient = exp_gradient);
-ELEMENTWISE(log, logf(a), .gradient = log_gradient);
+ELEMENTWISE(exp, expf(a), .gradient = exp_gradient, .precision = PRECISION_WIDE);
+ELEMENTWISE(log, logf(a), .gradient = log_gradient, .precision = PRECISION_WIDE);
 ELEMENTWISE(sin, sinf(a), .gradient = sin_gradient);
 ELEMENTWISE(cos, cosf(a), .gradient = cos_gradient);
 ELEMENTWISE(tanh, tanhf(a), .gradient = tanh_gradient);
@@ -167,6 +185,8 @@ ELEMENTWISE(gelu, (float)(a * normal_gate(a).value), .gradient = gelu_gradient);
 ELEMENTWISE(gelu_tanh, (float)(a * tanh_gate(a).value), .gradient = gelu_tanh_gradient);
 ELEMENTWISE(sign, (float)((a > 0) - (a < 0)), .gradient = NULL);
 ELEMENTWISE(inverse, a != 0 ? 1 / a : 0, .gradient = NULL);
+ELEMENTWISE(cast, a, .gradient = add_gradient, .additive = true, .precision = PRECISION_NORM);
+ELEMENTWISE(round, rounded(a, attributes), .attributes_size = sizeof(trga_dtype));
 
 ELEMENTWISE(add, a + b, .gradient = add_gradient, .additive = true);
 ELEMENTWISE(sub, a - b, .gradient = sub_gradient, .additive = true);

@@ -15,6 +15,8 @@ extern const op op_abs, op_square, op_sqrt, op_exp, op_log, op_sin, op_cos;
 extern const op op_tanh, op_sigmoid, op_relu, op_sign;
 extern const op op_gelu, op_gelu_tanh;
 extern const op op_inverse; /* 1 / x, but 0 for 0 */
+extern const op op_cast;    /* the identity, into the type that its output is given */
+extern const op op_round;   /* to the nearest value of the half type that is its attribute */
 
 extern const op op_add, op_sub, op_mul, op_div, op_maximum, op_minimum;
 extern const op op_equal, op_greater;                    /* 1 or 0 */
@@ -24,5 +26,8 @@ extern const op op_gelu_backward, op_gelu_tanh_backward; /* (dy, x) */
 value *emit_unary(const op *operation, value *x);
 value *emit_binary(const op *operation, value *a, value *b);
 value *emit_scale(value *x, double factor);
+
+/* Keeps the placement, and adds no node if `x` has the type. */
+value *emit_cast(value *x, trga_dtype dtype);
 
 #endif

@@ -43,6 +43,7 @@ static void embedding_reference(const kernel_call *call) {
 const op op_embedding = {.name = "embedding",
                          .attributes_size = sizeof(int64_t),
                          .infer = embedding_infer,
+                         .precision = PRECISION_LOOKUP,
                          .gradient = embedding_gradient,
                          .label = embedding_label,
                          .reference = embedding_reference};

@@ -114,6 +114,7 @@ static void reference(const kernel_call *call) {
 const op op_matmul = {.name = "matmul",
                       .attributes_size = sizeof(matmul_attributes),
                       .infer = infer,
+                      .precision = PRECISION_PRODUCT,
                       .gradient = gradient,
                       .label = label,
                       .linear_in = EITHER_INPUT,

@@ -79,6 +79,7 @@ static value *copy_gradient(const node *n, value *dy, int index) {
 
 const op op_copy = {.name = "copy",
                     .infer = infer_like_input,
+                    .precision = PRECISION_MOVE,
                     .gradient = copy_gradient,
                     .label = label_broadcast,
                     .additive = true,
@@ -88,6 +89,7 @@ const op op_copy = {.name = "copy",
 
 const op op_detach = {.name = "detach",
                       .infer = infer_like_input,
+                      .precision = PRECISION_MOVE,
                       .label = label_broadcast,
                       .additive = true,
                       .layout = NEEDS_ONE_LAYOUT,
@@ -179,6 +181,7 @@ static int reshape_label(const node *n, int operand, int axis) {
 
 const op op_reshape = {.name = "reshape",
                        .infer = reshape_infer,
+                       .precision = PRECISION_MOVE,
                        .gradient = reshape_gradient,
                        .label = reshape_label,
                        .additive = true,
@@ -207,6 +210,7 @@ static value *expand_gradient(const node *n, value *dy, int index) {
 
 const op op_expand = {.name = "expand",
                       .infer = expand_infer,
+                      .precision = PRECISION_MOVE,
                       .gradient = expand_gradient,
                       .label = label_broadcast,
                       .additive = true,
@@ -245,6 +249,7 @@ static int permute_label(const node *n, int operand, int axis) {
 const op op_permute = {.name = "permute",
                        .attributes_size = sizeof(permutation),
                        .infer = permute_infer,
+                       .precision = PRECISION_MOVE,
                        .gradient = permute_gradient,
                        .label = permute_label,
                        .additive = true,
@@ -283,6 +288,7 @@ static value *slice_gradient(const node *n, value *dy, int index) {
 const op op_slice = {.name = "slice",
                      .attributes_size = sizeof(slice_attributes),
                      .infer = slice_infer,
+                     .precision = PRECISION_MOVE,
                      .gradient = slice_gradient,
                      .label = label_other_axes,
                      .additive = true,
@@ -297,6 +303,7 @@ static void zero_and_move(const kernel_call *call) {
 const op op_slice_backward = {.name = "slice_backward",
                               .attributes_size = sizeof(slice_attributes),
                               .infer = infer_given_shape,
+                              .precision = PRECISION_MOVE,
                               .label = label_other_axes,
                               .additive = true,
                               .layout = NEEDS_ONE_LAYOUT,
@@ -329,8 +336,39 @@ static value *concat_gradient(const node *n, value *dy, int index) {
 const op op_concat = {.name = "concat",
                       .attributes_size = sizeof(int),
                       .infer = concat_infer,
+                      .precision = PRECISION_MOVE,
                       .gradient = concat_gradient,
                       .label = label_other_axes,
                       .additive = true,
                       .layout = NEEDS_ONE_LAYOUT,
                       .reference = move};
+
+/* ---- The gradient of a value that is cut into parts ---- */
+
+static const slice_attributes *plain_slice(const value *term) {
+    bool is_slice =
+        term != NULL && term->producer != NULL && term->producer->op == &op_slice_backward;
+    const slice_attributes *slice = is_slice ? term->producer->attributes : NULL;
+    return slice != NULL && slice->step == 1 ? slice : NULL;
+}
+
+value *emit_adjoining_slices(value *first, value *second) {
+    enum { MOST_PARTS = 8 };
+    const slice_attributes *a = plain_slice(first);
+    const slice_attributes *b = plain_slice(second);
+    if (a == NULL || b == NULL || a->axis != b->axis || a->start + a->count != b->start) {
+        return NULL;
+    }
+    value *parts[MOST_PARTS] = {first->producer->inputs[0], second->producer->inputs[0]};
+    int count = 2;
+    const node *rest = parts[1]->producer;
+    if (rest != NULL && rest->op == &op_concat && *(const int *)rest->attributes == a->axis &&
+        rest->input_count < MOST_PARTS) {
+        memcpy(parts + 1, rest->inputs, (size_t)rest->input_count * sizeof(value *));
+        count = 1 + rest->input_count;
+    }
+    value *joined = graph_apply(&op_concat, &a->axis, NULL, parts, count);
+    slice_attributes both = {a->axis, a->start, 1, a->count + b->count};
+    bool whole = both.count == first->type.shape.dims[a->axis];
+    return whole ? joined : APPLY(&op_slice_backward, &both, &first->type.shape, joined);
+}

@@ -51,6 +51,10 @@ value *emit_reshape(value *x, const trga_shape *shape);
 value *emit_expand(value *x, const trga_shape *shape);
 value *emit_transpose(value *x, int axis, int other_axis);
 
+/* The sum of two results of op_slice_backward whose slices follow one another, as a concatenation
+ * with no zeros to add. NULL for any other values. */
+value *emit_adjoining_slices(value *first, value *second);
+
 value *emit_fill(graph *g, const trga_shape *shape, double number);
 value *emit_scalar(graph *g, double number);
 

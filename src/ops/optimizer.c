@@ -60,26 +60,46 @@ static bool counts_are_zero(const kernel_call *call) {
     return zero;
 }
 
+static bool survives_overflow(const update_state *s, const trga_recipe *r) {
+    return s->loss_scale > 1 && (r->loss_scale == TRGA_DYNAMIC_LOSS_SCALE ||
+                                 s->overflows + 1 < MOST_FIXED_SCALE_OVERFLOWS);
+}
+
+static void adjust_loss_scale(update_state *s, const trga_recipe *r, bool overflowed) {
+    s->overflows = overflowed ? s->overflows + 1 : 0;
+    if (r->loss_scale == TRGA_DYNAMIC_LOSS_SCALE &&
+        (overflowed || ++s->clean_steps == LOSS_SCALE_GROWTH_INTERVAL)) {
+        s->loss_scale =
+            overflowed ? s->loss_scale / 2 : fminf(s->loss_scale * 2, GREATEST_LOSS_SCALE);
+        s->clean_steps = 0;
+    }
+}
+
 static void plan_update_reference(const kernel_call *call) {
     const update_rule *rule = call->node->attributes;
     const trga_recipe *r = &rule->recipe;
     update_state s = *(const update_state *)call->inputs[PLAN_STATE];
     if (s.diverged_step == 0) { /* else it keeps the figures of the step that did */
         s.loss = *(const float *)call->inputs[PLAN_LOSS];
-        s.grad_norm = sqrt(*(const double *)call->inputs[PLAN_SQUARES]);
+        s.grad_norm = sqrt(*(const double *)call->inputs[PLAN_SQUARES]) / s.loss_scale;
         s.lr = *(const double *)call->inputs[PLAN_LR] * schedule_factor(rule, s.updates);
         s.skip = 1;
+        bool overflowed = !isfinite(s.loss) || !isfinite(s.grad_norm);
         if (counts_are_zero(call) && s.grad_norm == 0) {
             s.skipped++;
-        } else if (!isfinite(s.loss) || !isfinite(s.grad_norm)) {
+        } else if (overflowed && survives_overflow(&s, r)) {
+            s.skipped++;
+            adjust_loss_scale(&s, r, true);
+        } else if (overflowed) {
             s.diverged_step = s.updates + s.skipped + 1;
         } else {
             double t = (double)++s.updates;
             double clipped = r->clip_norm / (s.grad_norm + 1e-6);
             s.skip = 0;
-            s.gradient_scale = (float)(r->clip_norm > 0 ? fmin(clipped, 1) : 1);
+            s.gradient_scale = (float)((r->clip_norm > 0 ? fmin(clipped, 1) : 1) / s.loss_scale);
             s.step_size = (float)(s.lr / (1 - pow(r->beta1, t)));
             s.moment_scale = (float)(1 / sqrt(1 - pow(r->beta2, t)));
+            adjust_loss_scale(&s, r, false);
         }
     }
     *(update_state *)call->outputs[0] = s;

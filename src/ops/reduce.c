@@ -77,6 +77,7 @@ static void sum_reference(const kernel_call *call) {
 const op op_sum = {.name = "sum",
                    .attributes_size = sizeof(axis_set),
                    .infer = reduce_infer,
+                   .precision = PRECISION_SUM,
                    .gradient = sum_gradient,
                    .label = sum_label,
                    .additive = true,

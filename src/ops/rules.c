@@ -1,8 +1,10 @@
 #include "ops/rules.h"
 
+#include "base/dtype.h"
+
 trga_status require_dtype(const node *n, int input, trga_dtype dtype) {
     const tensor_type *type = input_type(n, input);
-    if (type->dtype != dtype) {
+    if (dtype_widened(type->dtype) != dtype_widened(dtype)) {
         return FAIL(TRGA_ERROR_INVALID, "operand %d, of shape %s, is %s but must be %s", input + 1,
                     shape_text(&type->shape).chars, trga_dtype_name(type->dtype),
                     trga_dtype_name(dtype));

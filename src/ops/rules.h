@@ -7,7 +7,7 @@
 #define FIRST_INPUT 1U
 #define EITHER_INPUT 3U
 
-/* Parts of shape rules. */
+/* Parts of shape rules. A half type passes for F32. */
 trga_status require_dtype(const node *n, int input, trga_dtype dtype);
 trga_status require_floats(const node *n);
 

@@ -64,12 +64,14 @@ static void softmax_reference(const kernel_call *call) {
 
 const op op_softmax = {.name = "softmax",
                        .infer = softmax_infer,
+                       .precision = PRECISION_WIDE,
                        .gradient = softmax_gradient,
                        .label = label_rows,
                        .reference = softmax_reference};
 
 const op op_log_softmax = {.name = "log_softmax",
                            .infer = softmax_infer,
+                           .precision = PRECISION_WIDE,
                            .gradient = log_softmax_gradient,
                            .label = label_rows,
                            .reference = softmax_reference};
@@ -122,6 +124,7 @@ static void cross_entropy_reference(const kernel_call *call) {
 const op op_cross_entropy = {.name = "cross_entropy",
                              .attributes_size = sizeof(float),
                              .infer = cross_entropy_infer,
+                             .precision = PRECISION_SUM,
                              .gradient = cross_entropy_gradient,
                              .label = label_rows,
                              .reference = cross_entropy_reference};

@@ -35,6 +35,13 @@ static value *store_gradient(graph *g, gradient_table *table, const value *param
     return emit_store(gradient, parameter->type.layout, (home){SLOT_GRADIENTS, entry->offset});
 }
 
+/* One that passes through an op unchanged stays the gradient of that op's result. */
+static void note_gradient(value *gradient, const value *x) {
+    if (gradient != NULL && gradient->gradient_of == 0) {
+        gradient->gradient_of = x->id + 1;
+    }
+}
+
 /* A parameter's terms are added up at its gradient's home, so a tied one needs no second copy. */
 static void contribute(graph *g, gradient_table *table, flow *f, const value *x, value *term) {
     if (f->gradient == NULL) {
@@ -43,8 +50,11 @@ static void contribute(graph *g, gradient_table *table, flow *f, const value *x,
         value *sum = emit_binary(&op_add, emit_placed(term, PARTIAL), f->gradient);
         f->gradient = value_succeed(sum, f->gradient);
     } else {
-        f->gradient = emit_binary(&op_add, f->gradient, term);
+        value *joined = emit_adjoining_slices(term, f->gradient);
+        f->gradient = joined != NULL ? joined : emit_binary(&op_add, f->gradient, term);
     }
+    note_gradient(term, x);
+    note_gradient(f->gradient, x);
 }
 
 /* Weights come after the activation among an op's inputs. Their gradients go first, so that
@@ -55,6 +65,7 @@ static void visit(graph *g, gradient_table *table, flow *flows, const node *n) {
         return;
     }
     node *last_placed = g->last;
+    g->origin = n->origin;
     value *dy =
         n->op->joint_gradient != NULL ? n->op->joint_gradient(n, own->gradient) : own->gradient;
     for (int index = n->input_count - 1; index >= 0 && g->error.status == TRGA_OK; index--) {
@@ -68,14 +79,17 @@ static void visit(graph *g, gradient_table *table, flow *flows, const node *n) {
     }
 }
 
-trga_status pass_differentiate(graph *g, gradient_table *gradients) {
+trga_status pass_differentiate(graph *g, gradient_table *gradients, bool scaled) {
     flow *flows = find_flows(g);
     if (flows == NULL) {
         return TRGA_ERROR_MEMORY;
     }
     node *last_forward = g->last;
     g->phase = PHASE_BACKWARD;
-    flows[graph_latest(g, LOSS_HOME)->id].gradient = emit_scalar(g, 1);
+    flows[graph_latest(g, LOSS_HOME)->id].gradient =
+        scaled ? graph_source(g, "loss_scale", (tensor_type){.dtype = TRGA_F32}, REPLICATED,
+                              LOSS_SCALE_HOME)
+               : emit_scalar(g, 1);
     shard_new_nodes(g, last_forward);
 
     for (const node *n = last_forward; n != NULL && g->error.status == TRGA_OK; n = n->previous) {

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "ops/elementwise.h"
 #include "passes/passes.h"
 
 /* Whether `x` exists only to go, element by element, into `n`. */
@@ -7,8 +8,8 @@ static bool feeds_only(const value *x, const node *n) {
     const node *producer = x->producer;
     return producer != NULL && x->use_count == 1 && !value_has_home(x) &&
            producer->output_count == 1 && producer->phase == n->phase &&
-           producer->op->exchange == EXCHANGE_NONE && !node_is_view(producer) &&
-           producer->step_count < MAX_FUSED_STEPS &&
+           producer->op->exchange == EXCHANGE_NONE && producer->op->precision != PRECISION_MOVE &&
+           !node_is_view(producer) && producer->step_count < MAX_FUSED_STEPS &&
            shape_equal(&x->type.shape, output_shape(n, 0));
 }
 
@@ -27,7 +28,9 @@ static bool try_fusing(graph *g, const stream *s, node *n, int index) {
         step.operand = fused.input_count++;
         inputs[step.operand] = n->inputs[1 - index];
     }
-    fused.steps[fused.step_count++] = step;
+    if (n->op != &op_cast) { /* which only changes the type that the result is stored in */
+        fused.steps[fused.step_count++] = step;
+    }
     fused.outputs = n->outputs;
     fused.previous = n->previous;
     fused.next = n->next;

@@ -56,7 +56,8 @@ static void find_lives(planner *p, const graph *g, const uint64_t *workspace_byt
 static bool reads_in_step(planner *p, const node *n, const block *from, const value *y) {
     for (int i = 0; i < n->input_count; i++) {
         if (root(p->of[n->inputs[i]->id]) == from &&
-            !shape_equal(input_shape(n, i), &y->type.shape)) {
+            (!shape_equal(input_shape(n, i), &y->type.shape) ||
+             input_type(n, i)->dtype != y->type.dtype)) {
             return false;
         }
     }

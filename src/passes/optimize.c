@@ -38,7 +38,7 @@ static void update(graph *g, const gradient_table *table, const gradient_entry *
     value *parameter = g->values[entry->parameter];
     value *inputs[5] = {state, graph_latest(g, (home){SLOT_GRADIENTS, entry->offset}), parameter};
     for (int i = 0; i < moments; i++) {
-        inputs[3 + i] = graph_source(g, "moment", parameter->type, REPLICATED,
+        inputs[3 + i] = graph_source(g, "moment", inputs[1]->type, REPLICATED,
                                      moment_home(table->bytes, entry->offset, i));
     }
     update_rule own = *rule;
@@ -83,6 +83,7 @@ trga_status pass_optimize(graph *g, const gradient_table *gradients, int count_c
         return TRGA_ERROR_MEMORY;
     }
     g->phase = PHASE_UPDATE;
+    g->origin = (origin){0};
     value *state = plan_update(g, gradients, count_count, rule, scratch);
     memory_free(scratch);
 

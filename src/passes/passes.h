@@ -64,11 +64,19 @@ typedef struct gradient_table {
 trga_status pass_stage_statistics(graph *g, const definition *model, gradient_table *table);
 
 /* Appends the backward pass of the value stored at LOSS_HOME. Each parameter that it depends on
- * gets its gradient stored, as a partial sum, term by term. */
-trga_status pass_differentiate(graph *g, gradient_table *gradients);
+ * gets its gradient stored, as a partial sum, term by term. If `scaled`, they are all times
+ * the number at LOSS_SCALE_HOME. */
+trga_status pass_differentiate(graph *g, gradient_table *gradients, bool scaled);
 
 /* Has each rank normalize with the statistics of its own rows. */
 trga_status pass_local_statistics(graph *g);
+
+/* Gives each float the type that it is stored in, by its op's precision class, and inserts casts.
+ */
+trga_status pass_autocast(graph *g, const definition *model);
+
+/* Has the backward pass make most activations again, from a few that it keeps. */
+trga_status pass_recompute(graph *g);
 
 /* For a micro-batch after the first: stored partial sums are added to what their homes hold. */
 trga_status pass_accumulate(graph *g);

@@ -72,6 +72,9 @@ static trga_status schedule(program *p, const stream *s) {
     TRY(plan_memory(&p->memory, g, workspace_bytes, node_count));
     for (int i = 0; i < p->instruction_count; i++) {
         p->instructions[i].workspace = p->memory.workspaces[places[i]];
+        if (workspace_bytes[places[i]] > p->workspace_bytes) {
+            p->workspace_bytes = workspace_bytes[places[i]];
+        }
     }
     return TRGA_OK;
 }

@@ -75,10 +75,13 @@ static trga_status execute(program *p, instruction *in, trga_comm *rank,
     return stream_backend(rank->stream)->launch(rank->stream, &in->kernel, &operands);
 }
 
-trga_status program_run(program *p, trga_comm *rank, device_memory *const *slots) {
+trga_status program_run(program *p, trga_comm *rank, device_memory *const *slots, probe *watching) {
     const instruction *unfinished = NULL;
     for (instruction *in = p->instructions; in < p->instructions + p->instruction_count; in++) {
         TRY(execute(p, in, rank, slots));
+        if (watching != NULL) {
+            TRY(probe_node(watching, in->kernel.node, p->addresses, rank->stream));
+        }
         unfinished = in->deferred ? in : unfinished;
     }
     return unfinished != NULL ? finish(unfinished, rank) : TRGA_OK;

@@ -20,7 +20,7 @@ static int input_count(const job *j) {
 /* ---- How a batch is cut ---- */
 
 static int64_t micro_batch_count(const job *j, batch_dims size) {
-    return min_i64(team_options(j->model->team)->micro_batches, max_i64(size.rows, 1));
+    return min_i64(j->use.micro_batches, max_i64(size.rows, 1));
 }
 
 typedef struct piece {
@@ -95,12 +95,14 @@ static uint64_t port_bytes(const job *j, int index, batch_dims size) {
 static trga_status plan_scratch(job *j, batch_dims size, int rank) {
     piece share = share_of(j, size, rank);
     uint64_t arena_bytes = 0;
+    j->ranks[rank].workspace_bytes = 0;
     for (int64_t m = share.graph != NULL ? -1 : 0; m < micro_batch_count(j, size); m++) {
         piece p = m < 0 ? share : piece_of(j, size, m, rank);
         program *compiled = NULL;
         TRY(program_for(&compiled, j, &p, rank));
         if (compiled->memory.arena_bytes > arena_bytes) {
             arena_bytes = compiled->memory.arena_bytes;
+            j->ranks[rank].workspace_bytes = compiled->workspace_bytes;
         }
     }
     uint64_t bytes = arena_bytes;
@@ -122,27 +124,32 @@ static trga_status allocate_state(job *j, int rank) {
     return TRGA_OK;
 }
 
+trga_status job_plan(job *j, batch_dims size) {
+    for (int i = 0; i < port_count(j); i++) {
+        tensor_type type = port_type(j, i, size);
+        TRY(shape_check(&type.shape, false));
+    }
+    for (int rank = 0; rank < rank_count(j); rank++) {
+        TRY(plan_scratch(j, size, rank));
+    }
+    return model_make_room(j->model, j);
+}
+
 trga_status job_reserve(job *j, batch_dims size) {
     if (size.rows == j->reserved.rows && size.length == j->reserved.length) {
         return TRGA_OK;
     }
     j->reserved = NOT_RESERVED;
     TRY(model_check_length(j->model, size.length));
-    trga_status status = TRGA_OK;
-    for (int i = 0; status == TRGA_OK && i < port_count(j); i++) {
-        tensor_type type = port_type(j, i, size);
-        status = shape_check(&type.shape, false);
-    }
-    for (int rank = 0; status == TRGA_OK && rank < rank_count(j); rank++) {
-        status = plan_scratch(j, size, rank);
-    }
-    status = status == TRGA_OK ? model_reserve(j->model, j) : status;
+    trga_status status = job_plan_to_fit(j, size);
+    status = status == TRGA_OK ? model_reserve(j->model) : status;
     for (int rank = 0; status == TRGA_OK && rank < rank_count(j); rank++) {
         status = allocate_state(j, rank);
     }
     if (status != TRGA_OK) {
         for (int rank = 0; rank < rank_count(j); rank++) {
             j->ranks[rank].scratch_bytes = 0;
+            j->ranks[rank].workspace_bytes = 0;
         }
         if (size.length > 0) {
             error_prefix("sequence length %" PRId64, size.length);
@@ -223,7 +230,8 @@ static trga_status run_piece(const run *r, trga_comm *comm, const piece *p, bool
     program *compiled = NULL;
     TRY(program_for(&compiled, r->job, p, rank));
     TRY(stream_backend(comm->stream)->upload(comm->stream, slots[SLOT_PIECE], &info, sizeof info));
-    return program_run(compiled, comm, slots);
+    return program_run(compiled, comm, slots,
+                       r->batch->probes != NULL ? &r->batch->probes[rank] : NULL);
 }
 
 static trga_status run_rank(trga_comm *comm, void *user) {
@@ -276,10 +284,32 @@ trga_status job_write(job *j, home at, const void *data, size_t bytes) {
 
 /* ---- Lifetime ---- */
 
-static trga_status set_up(job *j, const job_use *use) {
+trga_status job_arrange(job *j, int micro_batches, bool recompute) {
+    job_use use = j->use;
+    use.micro_batches = micro_batches;
+    use.recompute = recompute;
+    if (j->stages.pieces[1][1] == NULL || (micro_batches > 1) != (j->use.micro_batches > 1) ||
+        recompute != j->use.recompute) {
+        stages built;
+        trga_status status = stages_build(&built, j->model->definition, &use);
+        stages_release(status == TRGA_OK ? &j->stages : &built);
+        TRY(status);
+        j->stages = built;
+        for (int rank = 0; rank < rank_count(j); rank++) {
+            program_cache_clear(&j->ranks[rank].programs);
+        }
+    }
+    j->use = use;
+    j->reserved = NOT_RESERVED;
+    return TRGA_OK;
+}
+
+static trga_status set_up(job *j) {
     TRY(ALLOCATE(j->ranks, rank_count(j)));
-    bool micro_batches = team_options(j->model->team)->micro_batches > 1;
-    TRY(stages_build(&j->stages, j->model->definition, use, micro_batches));
+    const trga_device_options *asked = team_options(j->model->team);
+    j->micro_batches_settled = asked->micro_batches > 0;
+    TRY(job_arrange(j, (int)max_i64(asked->micro_batches, 1),
+                    asked->recompute && j->use.purpose == PURPOSE_TRAIN));
     const uint64_t bytes[SLOT_FIRST_PORT] = {[SLOT_GRADIENTS] = j->stages.gradient_bytes,
                                              [SLOT_OPTIMIZER] = j->stages.optimizer_bytes,
                                              [SLOT_CACHE] = j->stages.cache_bytes,
@@ -302,9 +332,9 @@ static trga_status set_up(job *j, const job_use *use) {
 
 trga_status job_create(job **created, trga_model *model, const job_use *use) {
     TRY(ALLOCATE(*created, 1));
-    **created = (job){.model = model, .reserved = NOT_RESERVED, .next = model->jobs};
+    **created = (job){.model = model, .use = *use, .reserved = NOT_RESERVED, .next = model->jobs};
     model->jobs = *created;
-    trga_status status = set_up(*created, use);
+    trga_status status = set_up(*created);
     if (status != TRGA_OK) {
         job_free(*created);
         *created = NULL;

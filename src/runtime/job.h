@@ -13,13 +13,16 @@
 /* What a job has on one rank. */
 typedef struct job_rank {
     program_cache programs;
-    device_memory *state;   /* the slots that last from batch to batch */
-    device_memory **slots;  /* the address of every slot */
-    uint64_t scratch_bytes; /* what a batch of the reserved size needs */
+    device_memory *state;     /* the slots that last from batch to batch */
+    device_memory **slots;    /* the address of every slot */
+    uint64_t scratch_bytes;   /* what a batch of the reserved size needs */
+    uint64_t workspace_bytes; /* the part of that which its most demanding kernel does */
 } job_rank;
 
 typedef struct job {
     trga_model *model;
+    job_use use;
+    bool micro_batches_settled; /* they were asked for, so they are not the job's to choose */
     stages stages;
     job_rank *ranks;
     uint64_t state_offsets[SLOT_FIRST_PORT + 1]; /* of each such slot in `state`, then the end */
@@ -39,13 +42,24 @@ typedef struct feed {
     int64_t number;                    /* batches consumed before this one */
     double lr;
     int64_t first_position; /* in generation, how many tokens the cache holds */
+    probe *probes; /* NULL, or one per rank, to look for the first result that is not finite */
 } feed;
 
 /* Builds the graphs, and allocates nothing on the devices. */
 trga_status job_create(job **created, trga_model *model, const job_use *use);
 void job_free(job *j);
 
-/* Compiles for a batch size, checks that all that the model then needs fits, and allocates it. */
+/* Rebuilds the stages for this many micro-batches, with or without recomputation. After a failure
+ * the job is as it was. */
+trga_status job_arrange(job *j, int micro_batches, bool recompute);
+
+/* Compiles for a batch size, and checks that all that the model then needs fits. */
+trga_status job_plan(job *j, batch_dims size);
+
+/* The same, but if it does not fit, arranges the job so that it does, and says how. */
+trga_status job_plan_to_fit(job *j, batch_dims size);
+
+/* Plans to fit, and allocates. */
 trga_status job_reserve(job *j, batch_dims size);
 
 /* Allocates nothing if a batch of this size has been run or reserved recently. */

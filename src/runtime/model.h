@@ -25,6 +25,8 @@ struct trga_model {
     int64_t batches_consumed; /* these two count over all its training, and key its random draws */
     int64_t epochs_begun;
     int references; /* the caller's, and one per trainer */
+    uint64_t
+        host_bytes; /* that a running trga_fit needs beside the model, for batches and copies */
     atomic_bool interrupted;
 
     team *team;
@@ -55,12 +57,19 @@ typedef struct weight_source {
  * holds one tensor at a time beside its own. */
 trga_status model_take_weights(trga_model *model, const weight_source *source);
 
-/* Checks that the weights, every job's state and this job's batch fit. Then materializes the
- * weights and makes the scratch memory large enough. */
-trga_status model_reserve(trga_model *model, const struct job *asking);
+/* Checks that the weights, every job's state and this job's batch fit, if need be without the room
+ * that other jobs' batches had. */
+trga_status model_make_room(trga_model *model, const struct job *asking);
+
+/* Materializes the weights, and makes the scratch memory as large as the jobs have planned. */
+trga_status model_reserve(trga_model *model);
 
 /* Refuses `host_bytes` more where the model's devices have no room for it beside the model. */
 trga_status model_check_memory(const trga_model *model, uint64_t host_bytes);
+
+/* Moves the weights, which are stored as `before` says, to the storage that the definition now
+ * gives them; or leaves them. The model has no scratch memory. */
+trga_status model_convert_weights(trga_model *model, definition *before);
 
 /* Gives a model that has no weights yet those of another with the same definition. */
 trga_status model_copy_weights(trga_model *to, const trga_model *from);

@@ -18,9 +18,16 @@ static trga_memory_plan plan_of_rank(const trga_model *model, int rank) {
         plan.gradients += j->stages.gradient_bytes;
         plan.optimizer += j->stages.optimizer_bytes;
         plan.activations = add_saturating(plan.activations, j->stages.cache_bytes);
+        if (j->ranks[rank].scratch_bytes > 0 && j->ranks[rank].workspace_bytes > plan.workspace) {
+            plan.workspace = j->ranks[rank].workspace_bytes;
+        }
+        plan.in_use += j->ranks[rank].state != NULL ? j->state_offsets[SLOT_FIRST_PORT] : 0;
     }
+    plan.in_use += model->replicas[rank].scratch_bytes;
+    plan.in_use += model->replicas[rank].weights != NULL ? plan.parameters : 0;
     plan.total =
         add_saturating(plan.parameters + plan.gradients + plan.optimizer, plan.activations);
+    plan.activations -= plan.workspace;
     return plan;
 }
 
@@ -34,13 +41,20 @@ trga_status trga_model_memory(trga_memory_plan *plan, const trga_model *model) {
         sum.gradients += own.gradients;
         sum.optimizer += own.optimizer;
         sum.activations += own.activations;
+        sum.workspace += own.workspace;
         sum.total += own.total;
+        sum.in_use += own.in_use;
+    }
+    for (const job *j = model->jobs; j != NULL && sum.micro_batches == 0; j = j->next) {
+        sum.micro_batches = j->use.purpose == PURPOSE_TRAIN ? j->use.micro_batches : 0;
+        sum.recompute = j->use.recompute;
     }
     return RESULT_WRITE(plan, &sum);
 }
 
 trga_status model_check_memory(const trga_model *model, uint64_t host_bytes) {
     uint64_t limit = team_options(model->team)->memory_limit;
+    host_bytes = host_bytes > model->host_bytes ? host_bytes : model->host_bytes;
     for (int rank = 0; rank < team_size(model->team); rank++) {
         const device *d = team_rank(model->team, rank)->stream->device;
         trga_memory_plan plan = plan_of_rank(model, rank);
@@ -48,16 +62,17 @@ trga_status model_check_memory(const trga_model *model, uint64_t host_bytes) {
             d->backend->shares_host ? host_bytes / (uint64_t)team_size(model->team) : 0;
         uint64_t total = add_saturating(plan.total, batches);
         if (total > limit) {
-            bool fixed_part_fits = plan.total - plan.activations < limit;
-            return FAIL(TRGA_ERROR_MEMORY,
-                        "%s needs %s of memory but may use %s (parameters %s, gradients %s, "
-                        "optimizer state %s, activations and batches %s); %s",
-                        d->name, text_bytes(total).chars, text_bytes(limit).chars,
-                        text_bytes(plan.parameters).chars, text_bytes(plan.gradients).chars,
-                        text_bytes(plan.optimizer).chars,
-                        text_bytes(add_saturating(plan.activations, batches)).chars,
-                        fixed_part_fits ? "use more micro-batches or a smaller batch"
-                                        : "use a smaller model or more memory");
+            bool fixed_part_fits = plan.parameters + plan.gradients + plan.optimizer < limit;
+            return FAIL(
+                TRGA_ERROR_MEMORY,
+                "%s needs %s of memory but may use %s (parameters %s, gradients %s, "
+                "optimizer state %s, activations %s, workspace %s, batches, checkpoints and kept weights %s); %s",
+                d->name, text_bytes(total).chars, text_bytes(limit).chars,
+                text_bytes(plan.parameters).chars, text_bytes(plan.gradients).chars,
+                text_bytes(plan.optimizer).chars, text_bytes(plan.activations).chars,
+                text_bytes(plan.workspace).chars, text_bytes(batches).chars,
+                fixed_part_fits ? "use a smaller batch, more micro-batches or a half precision"
+                                : "use a smaller model or more memory");
         }
     }
     return TRGA_OK;
@@ -75,11 +90,29 @@ static void keep_only(trga_model *model, const job *asking) {
     }
 }
 
-trga_status model_reserve(trga_model *model, const job *asking) {
-    if (model_check_memory(model, 0) != TRGA_OK) {
-        keep_only(model, asking);
-        TRY(model_check_memory(model, 0));
+void trga_model_trim(trga_model *model) {
+    if (model == NULL) {
+        return;
     }
+    keep_only(model, NULL);
+    for (job *j = model->jobs; j != NULL; j = j->next) {
+        for (int rank = 0; rank < team_size(model->team); rank++) {
+            program_cache_clear(&j->ranks[rank].programs);
+        }
+    }
+    job_free(model->predict);
+    model->predict = NULL;
+}
+
+trga_status model_make_room(trga_model *model, const job *asking) {
+    if (model_check_memory(model, 0) == TRGA_OK) {
+        return TRGA_OK;
+    }
+    keep_only(model, asking);
+    return model_check_memory(model, 0);
+}
+
+trga_status model_reserve(trga_model *model) {
     TRY(model_materialize(model));
     for (int rank = 0; rank < team_size(model->team); rank++) {
         replica *own = &model->replicas[rank];

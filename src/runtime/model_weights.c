@@ -6,8 +6,8 @@
 #include "runtime/model.h"
 #include "runtime/tensor.h"
 
-static const value *value_of(const trga_model *model, const variable *v) {
-    return model->definition->graph->values[v->value];
+static uint64_t offset_of(const trga_model *model, const variable *v) {
+    return model->definition->graph->values[v->value]->home.offset;
 }
 
 static trga_status upload_to_all(trga_model *model, uint64_t offset, const void *data,
@@ -27,16 +27,23 @@ static trga_status download(const trga_model *model, uint64_t offset, void *data
     return stream_backend(s)->synchronize(s);
 }
 
+/* Room for the variable as it is stored, or NULL if that is as row-major F32. */
+static trga_status allocate_stored(char **stored, const tensor_type *type) {
+    bool plain = type->layout == LAYOUT_ROW_MAJOR && type->dtype == TRGA_F32;
+    return plain ? TRGA_OK : ALLOCATE(*stored, type_bytes(type));
+}
+
 static trga_status write_variable(trga_model *model, const variable *v, const float *data) {
-    const value *x = value_of(model, v);
-    float *inner = NULL;
-    if (x->type.layout == LAYOUT_CHANNELS_LAST) {
-        TRY(ALLOCATE(inner, shape_elements(&x->type.shape)));
-        type_copy_floats(inner, data, &x->type, false);
+    tensor_type type = variable_type(v);
+    char *stored = NULL;
+    TRY(allocate_stored(&stored, &type));
+    if (stored != NULL) {
+        type_store_floats(stored, data, &type);
     }
     trga_status status =
-        upload_to_all(model, x->home.offset, inner != NULL ? inner : data, type_bytes(&x->type));
-    memory_free(inner);
+        upload_to_all(model, offset_of(model, v), stored != NULL ? stored : (const void *)data,
+                      type_bytes(&type));
+    memory_free(stored);
     return status;
 }
 
@@ -47,15 +54,16 @@ trga_status model_write_parameter(trga_model *model, int index, const float *dat
 
 trga_status model_read_parameter(trga_model *model, int index, float *data) {
     TRY(model_materialize(model));
-    const value *x = value_of(model, &model->definition->parameters[index]);
-    if (x->type.layout == LAYOUT_ROW_MAJOR) {
-        return download(model, x->home.offset, data, type_bytes(&x->type));
+    const variable *v = &model->definition->parameters[index];
+    tensor_type type = variable_type(v);
+    char *stored = NULL;
+    TRY(allocate_stored(&stored, &type));
+    trga_status status = download(model, offset_of(model, v),
+                                  stored != NULL ? stored : (void *)data, type_bytes(&type));
+    if (stored != NULL) {
+        type_load_floats(data, stored, &type);
     }
-    float *inner = NULL;
-    TRY(ALLOCATE(inner, shape_elements(&x->type.shape)));
-    trga_status status = download(model, x->home.offset, inner, type_bytes(&x->type));
-    type_copy_floats(data, inner, &x->type, true);
-    memory_free(inner);
+    memory_free(stored);
     return status;
 }
 
@@ -170,6 +178,40 @@ trga_status model_take_weights(trga_model *model, const weight_source *source) {
     arena scratch = {0};
     trga_status status = replace_weights(model, source, &scratch);
     arena_release(&scratch);
+    return status;
+}
+
+static bool has_all(int index, const void *old) {
+    (void)index;
+    (void)old;
+    return true;
+}
+
+static trga_status read_old(float *data, int index, const void *old) {
+    trga_model from = *(const trga_model *)old;
+    return model_read_parameter(&from, index, data);
+}
+
+trga_status model_convert_weights(trga_model *model, definition *before) {
+    bool same = true;
+    for (int i = 0; i < before->parameter_count; i++) {
+        same = same && before->parameters[i].storage == model->definition->parameters[i].storage;
+    }
+    if (same || model->replicas[0].weights == NULL) {
+        return TRGA_OK;
+    }
+    replica *fresh = NULL;
+    TRY(ALLOCATE(fresh, team_size(model->team)));
+    trga_model old = {.definition = before, .team = model->team, .replicas = model->replicas};
+    model->replicas = fresh;
+    trga_status status =
+        materialize(model, &(weight_source){.has = has_all, .read = read_old, .user = &old});
+    replica *unused = status == TRGA_OK ? old.replicas : fresh;
+    model->replicas = status == TRGA_OK ? fresh : old.replicas;
+    for (int rank = 0; rank < team_size(model->team); rank++) {
+        device_release(team_rank(model->team, rank)->stream, &unused[rank].weights);
+    }
+    memory_free(unused);
     return status;
 }
 

@@ -4,6 +4,7 @@
 
 #include "passes/memory_plan.h"
 #include "passes/passes.h"
+#include "runtime/probe.h"
 #include "runtime/team.h"
 
 /* A node that has work to do. */
@@ -23,6 +24,7 @@ typedef struct program {
     memory_plan memory;
     instruction *instructions;
     int instruction_count;
+    uint64_t workspace_bytes;  /* the most that a kernel needs, which is part of the arena */
     device_memory **addresses; /* room for the operands of any node */
 } program;
 
@@ -32,7 +34,7 @@ trga_status program_compile(program **compiled, const graph *source, const piece
 void program_free(program *p);
 
 /* Queues the program on the rank's stream. `slots` has the address of each slot that the graph
- * uses, and an arena of `memory.arena_bytes`. Allocates nothing. */
-trga_status program_run(program *p, trga_comm *rank, device_memory *const *slots);
+ * uses, and an arena of `memory.arena_bytes`. Allocates nothing. `watching` may be NULL. */
+trga_status program_run(program *p, trga_comm *rank, device_memory *const *slots, probe *watching);
 
 #endif

@@ -122,8 +122,8 @@ static trga_status finish_piece(stages *s, graph *g, bool first, bool last,
     return TRGA_OK;
 }
 
-static trga_status build(stages *s, graph *g, const definition *model, const job_use *wanted,
-                         bool micro_batches) {
+static trga_status build(stages *s, graph *g, const definition *model, const job_use *wanted) {
+    bool micro_batches = wanted->micro_batches > 1;
     job_purpose use = wanted->purpose;
     const update_rule *rule = use == PURPOSE_TRAIN ? &wanted->rule : NULL;
     TRY(store_results(s, g, model, use));
@@ -142,14 +142,12 @@ static trga_status build(stages *s, graph *g, const definition *model, const job
         s->count = NULL;
     }
 
-    if (use == PURPOSE_GENERATE) {
-        TRY(pass_cache_attention(g, wanted->cache_capacity, &s->cache_bytes));
-    }
     gradient_table gradients = {0};
     if (use == PURPOSE_TRAIN) {
         TRY(pass_stage_statistics(g, model, &gradients));
-        TRY(pass_differentiate(g, &gradients));
+        TRY(pass_differentiate(g, &gradients, rule->recipe.loss_scale != 1));
         TRY(locate_gradients(s, model, &gradients));
+        s->uses_batch_statistics = gradients.staged_count > 0;
         s->moment_count = moment_count(&rule->recipe);
     }
     if (model->local_statistics) {
@@ -157,6 +155,13 @@ static trga_status build(stages *s, graph *g, const definition *model, const job
     }
     if (micro_batches) {
         TRY(check_separable(g));
+    }
+    TRY(pass_autocast(g, model));
+    if (wanted->recompute) {
+        TRY(pass_recompute(g));
+    }
+    if (use == PURPOSE_GENERATE) {
+        TRY(pass_cache_attention(g, wanted->cache_capacity, &s->cache_bytes));
     }
     for (int first = !micro_batches; first < 2; first++) {
         for (int last = !micro_batches; last < 2; last++) {
@@ -167,12 +172,11 @@ static trga_status build(stages *s, graph *g, const definition *model, const job
     return TRGA_OK;
 }
 
-trga_status stages_build(stages *built, const definition *model, const job_use *use,
-                         bool micro_batches) {
+trga_status stages_build(stages *built, const definition *model, const job_use *use) {
     *built = (stages){0};
     graph *g = NULL;
     TRY(graph_clone(&g, model->graph));
-    trga_status status = build(built, g, model, use, micro_batches);
+    trga_status status = build(built, g, model, use);
     graph_free(g);
     return status;
 }

@@ -16,6 +16,8 @@ typedef struct job_use {
     job_purpose purpose;
     update_rule rule;       /* for training */
     int64_t cache_capacity; /* positions, for generation */
+    int micro_batches;      /* the job sets these two, from the devices' options and the memory */
+    bool recompute;
 } job_use;
 
 typedef struct stages {
@@ -25,7 +27,8 @@ typedef struct stages {
     graph *pieces[2][2];
 
     int count_count;
-    tensor_type *outputs; /* in the order of their slots */
+    bool uses_batch_statistics; /* so that micro-batches change its result */
+    tensor_type *outputs;       /* in the order of their slots */
     int output_count;
     bool *uses_input; /* by the model's inputs and targets */
     uint64_t gradient_bytes;
@@ -44,8 +47,7 @@ static inline home stages_moment(const stages *s, int parameter, int moment) {
 }
 
 /* After a failure too, the stages are to be released. */
-trga_status stages_build(stages *built, const definition *model, const job_use *use,
-                         bool micro_batches);
+trga_status stages_build(stages *built, const definition *model, const job_use *use);
 void stages_release(stages *s);
 
 #endif

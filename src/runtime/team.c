@@ -82,7 +82,6 @@ static trga_status resolve_options(trga_device_options *options, const trga_devi
     TRY(OPTIONS_READ(options, given));
     TRY(check_options(options, list->count));
     options->threads = choose_threads(options->threads, list, cores);
-    options->micro_batches = options->micro_batches > 0 ? options->micro_batches : 1;
     options->timeout = options->timeout > 0 ? options->timeout : DEFAULT_TIMEOUT_SECONDS;
     options->memory_limit = options->memory_limit > 0 ? options->memory_limit : UINT64_MAX;
     return limit_memory(&options->memory_limit, list);
@@ -238,8 +237,9 @@ trga_status trga_spawn(const char *devices, const trga_device_options *options, 
     REQUIRE(run);
     trga_device_options given;
     TRY(OPTIONS_READ(&given, options));
-    if (given.micro_batches > 1 || given.memory_limit > 0 || given.local_batch_norm) {
-        return FAIL(TRGA_ERROR_INVALID, "trga_spawn: micro_batches, memory_limit and "
+    if (given.micro_batches > 1 || given.memory_limit > 0 || given.local_batch_norm ||
+        given.recompute) {
+        return FAIL(TRGA_ERROR_INVALID, "trga_spawn: micro_batches, memory_limit, recompute and "
                                         "local_batch_norm apply to models; leave them 0");
     }
     team *t = NULL;

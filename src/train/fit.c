@@ -39,18 +39,22 @@ static trga_status describe_data(trga_model *model, const trga_dataset *data) {
     return status;
 }
 
-/* Batches, the best weights and a checkpoint's snapshot are all on the host at once. */
+/* Batches, the best weights and a checkpoint's snapshot are all on the host at once, so the trainer
+ * has to leave them room. */
+static uint64_t host_bytes(const fit *f) {
+    const definition *d = f->model->definition;
+    uint64_t copies =
+        d->variable_bytes * (uint64_t)(f->options.keep_best + (f->options.out != NULL));
+    for (int i = 0; f->options.out != NULL && i < d->parameter_count; i++) {
+        const value *x = d->graph->values[d->parameters[i].value];
+        copies += x->trainable ? (uint64_t)moment_count(&f->rule.recipe) * type_bytes(&x->type) : 0;
+    }
+    return add_saturating(loader_bytes(f->batches.data, &f->batches.options), copies);
+}
+
 static trga_status allocate_copies(fit *f) {
     const trga_fit_options *o = &f->options;
     uint64_t weights = f->model->definition->variable_bytes;
-    uint64_t copies = o->keep_best ? weights : 0;
-    copies += o->out != NULL ? weights + trainer_job(f->trainer)->stages.optimizer_bytes : 0;
-    uint64_t batches = loader_bytes(f->batches.data, &f->batches.options);
-    trga_status status = model_check_memory(f->model, add_saturating(batches, copies));
-    if (status != TRGA_OK && copies > 0) {
-        error_prefix("with %s for checkpoints and kept weights", text_bytes(copies).chars);
-    }
-    TRY(status);
     TRY(o->keep_best ? ALLOCATE(f->best_weights, weights) : TRGA_OK);
     return o->out != NULL ? checkpoints_create(&f->checkpoints, f) : TRGA_OK;
 }
@@ -74,6 +78,7 @@ static trga_status prepare(fit *f, trga_dataset *data, const trga_recipe *recipe
     f->batches.options.shuffle = !f->options.no_shuffle;
     f->batches.options.batch_count = p->total_steps;
     f->rule.recipe.seq_len = batches_largest(&f->batches).length;
+    f->model->host_bytes = host_bytes(f);
     TRY(trainer_create(&f->trainer, f->model, &f->rule));
     TRY(validation_prepare(f));
     TRY(describe_data(f->model, data));
@@ -96,11 +101,22 @@ static void notice_interrupt(fit *f) {
     f->state.progress.interrupted |= atomic_exchange(&f->model->interrupted, false);
 }
 
+/* The loader can make any batch again, so the step that diverged can be examined. */
+static trga_status diagnose(fit *f) {
+    update_state state;
+    feed batch = {0};
+    TRY(trainer_state(&state, f->trainer));
+    TRY(batches_start(&f->batches, f->state.first_epoch, (range){state.diverged_step - 1, 1}));
+    TRY(batches_next(&batch, &f->batches));
+    return trainer_diagnose(f->trainer, &batch);
+}
+
 /* The only place where the host waits for the steps that it has queued. */
 static trga_status catch_up(fit *f) {
     trga_progress *p = &f->state.progress;
     trga_step_result result = {0};
-    TRY(trainer_result(&result, f->trainer));
+    trga_status status = trainer_result(&result, f->trainer);
+    TRY(status == TRGA_ERROR_DIVERGED ? diagnose(f) : status);
     double now = system_seconds();
     p->seconds += now - f->clock;
     f->clock = now;
@@ -109,6 +125,7 @@ static trga_status catch_up(fit *f) {
     p->loss = result.loss;
     p->grad_norm = result.grad_norm;
     p->lr = result.lr;
+    p->loss_scale = result.loss_scale;
     return TRGA_OK;
 }
 
@@ -210,6 +227,7 @@ static trga_status train(fit *f) {
 }
 
 static void release(fit *f) {
+    f->model->host_bytes = 0;
     checkpoints_free(f->checkpoints);
     run_folder_close(f->folder);
     memory_free(f->best_weights);
@@ -229,6 +247,7 @@ trga_status trga_fit(trga_progress *result, trga_model *model, trga_dataset *dat
                                     .loss = NAN,
                                     .grad_norm = NAN,
                                     .lr = NAN,
+                                    .loss_scale = NAN,
                                     .val_loss = NAN,
                                     .val_accuracy = NAN,
                                     .val_macro_f1 = NAN,

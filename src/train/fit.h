@@ -15,7 +15,11 @@ typedef struct run_state {
     int64_t validated_step; /* of the latest validation, or 0 */
     int64_t misses;         /* validations since the best */
     trga_scores best;       /* those of `progress.best_step` */
-    int64_t metrics_bytes;  /* the length of metrics.jsonl, as of the latest checkpoint */
+    /* As of the latest checkpoint. */
+    int64_t metrics_bytes; /* the length of metrics.jsonl */
+    int64_t micro_batches;
+    int64_t dynamic_loss_scale;     /* 0 if the scale is fixed */
+    int64_t clean_steps, overflows; /* as in update_state */
 } run_state;
 
 typedef struct fit {

@@ -85,6 +85,11 @@ trga_status recipe_read(update_rule *rule, const trga_recipe *recipe) {
         return FAIL(TRGA_ERROR_INVALID, "the batch size is %" PRId64 "; it must be 1 or more",
                     rule->recipe.batch_size);
     }
+    double scale = rule->recipe.loss_scale;
+    if (scale != 0 && scale != TRGA_DYNAMIC_LOSS_SCALE && !(scale >= 1 && scale <= FLT_MAX)) {
+        return FAIL(TRGA_ERROR_INVALID, "the loss scale is %g; it must be dynamic, or 1 or more",
+                    scale);
+    }
     TRY(check_optimizer(&rule->recipe));
     TRY(read_schedule(rule));
     rule->recipe.milestones = NULL;

@@ -316,6 +316,10 @@ trga_status run_folder_log_step(run_folder *folder, const trga_progress *progres
     text_append(members.chars, sizeof members.chars, "\"loss\": %s, \"lr\": %s, \"grad_norm\": %s",
                 number_text(progress->loss).chars, number_text(progress->lr).chars,
                 number_text(progress->grad_norm).chars);
+    if (progress->loss_scale > 1) {
+        text_append(members.chars, sizeof members.chars, ", \"loss_scale\": %.9g",
+                    progress->loss_scale);
+    }
     return append_line(folder, progress, members.chars);
 }
 

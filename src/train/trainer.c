@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "base/versioned.h"
 
@@ -31,9 +32,16 @@ static trga_status set_up(trga_trainer *trainer, const update_rule *rule) {
     if (definition_has_sequence(d) && planned.length == 0) {
         planned.length = max_i64(d->shortest_sequence, 1);
     }
-    TRY(job_create(&trainer->job, trainer->model,
-                   &(job_use){.purpose = PURPOSE_TRAIN, .rule = *rule}));
-    return job_reserve(trainer->job, planned);
+    job_use use = {.purpose = PURPOSE_TRAIN, .rule = *rule};
+    double *scale = &use.rule.recipe.loss_scale;
+    if (*scale == 0) {
+        *scale = definition_uses(d, TRGA_F16) && d->level != TRGA_O3 ? TRGA_DYNAMIC_LOSS_SCALE : 1;
+    }
+    TRY(job_create(&trainer->job, trainer->model, &use));
+    TRY(job_reserve(trainer->job, planned));
+    update_state first = {.loss_scale =
+                              *scale == TRGA_DYNAMIC_LOSS_SCALE ? FIRST_LOSS_SCALE : (float)*scale};
+    return trainer_seek(trainer, &first);
 }
 
 trga_status trainer_create(trga_trainer **created, trga_model *model, const update_rule *rule) {
@@ -84,34 +92,55 @@ trga_status trainer_run(trga_trainer *trainer, feed *batch) {
     return TRGA_OK;
 }
 
+trga_status trainer_state(update_state *state, trga_trainer *trainer) {
+    return job_read(trainer->job, state, (home){SLOT_OPTIMIZER, 0}, sizeof *state);
+}
+
+static trga_status explain_divergence(const update_state *state, const char *cause) {
+    bool at_floor = state->overflows > 0 && state->loss_scale == 1;
+    const char *advice =
+        "lower the learning rate, or check the data for NaN and for labels out of range";
+    if (isfinite(state->loss) && state->loss_scale > 1) {
+        advice = "lower the loss scale, or make it dynamic";
+    } else if (strstr(cause, " F16 ") != NULL) {
+        advice = "use bf16, keep that layer in FP32, or lower the learning rate";
+    }
+    return FAIL(TRGA_ERROR_DIVERGED,
+                "step %" PRId64
+                ": the %s is not finite%s, so the weights stay as they were before it; %s%s%s",
+                state->diverged_step, isfinite(state->loss) ? "gradient" : "loss",
+                at_floor ? " even with the loss scale down to 1" : "", cause,
+                cause[0] != '\0' ? "; " : "", advice);
+}
+
 trga_status trainer_result(trga_step_result *result, trga_trainer *trainer) {
     update_state state;
-    TRY(job_read(trainer->job, &state, (home){SLOT_OPTIMIZER, 0}, sizeof state));
-    *result = (trga_step_result){sizeof *result, trainer->steps,  state.skipped,
-                                 state.loss,     state.grad_norm, state.lr};
-    if (state.diverged_step != 0) {
-        return FAIL(
-            TRGA_ERROR_DIVERGED,
-            "step %" PRId64 ": the %s is not finite, so the weights stay as they were before "
-            "it; lower the learning rate, or check the data for NaN and for labels out of range",
-            state.diverged_step, isfinite(state.loss) ? "gradient" : "loss");
+    TRY(trainer_state(&state, trainer));
+    *result = (trga_step_result){sizeof *result,  trainer->steps, state.skipped,   state.loss,
+                                 state.grad_norm, state.lr,       state.loss_scale};
+    return state.diverged_step != 0 ? explain_divergence(&state, "") : TRGA_OK;
+}
+
+trga_status trainer_diagnose(trga_trainer *trainer, feed *batch) {
+    update_state state;
+    TRY(trainer_state(&state, trainer));
+    int ranks = team_size(trainer->model->team);
+    finding cause = {""};
+    batch->number = trainer->model->batches_consumed - (trainer->steps - state.diverged_step) - 1;
+    if (ALLOCATE(batch->probes, ranks) == TRGA_OK && job_run(trainer->job, batch) == TRGA_OK) {
+        cause = probe_finding(batch->probes, ranks, trainer->model->definition);
     }
-    return TRGA_OK;
+    memory_free(batch->probes);
+    return explain_divergence(&state, cause.chars);
 }
 
 job *trainer_job(const trga_trainer *trainer) {
     return trainer->job;
 }
 
-/* Each step works out the other members of the state anew. */
-trga_status trainer_seek(trga_trainer *trainer, const trga_progress *progress) {
-    update_state state = {.updates = progress->step - progress->skipped_steps,
-                          .skipped = progress->skipped_steps,
-                          .loss = progress->loss,
-                          .grad_norm = progress->grad_norm,
-                          .lr = progress->lr};
-    trainer->steps = progress->step;
-    return job_write(trainer->job, (home){SLOT_OPTIMIZER, 0}, &state, sizeof state);
+trga_status trainer_seek(trga_trainer *trainer, const update_state *state) {
+    trainer->steps = state->updates + state->skipped;
+    return job_write(trainer->job, (home){SLOT_OPTIMIZER, 0}, state, sizeof *state);
 }
 
 trga_status trga_trainer_step(trga_step_result *result, trga_trainer *trainer,
@@ -126,6 +155,11 @@ trga_status trga_trainer_step(trga_step_result *result, trga_trainer *trainer,
     }
     trga_step_result latest = {0};
     trga_status status = trainer_result(&latest, trainer);
+    update_state state;
+    if (status == TRGA_ERROR_DIVERGED && trainer_state(&state, trainer) == TRGA_OK &&
+        state.diverged_step == trainer->steps) {
+        status = trainer_diagnose(trainer, &given);
+    }
     TRY(RESULT_WRITE(result, &latest));
     return status;
 }

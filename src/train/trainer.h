@@ -12,9 +12,15 @@ trga_status trainer_run(trga_trainer *trainer, feed *batch);
 /* Waits for the latest step. Fails if it or an earlier one diverged. */
 trga_status trainer_result(trga_step_result *result, trga_trainer *trainer);
 
+/* Runs the batch of the step that diverged again, which changes nothing, and fails as
+ * trainer_result does but with the first operation whose result was not finite. */
+trga_status trainer_diagnose(trga_trainer *trainer, feed *batch);
+
 job *trainer_job(const trga_trainer *trainer);
 
-/* Makes a new trainer go on from a step, with its figures and its count of skipped steps. */
-trga_status trainer_seek(trga_trainer *trainer, const trga_progress *progress);
+/* One waits for the latest step. The other makes a new trainer go on from such a state, of which it
+ * needs only the counts, the loss scale and the figures that it reports. */
+trga_status trainer_state(update_state *state, trga_trainer *trainer);
+trga_status trainer_seek(trga_trainer *trainer, const update_state *state);
 
 #endif

@@ -18,7 +18,21 @@ static const op *const all_ops[] = {ALL_OPS(ADDRESS)};
 
 static const trial_setup on_reference = {.devices = "reference"};
 
-static void compare_kernels(trial *t, const outcome *expected, const char *kind) {
+/* The spy holds each kernel of a run in half precision to its meaning. The run's gradient is near
+ * FP32's except where rounding crosses a kink or makes a tie, so such runs are counted. */
+typedef struct half_runs {
+    int all, far;
+} half_runs;
+
+static void run_in_half(half_runs *runs, trial *t, const outcome *expected, trial_setup setup,
+                        uint64_t turn) {
+    setup.precision = turn % 2 == 0 ? TRGA_PRECISION_BF16 : TRGA_PRECISION_FP16;
+    setup.level = (trga_level)(TRGA_O1 + turn / 2 % 3);
+    runs->all++;
+    runs->far += !trial_compare_half(t, expected, &setup);
+}
+
+static void compare_kernels(half_runs *runs, trial *t, const outcome *expected, const char *kind) {
     static const int thread_counts[] = {1, 2, 7, 1, 3, 64, 2};
     trga_device_info info = TRGA_INIT(trga_device_info);
     assert_ok(trga_device_describe(&info, kind, 0));
@@ -32,21 +46,25 @@ static void compare_kernels(trial *t, const outcome *expected, const char *kind)
         text_append(name, sizeof name, "%s with %s", t->name, isa);
         const char *plain_name = t->name;
         t->name = name;
-        trial_compare(t, expected,
-                      &(trial_setup){.devices = kind,
-                                     .threads = thread_counts[turn++ % COUNT_OF(thread_counts)],
-                                     .micro_batches = 1});
+        trial_setup setup = {.devices = kind,
+                             .threads = thread_counts[turn++ % COUNT_OF(thread_counts)],
+                             .micro_batches = 1};
+        trial_compare(t, expected, &setup);
+        run_in_half(runs, t, expected, setup, turn);
         t->name = plain_name;
     }
     assert_int_equal(unsetenv("TRIGA_ISA"), 0);
 }
 
 /* Up to 4 ranks for up to 7 rows, so that some ranks and pieces have none. */
-static void compare_placements(trial *t, const outcome *expected, const char *kind) {
+static void compare_placements(half_runs *runs, trial *t, const outcome *expected,
+                               const char *kind) {
     char devices[64] = "";
     text_append(devices, sizeof devices, "%s:0-%d", kind, (int)rng_int(&t->rng, 1, 3));
-    trial_setup setup = {
-        .devices = devices, .threads = 1, .micro_batches = (int)rng_int(&t->rng, 1, 3)};
+    trial_setup setup = {.devices = devices,
+                         .threads = 1,
+                         .micro_batches = (int)rng_int(&t->rng, 1, 3),
+                         .recompute = t->rng.seed % 2 == 1};
     outcome cut_alike;
     if (t->graph->norm_count > 0) { /* whose result depends on the micro-batches, as it should */
         assert_true(
@@ -60,11 +78,13 @@ static void compare_placements(trial *t, const outcome *expected, const char *ki
         setup.micro_batches = 1;
         assert_true(trial_compare(t, expected, &setup));
     }
+    run_in_half(runs, t, expected, setup, t->rng.seed);
 }
 
 static void run_case(void **state) {
     const op_case *c = *state;
     int slopes = 0;
+    half_runs runs = {0};
     for (int seed = 0; seed < c->seeds; seed++) {
         trial t;
         outcome expected;
@@ -73,13 +93,14 @@ static void run_case(void **state) {
         slopes += c->not_a_gradient ? 0 : trial_check_gradients(&t, &expected);
         for (int kind = 0; trga_device_kind(kind) != NULL; kind++) {
             if (strcmp(trga_device_kind(kind), "reference") != 0) {
-                compare_kernels(&t, &expected, trga_device_kind(kind));
+                compare_kernels(&runs, &t, &expected, trga_device_kind(kind));
             }
-            compare_placements(&t, &expected, trga_device_kind(kind));
+            compare_placements(&runs, &t, &expected, trga_device_kind(kind));
         }
         trial_end(&t);
     }
     assert_true(c->not_a_gradient || slopes >= c->seeds);
+    assert_in_range(runs.far, 0, runs.all / 5);
 }
 
 static int count_gaps(const op *operation) {

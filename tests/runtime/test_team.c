@@ -28,7 +28,7 @@ TEST(devices_share_out_the_cores_and_the_memory) {
     trga_device_options eight = resolved("8", NULL);
     assert_in_range(eight.threads, 1, cores);
     assert_in_range(eight.memory_limit, 1, system_memory().total / 8);
-    assert_int_equal(eight.micro_batches, 1);
+    assert_int_equal(eight.micro_batches, 0); /* left for each job to choose */
     assert_close(eight.timeout, 600, 0);
 }
 

@@ -152,6 +152,18 @@ static trga_value *slice(trial *t) {
     return trga_slice(operand(t, shape), axis, start, end, step);
 }
 
+/* Parts that follow one another, with or without the last. */
+static trga_value *split(trial *t) {
+    int64_t part = length(t, 20);
+    int parts = pick(t, 2, 4);
+    trga_value *x = operand(t, TRGA_SHAPE(TRGA_BATCH, 2, parts * part + pick(t, 0, 1)));
+    trga_value *y = trga_scalar(t->graph, 1);
+    for (int i = 0; i < parts; i++) {
+        y = trga_mul(y, trga_slice(x, 2, i * part, (i + 1) * part, 1));
+    }
+    return y;
+}
+
 static trga_value *concat(trial *t) {
     trga_shape shape = some_shape(t, 1, true);
     int axis = plain_axis(t, &shape);
@@ -443,6 +455,7 @@ const op_case op_cases[] = {
     {"reshape", reshape, 12, false},
     {"transpose", transpose, 20, false},
     {"slice", slice, 20, false},
+    {"split", split, 8, false},
     {"concat", concat, 20, false},
     {"reduction", reduction, 48, false},
     {"softmax", softmax, 24, false},

@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/dtype.h"
 #include "runtime/devices.h"
+#include "support/audit.h"
 
 enum { MOST_KINDS = 8, MOST_OPS = 512 };
 
@@ -53,7 +55,8 @@ static device_memory *isolate(operand *all, device_memory **copies, const node *
             return copies[i];
         }
     }
-    size_t skew = node_operand(n, index)->type.dtype == TRGA_F32 ? sizeof(float) : 0;
+    trga_dtype dtype = node_operand(n, index)->type.dtype;
+    size_t skew = dtype_widened(dtype) == TRGA_F32 ? dtype_size(dtype) : 0;
     own->allocation = malloc(own->bytes + skew + (own->bytes + skew == 0));
     if (own->allocation == NULL) {
         abort();
@@ -80,8 +83,12 @@ static trga_status launch(stream *s, const kernel *k, const kernel_operands *giv
         copies[i] = isolate(all, copies, n, i);
     }
 
+    void *const *outputs = (void *const *)copies + n->input_count;
+    float **expected = node_has_half(n) ? audit_begin(n, (void *const *)copies, outputs) : NULL;
     trga_status status =
         watcher->real->launch(s, k, &(kernel_operands){copies, copies + n->input_count, workspace});
+    trga_status verdict = expected != NULL ? audit_finish(n, expected, outputs) : TRGA_OK;
+    status = status == TRGA_OK ? verdict : status;
 
     for (int i = 0; i < operand_count(n); i++) {
         if (all[i].allocation != NULL && all[i].written) {

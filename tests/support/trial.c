@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/dtype.h"
+#include "ops/elementwise.h"
 #include "runtime/job.h"
 
 /* Relative to the largest expected value, or to 1, which is the size of the terms that are summed.
@@ -56,7 +57,9 @@ trga_value *trial_operand(trial *t, trga_shape shape, double low, double high) {
     shift = shape_resolve(&shift, (batch_dims){1, 1});
     shift = rng_one_in(&t->rng, 2) ? shape_with(&shift, 0, 1) : shift;
     trga_value *x = add_input(t, shape, low, high);
-    return trga_add(x, trial_operand(t, shift, 0, 0));
+    x = trga_add(x, trial_operand(t, shift, 0, 0));
+    /* In mixed precision most operands are half, so that kernels meet every mixture. */
+    return (t->rng.seed + (uint64_t)t->input_count) % 5 != 0 ? emit_unary(&op_cast, x) : x;
 }
 
 static trga_value *add_integers(trial *t, trga_shape shape, int64_t count, bool are_labels) {
@@ -116,6 +119,7 @@ void trial_begin(trial *t, const char *name, trial_case build, uint64_t seed) {
     trga_loss(
         trga_sum(trga_mul(y, add_input(t, trga_value_shape(y), -1, 1)), TRGA_ALL_AXES, false));
     t->recipe.batch_size = t->rows;
+    t->recipe.loss_scale = seed % 2 == 0 ? 1 : 4;
 }
 
 void trial_end(trial *t) {
@@ -160,6 +164,14 @@ bool trials_differentiated(const op *operation) {
 
 /* ---- Running ---- */
 
+/* In half precision, a few units in the last place. */
+static double rounding_of(const trial_setup *setup) {
+    const double by_precision[] = {[TRGA_PRECISION_FP32] = ROUNDING,
+                                   [TRGA_PRECISION_BF16] = 0x1p-5,
+                                   [TRGA_PRECISION_FP16] = 0x1p-8};
+    return by_precision[setup->precision];
+}
+
 static double magnitude(const float *values, int64_t count) {
     float largest = 1;
     for (int64_t i = 0; i < count; i++) {
@@ -202,7 +214,10 @@ static placed place(const trial *t, const trial_setup *setup) {
     assert_ok(trga_model_to(p.model, setup->devices,
                             TRGA_OPTIONS(trga_device_options, .threads = setup->threads,
                                          .micro_batches = setup->micro_batches, .timeout = 60,
-                                         .local_batch_norm = setup->local_batch_norm)));
+                                         .local_batch_norm = setup->local_batch_norm,
+                                         .recompute = setup->recompute)));
+    assert_ok(trga_model_set_precision(
+        p.model, setup->precision, TRGA_OPTIONS(trga_precision_options, .level = setup->level)));
     if (t->frozen != NULL) {
         assert_ok(trga_model_freeze(p.model, t->frozen));
     }
@@ -232,7 +247,7 @@ static void read_output(outcome *result, trial *t, const placed *p) {
 }
 
 /* Generates the first sample's output, in chunks of 1, 2, 3... positions. */
-static void check_generation(const outcome *result, trial *t, const placed *p) {
+static void check_generation(const outcome *result, trial *t, const placed *p, double rounding) {
     job *j = NULL;
     assert_ok(job_create(&j, p->model,
                          &(job_use){.purpose = PURPOSE_GENERATE, .cache_capacity = t->length + 3}));
@@ -256,7 +271,8 @@ static void check_generation(const outcome *result, trial *t, const placed *p) {
             &(feed){.size = {1, count}, .host = inputs, .outputs = &y, .first_position = first}));
         assert_ok(trga_tensor_read(y, actual, trga_tensor_bytes(y)));
         compare(t->name, "generated output", actual, result->output + first * features,
-                count * features, magnitude(result->output, result->output_count));
+                count * features,
+                rounding / ROUNDING * magnitude(result->output, result->output_count));
     }
     trga_tensor_free(y);
     job_free(j);
@@ -294,7 +310,7 @@ bool trial_run(outcome *result, trial *t, const trial_setup *setup) {
     note_graph(t, p.model->jobs->stages.pieces[setup->micro_batches <= 1][1]);
     read_output(result, t, &p);
     if (t->generates) {
-        check_generation(result, t, &p);
+        check_generation(result, t, &p, rounding_of(setup));
     }
     trga_step_result step = TRGA_INIT(trga_step_result);
     for (int i = 0; i < t->steps; i++) {
@@ -329,6 +345,20 @@ bool trial_compare(trial *t, const outcome *expected, const trial_setup *setup) 
     compare(where, "norm", &(float){(float)actual.grad_norm}, &(float){(float)expected->grad_norm},
             1, fmax(expected->grad_norm, 1));
     return true;
+}
+
+bool trial_compare_half(trial *t, const outcome *expected, const trial_setup *setup) {
+    outcome actual;
+    assert_true(trial_run(&actual, t, setup));
+    double coarser = rounding_of(setup) / ROUNDING;
+    compare(t->name, "half output", actual.output, expected->output, expected->output_count, coarser * magnitude(expected->output, expected->output_count));
+    double tolerance = rounding_of(setup) * magnitude(expected->moves, expected->move_count);
+    bool near = true;
+    for (int64_t i = 0; i < expected->move_count; i++) {
+        assert_true(isfinite(actual.moves[i]));
+        near = near && fabs((double)actual.moves[i] - expected->moves[i]) <= tolerance;
+    }
+    return near;
 }
 
 /* The loss of step 1, with its dropout masks, if one element were `number`. */

@@ -60,6 +60,9 @@ typedef struct trial_setup {
     int threads;
     int micro_batches;
     bool local_batch_norm;
+    bool recompute;
+    trga_precision precision;
+    trga_level level;
 } trial_setup;
 
 typedef struct outcome {
@@ -77,6 +80,10 @@ bool trial_run(outcome *result, trial *t, const trial_setup *setup);
 /* Runs it in this way too, and fails the test unless that gives `expected`. Returns as trial_run.
  */
 bool trial_compare(trial *t, const outcome *expected, const trial_setup *setup);
+
+/* Runs it in a half precision, and fails the test unless its output is `expected`'s to that
+ * precision's rounding. Returns whether its moves are too. */
+bool trial_compare_half(trial *t, const outcome *expected, const trial_setup *setup);
 
 /* Holds some elements of each gradient to finite differences of the reference back end's loss.
  * Returns how many; it passes over those that lie beside a kink. */

@@ -87,7 +87,7 @@ static uint64_t activation_bytes(const transformer *t, int64_t length) {
     assert_ok(trga_model_memory(&plan, model));
     trga_trainer_free(trainer);
     trga_model_free(model);
-    return plan.activations;
+    return plan.activations + plan.workspace;
 }
 
 TEST(memory_is_linear_in_the_length) {

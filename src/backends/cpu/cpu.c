@@ -3,6 +3,7 @@
 
 #include "backends/cpu/kernel.h"
 #include "backends/host.h"
+#include "backends/widening.h"
 #include "ops/attention.h"
 #include "ops/batch_norm.h"
 #include "ops/conv.h"
@@ -86,6 +87,25 @@ static bool can_fuse(const stream *s, const node *candidate) {
     return chosen->can_fuse != NULL && chosen->can_fuse(candidate);
 }
 
+/* Any other is given F32 copies of half operands, which is slow. */
+static bool takes_half(const cpu_kernel *chosen) {
+    static const cpu_kernel *const able[] = {
+        &cpu_movement,
+    };
+    for (int i = 0; i < COUNT_OF(able); i++) {
+        if (able[i] == chosen) {
+            return true;
+        }
+    }
+    return false;
+}
+
+typedef struct cpu_plan {
+    const cpu_kernel *kernel;
+    void *own;
+    widening *widened; /* or NULL */
+} cpu_plan;
+
 static trga_status prepare(kernel *k, const stream *s, arena *plans) {
     if (k->node->step_count > 0 && !can_fuse(s, k->node)) {
         return FAIL(TRGA_ERROR_INTERNAL, "%s has no kernel for this fused %s", s->device->name,
@@ -93,32 +113,40 @@ static trga_status prepare(kernel *k, const stream *s, arena *plans) {
     }
     const cpu_stream *own = (const cpu_stream *)s;
     const cpu_kernel *chosen = kernel_for(k->node->op);
-    cpu_planning planning = {.node = k->node,
-                             .isa = own->isa,
+    cpu_plan *plan = arena_allocate(plans, 1, sizeof *plan);
+    cpu_planning planning = {.isa = own->isa,
                              .threads = own->threads,
                              .plans = plans,
                              .plan = arena_allocate(plans, 1, chosen->plan_size)};
-    if (planning.plan == NULL) {
+    if (plan == NULL || planning.plan == NULL) {
         return TRGA_ERROR_MEMORY;
     }
+    *plan = (cpu_plan){chosen, planning.plan, NULL};
+    TRY(takes_half(chosen) ? TRGA_OK : widening_plan(&plan->widened, k->node, plans));
+    planning.node = plan->widened != NULL ? &plan->widened->wide : k->node;
     if (chosen->prepare != NULL) {
         TRY(chosen->prepare(&planning));
     }
-    k->plan = planning.plan;
-    k->workspace_bytes = (size_t)planning.workspace_floats * sizeof(float);
+    k->plan = plan;
+    k->workspace_bytes = (size_t)planning.workspace_floats * sizeof(float) +
+                         (plan->widened != NULL ? plan->widened->bytes : 0);
     return TRGA_OK;
 }
 
 static trga_status launch(stream *s, const kernel *k, const kernel_operands *operands) {
     const cpu_stream *own = (const cpu_stream *)s;
-    cpu_call call = {.node = k->node,
-                     .isa = own->isa,
-                     .workers = own->workers,
-                     .plan = k->plan,
-                     .inputs = (void *const *)operands->inputs,
-                     .outputs = (void *const *)operands->outputs,
-                     .workspace = operands->workspace};
-    kernel_for(k->node->op)->launch(&call);
+    const cpu_plan *plan = k->plan;
+    kernel_call given = widening_begin(plan->widened, k->node, operands);
+    plan->kernel->launch(
+        &(cpu_call){.node = given.node,
+                    .isa = own->isa,
+                    .workers = own->workers,
+                    .plan = plan->own,
+                    .inputs = given.inputs,
+                    .outputs = given.outputs,
+                    .workspace = device_offset(operands->workspace,
+                                               plan->widened != NULL ? plan->widened->bytes : 0)});
+    widening_end(plan->widened, k->node, operands);
     return TRGA_OK;
 }
 

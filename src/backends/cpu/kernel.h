@@ -42,6 +42,7 @@ typedef struct cpu_kernel {
     trga_status (*prepare)(cpu_planning *p); /* NULL if there is nothing to plan */
     void (*launch)(const cpu_call *call);
     bool (*can_fuse)(const node *n); /* NULL if it runs no fused steps */
+
 } cpu_kernel;
 
 extern const cpu_kernel cpu_matmul, cpu_conv2d, cpu_conv2d_backward_weight;

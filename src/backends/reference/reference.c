@@ -2,6 +2,7 @@
 #include "backends/reference/reference.h"
 
 #include "backends/host.h"
+#include "backends/widening.h"
 
 static trga_status stream_create(stream **created, const device *d, int threads, bool crowded) {
     (void)threads;
@@ -16,21 +17,23 @@ static void stream_destroy(stream *s) {
 }
 
 static trga_status prepare(kernel *k, const stream *s, arena *plans) {
-    (void)plans;
+
     if (k->node->op->reference == NULL || k->node->step_count > 0) {
         return FAIL(TRGA_ERROR_INTERNAL, "%s has no kernel for %s%s", s->device->name,
                     k->node->step_count > 0 ? "a fused " : "", k->node->op->name);
     }
-    k->plan = NULL;
-    k->workspace_bytes = 0;
+    widening *plan = NULL;
+    TRY(widening_plan(&plan, k->node, plans));
+    k->plan = plan;
+    k->workspace_bytes = plan != NULL ? plan->bytes : 0;
     return TRGA_OK;
 }
 
 static trga_status launch(stream *s, const kernel *k, const kernel_operands *operands) {
     (void)s;
-    k->node->op->reference(&(kernel_call){.node = k->node,
-                                          .inputs = (void *const *)operands->inputs,
-                                          .outputs = (void *const *)operands->outputs});
+    kernel_call call = widening_begin(k->plan, k->node, operands);
+    k->node->op->reference(&call);
+    widening_end(k->plan, k->node, operands);
     return TRGA_OK;
 }
 

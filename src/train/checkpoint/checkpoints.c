@@ -106,6 +106,19 @@ bool checkpoints_due(const checkpoints *c) {
                       : system_seconds() - c->latest_time >= USUAL_SECONDS);
 }
 
+static bool scale_is_dynamic(const job *training) {
+    return training->use.rule.recipe.loss_scale == TRGA_DYNAMIC_LOSS_SCALE;
+}
+
+static void note_trainer(run_state *state, const snapshot *taken) {
+    update_state update;
+    memcpy(&update, taken->optimizer, sizeof update);
+    state->micro_batches = taken->job->use.micro_batches;
+    state->dynamic_loss_scale = scale_is_dynamic(taken->job) ? (int64_t)update.loss_scale : 0;
+    state->clean_steps = update.clean_steps;
+    state->overflows = update.overflows;
+}
+
 trga_status checkpoints_save(checkpoints *c) {
     const fit *f = c->run;
     TRY(checkpoints_wait(c));
@@ -117,6 +130,7 @@ trga_status checkpoints_save(checkpoints *c) {
     c->previous_step = same_step ? c->previous_step : c->state.progress.step;
     c->state = f->state;
     c->state.metrics_bytes = run_folder_metrics_bytes(f->folder);
+    note_trainer(&c->state, &c->snapshot);
     c->latest_time = system_seconds();
     trga_status status = thread_start(&c->writer, run_writer, c);
     c->writing = status == TRGA_OK;
@@ -174,10 +188,44 @@ static trga_status load(checkpoints *c, const trga_weights *file, int64_t step) 
     return checkpoint_file_read(file, c->snapshot.tensors, tensor_count(c));
 }
 
+/* Batch norm sees the micro-batches, so a run keeps those that it had unless it is given others. */
+static trga_status restore_micro_batches(const fit *f) {
+    job *j = trainer_job(f->trainer);
+    int saved = (int)f->state.micro_batches;
+    if (j->micro_batches_settled || !j->stages.uses_batch_statistics || saved == 0 ||
+        saved == j->use.micro_batches) {
+        return TRGA_OK;
+    }
+    log_line(TRGA_LOG_INFO, "going on with the run's number of micro-batches, %d", saved);
+    TRY(job_arrange(j, saved, j->use.recompute));
+    return job_reserve(j, batches_largest(&f->batches));
+}
+
+/* The precision and the kind of loss scale may have changed; a new kind starts afresh. */
+static trga_status restore_trainer(fit *f) {
+    trga_progress *p = &f->state.progress;
+    update_state state;
+    TRY(trainer_state(&state, f->trainer));
+    state.updates = p->step - p->skipped_steps;
+    state.skipped = p->skipped_steps;
+    state.loss = p->loss;
+    state.grad_norm = p->grad_norm;
+    state.lr = p->lr;
+    bool dynamic = scale_is_dynamic(trainer_job(f->trainer));
+    if (dynamic == (f->state.dynamic_loss_scale > 0)) {
+        state.loss_scale = dynamic ? (float)f->state.dynamic_loss_scale : state.loss_scale;
+        state.clean_steps = (int32_t)f->state.clean_steps;
+        state.overflows = (int32_t)f->state.overflows;
+    }
+    p->loss_scale = state.loss_scale;
+    return trainer_seek(f->trainer, &state);
+}
+
 static trga_status go_on(checkpoints *c) {
     fit *f = c->run;
     trga_progress *p = &f->state.progress;
     f->state = c->state;
+    TRY(restore_micro_batches(f));
     p->resumed_from = p->step;
     p->epoch = ceil_div(p->step, batches_per_epoch(&f->batches));
     TRY(shelf_find(&c->previous_step, run_folder_shelf(f->folder), p->step));
@@ -185,7 +233,7 @@ static trga_status go_on(checkpoints *c) {
     TRY(run_folder_continue(f->folder, f->options.config, f->state.metrics_bytes, finished));
     f->model->batches_consumed = f->state.first_batch + p->step;
     TRY(snapshot_apply(&c->snapshot));
-    return trainer_seek(f->trainer, p);
+    return restore_trainer(f);
 }
 
 trga_status checkpoints_resume(checkpoints *c) {

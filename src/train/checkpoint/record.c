@@ -1,6 +1,7 @@
 #include "train/checkpoint/record.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <math.h>
 #include <string.h>
 
@@ -9,30 +10,35 @@
 typedef struct member {
     const char *key;
     size_t offset;
+    bool optional; /* 0 if it is absent */
 } member;
 
 static const member counts[] = {
-    {"step", offsetof(run_state, progress.step)},
-    {"total_steps", offsetof(run_state, progress.total_steps)},
-    {"skipped_steps", offsetof(run_state, progress.skipped_steps)},
-    {"first_epoch", offsetof(run_state, first_epoch)},
-    {"first_batch", offsetof(run_state, first_batch)},
-    {"validated_step", offsetof(run_state, validated_step)},
-    {"best_step", offsetof(run_state, progress.best_step)},
-    {"misses", offsetof(run_state, misses)},
-    {"metrics_bytes", offsetof(run_state, metrics_bytes)},
+    {"step", offsetof(run_state, progress.step), false},
+    {"total_steps", offsetof(run_state, progress.total_steps), false},
+    {"skipped_steps", offsetof(run_state, progress.skipped_steps), false},
+    {"first_epoch", offsetof(run_state, first_epoch), false},
+    {"first_batch", offsetof(run_state, first_batch), false},
+    {"validated_step", offsetof(run_state, validated_step), false},
+    {"best_step", offsetof(run_state, progress.best_step), false},
+    {"misses", offsetof(run_state, misses), false},
+    {"metrics_bytes", offsetof(run_state, metrics_bytes), false},
+    {"micro_batches", offsetof(run_state, micro_batches), true},
+    {"dynamic_loss_scale", offsetof(run_state, dynamic_loss_scale), true},
+    {"clean_steps", offsetof(run_state, clean_steps), true},
+    {"overflows", offsetof(run_state, overflows), true},
 };
 
 static const member figures[] = {
-    {"loss", offsetof(run_state, progress.loss)},
-    {"grad_norm", offsetof(run_state, progress.grad_norm)},
-    {"lr", offsetof(run_state, progress.lr)},
-    {"val_loss", offsetof(run_state, progress.val_loss)},
-    {"val_accuracy", offsetof(run_state, progress.val_accuracy)},
-    {"val_macro_f1", offsetof(run_state, progress.val_macro_f1)},
-    {"best_loss", offsetof(run_state, best.loss)},
-    {"best_accuracy", offsetof(run_state, best.accuracy)},
-    {"best_macro_f1", offsetof(run_state, best.macro_f1)},
+    {"loss", offsetof(run_state, progress.loss), false},
+    {"grad_norm", offsetof(run_state, progress.grad_norm), false},
+    {"lr", offsetof(run_state, progress.lr), false},
+    {"val_loss", offsetof(run_state, progress.val_loss), false},
+    {"val_accuracy", offsetof(run_state, progress.val_accuracy), false},
+    {"val_macro_f1", offsetof(run_state, progress.val_macro_f1), false},
+    {"best_loss", offsetof(run_state, best.loss), false},
+    {"best_accuracy", offsetof(run_state, best.accuracy), false},
+    {"best_macro_f1", offsetof(run_state, best.macro_f1), false},
 };
 
 static void *place_of(run_state *state, const member *m) {
@@ -68,7 +74,8 @@ static trga_status refuse_member(const char *key) {
 static trga_status read_members(run_state *state, const json_t *record) {
     for (const member *m = counts; m < counts + COUNT_OF(counts); m++) {
         const json_t *count = json_object_get(record, m->key);
-        if (!json_is_integer(count) || json_integer_value(count) < 0) {
+        if ((!json_is_integer(count) && (count != NULL || !m->optional)) ||
+            json_integer_value(count) < 0) {
             return refuse_member(m->key);
         }
         *(int64_t *)place_of(state, m) = json_integer_value(count);
@@ -89,7 +96,10 @@ static bool is_possible(const run_state *s) {
     int64_t largest = max_i64(max_i64(s->first_epoch, s->first_batch), max_i64(p->step, s->misses));
     return p->step >= 1 && p->step <= p->total_steps && p->skipped_steps <= p->step &&
            s->validated_step <= p->step && p->best_step <= s->validated_step &&
-           largest < INT64_MAX / 4;
+           largest < INT64_MAX / 4 && s->micro_batches <= INT_MAX &&
+           s->dynamic_loss_scale <= GREATEST_LOSS_SCALE &&
+           (s->dynamic_loss_scale & (s->dynamic_loss_scale - 1)) == 0 &&
+           s->clean_steps < LOSS_SCALE_GROWTH_INTERVAL && s->overflows <= INT16_MAX;
 }
 
 static trga_status read_record(run_state *state, const json_t *record, const json_t *settings) {

@@ -7,7 +7,10 @@ static const value *parameter_value(const snapshot *s, int parameter) {
     return d->graph->values[d->parameters[parameter].value];
 }
 
-static trga_status add_tensor(snapshot *s, const char *group, int parameter, void *elements) {
+static trga_status add_tensor(snapshot *s, const char *group, int parameter, void *elements,
+                              bool is_moment) {
+    tensor_type type = variable_type(&s->job->model->definition->parameters[parameter]);
+    type.dtype = is_moment ? TRGA_F32 : type.dtype;
     const char *own = s->job->model->definition->parameters[parameter].info.name;
     size_t size = strlen(group) + strlen(own) + sizeof "/";
     char *name = arena_allocate(&s->memory, size, 1);
@@ -16,13 +19,13 @@ static trga_status add_tensor(snapshot *s, const char *group, int parameter, voi
         return TRGA_ERROR_MEMORY;
     }
     text_append(name, size, "%s/%s", group, own);
-    *added = (snapshot_tensor){name, parameter_value(s, parameter)->type, elements};
+    *added = (snapshot_tensor){name, type, elements};
     return TRGA_OK;
 }
 
 static trga_status add_weights(snapshot *s, const char *group, char *weights) {
     for (int i = 0; i < s->job->model->definition->parameter_count; i++) {
-        TRY(add_tensor(s, group, i, weights + parameter_value(s, i)->home.offset));
+        TRY(add_tensor(s, group, i, weights + parameter_value(s, i)->home.offset, false));
     }
     return TRGA_OK;
 }
@@ -31,7 +34,8 @@ static trga_status add_moments(snapshot *s, const char *group, int moment) {
     const stages *plan = &s->job->stages;
     for (int i = 0; i < s->job->model->definition->parameter_count; i++) {
         if (plan->gradient_offsets[i] != NO_GRADIENT) {
-            TRY(add_tensor(s, group, i, s->optimizer + stages_moment(plan, i, moment).offset));
+            TRY(add_tensor(s, group, i, s->optimizer + stages_moment(plan, i, moment).offset,
+                           true));
         }
     }
     return TRGA_OK;
@@ -67,13 +71,15 @@ trga_status snapshot_take(snapshot *s) {
 trga_status snapshot_apply(const snapshot *s) {
     job *j = s->job;
     TRY(job_write(j, (home){SLOT_PARAMETERS, 0}, s->weights, j->model->definition->variable_bytes));
-    return job_write(j, (home){SLOT_OPTIMIZER, 0}, s->optimizer, j->stages.optimizer_bytes);
+    home moments = moment_home(0, 0, 0);
+    return job_write(j, moments, s->optimizer + moments.offset,
+                     j->stages.optimizer_bytes - moments.offset);
 }
 
 void snapshot_export(float *row_major, const snapshot_tensor *tensor) {
-    type_copy_floats(row_major, tensor->elements, &tensor->type, true);
+    type_load_floats(row_major, tensor->elements, &tensor->type);
 }
 
 void snapshot_import(const snapshot_tensor *tensor, const float *row_major) {
-    type_copy_floats(tensor->elements, row_major, &tensor->type, false);
+    type_store_floats(tensor->elements, row_major, &tensor->type);
 }

@@ -9,7 +9,7 @@
 typedef struct snapshot_tensor {
     const char *name;
     tensor_type type;
-    float *elements;
+    void *elements;
 } snapshot_tensor;
 
 typedef struct snapshot {
@@ -26,7 +26,7 @@ typedef struct snapshot {
 trga_status snapshot_create(snapshot *s, job *training, char *best);
 void snapshot_release(snapshot *s);
 
-/* Copy from rank 0, and to every rank. */
+/* Copy from rank 0, and to every rank; but the update_state is the trainer's to restore. */
 trga_status snapshot_take(snapshot *s);
 trga_status snapshot_apply(const snapshot *s);
 

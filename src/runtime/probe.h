@@ -1,0 +1,29 @@
+/* Finds the first result of a step that is not finite, by reading each one back as the step is run
+ * again. That is slow, and is done only to explain a step that has failed. */
+#ifndef TRIGA_RUNTIME_PROBE_H
+#define TRIGA_RUNTIME_PROBE_H
+
+#include "device/backend.h"
+#include "graph/definition.h"
+
+/* Of one rank. A zeroed one has seen nothing. */
+typedef struct probe {
+    bool found;
+    int64_t exchanges; /* that came before, through which another rank's fault may have come */
+    origin origin;
+    phase phase;
+    trga_dtype dtype;
+    short_text source; /* the name of an input or parameter that was not finite itself, or empty */
+} probe;
+
+/* Looks at a node that has just been queued, given its operands' addresses. */
+trga_status probe_node(probe *p, const node *n, device_memory *const *addresses, stream *s);
+
+/* What the earliest of these ranks' probes found, as a clause; empty if they found nothing. */
+typedef struct finding {
+    char chars[400];
+} finding;
+
+finding probe_finding(const probe *probes, int count, const definition *model);
+
+#endif
