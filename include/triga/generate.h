@@ -13,6 +13,7 @@ typedef struct trga_generate_options {
     double temperature; /* 0 always takes the likeliest token */
     int64_t top_k;      /* if positive, draw only from this many of the likeliest */
     uint64_t seed;      /* of the draws */
+    int64_t context;    /* if positive, use only this many of the model's positions */
 } trga_generate_options;
 
 /* Continues a prompt of 1 or more ids, and gives each new one to `take`. The model has one input,

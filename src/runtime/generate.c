@@ -55,9 +55,11 @@ static trga_status check_request(trga_generate_options *o, int64_t prompt_count)
     if (prompt_count < 1) {
         return FAIL(TRGA_ERROR_INVALID, "the prompt has no tokens; give at least one");
     }
-    if (o->max_tokens < 0 || o->top_k < 0 || !(o->temperature >= 0 && isfinite(o->temperature))) {
-        return FAIL(TRGA_ERROR_INVALID,
-                    "the number of tokens, the temperature and top-k must each be 0 or more");
+    if (o->max_tokens < 0 || o->top_k < 0 || o->context < 0 ||
+        !(o->temperature >= 0 && isfinite(o->temperature))) {
+        return FAIL(
+            TRGA_ERROR_INVALID,
+            "the number of tokens, the temperature, top-k and the context must each be 0 or more");
     }
     o->max_tokens = o->max_tokens > 0 ? o->max_tokens : USUAL_MAX_TOKENS;
     return TRGA_OK;
@@ -70,6 +72,7 @@ static trga_status set_up(generation *g, const int64_t *prompt, int64_t prompt_c
     TRY(model_check_length(g->model, prompt_count));
     g->capacity = prompt_count + min_i64(g->options.max_tokens - 1, SHAPE_MAX_ELEMENTS);
     g->capacity = d->longest_sequence > 0 ? min_i64(g->capacity, d->longest_sequence) : g->capacity;
+    g->capacity = g->options.context > 0 ? min_i64(g->capacity, g->options.context) : g->capacity;
     TRY(job_create(&g->job, g->model,
                    &(job_use){.purpose = PURPOSE_GENERATE, .cache_capacity = g->capacity}));
     batch_dims chunk = {1, min_i64(CHUNK_TOKENS, g->capacity)};
@@ -80,8 +83,8 @@ static trga_status set_up(generation *g, const int64_t *prompt, int64_t prompt_c
     TRY(ALLOCATE(g->scratch, g->vocabulary));
     TRY(ALLOCATE(g->text, g->capacity));
     g->host = memory_allocate((size_t)d->input_count, sizeof(void *));
-    g->count = prompt_count;
-    memcpy(g->text, prompt, (size_t)prompt_count * sizeof *prompt);
+    g->count = min_i64(prompt_count, g->capacity);
+    memcpy(g->text, prompt + prompt_count - g->count, (size_t)g->count * sizeof *prompt);
     return g->host != NULL ? TRGA_OK : TRGA_ERROR_MEMORY;
 }
 

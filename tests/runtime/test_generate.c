@@ -65,6 +65,15 @@ TEST(greedy_tokens_are_those_of_whole_passes_also_past_the_last_position) {
     }
 }
 
+TEST(a_context_keeps_the_end_of_the_prompt) {
+    trga_model *model = make_transformer(&causal, "cpu", 1);
+    text t =
+        continued(model, 20, TRGA_OPTIONS(trga_generate_options, .max_tokens = 2, .context = 8));
+    assert_int_equal(t.ids[20], likeliest_after(model, t.ids + 12, 8));
+    assert_int_equal(t.ids[21], likeliest_after(model, t.ids + 16, 5));
+    trga_model_free(model);
+}
+
 TEST(the_seed_decides_the_draws_and_the_callback_can_stop_them) {
     trga_model *model = make_transformer(&causal, "cpu", 1);
     trga_generate_options o = {sizeof o, .max_tokens = 20, .temperature = 2, .seed = 5};
@@ -127,6 +136,7 @@ TEST(bad_requests_and_other_models_are_refused) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(greedy_tokens_are_those_of_whole_passes_also_past_the_last_position),
+        cmocka_unit_test(a_context_keeps_the_end_of_the_prompt),
         cmocka_unit_test(the_seed_decides_the_draws_and_the_callback_can_stop_them),
         cmocka_unit_test(draws_follow_the_softmax_of_the_greatest_logits),
         cmocka_unit_test(bad_requests_and_other_models_are_refused),
