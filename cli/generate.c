@@ -95,18 +95,19 @@ static bool read_prompt(writer *to, const char *prompt) {
     return to->count > 0 || REFUSE("--prompt has no tokens for this tokenizer; give some words");
 }
 
-static int continue_prompt(writer *to, trga_model *model, const settings *flags) {
+static int continue_prompt(writer *to, const subject *opened, const settings *flags) {
     trga_generate_options options = TRGA_INIT(trga_generate_options);
     options.max_tokens = flags->max_tokens.integer;
     options.temperature = flags->temperature.number;
     options.top_k = flags->top_k.integer;
     options.seed = (uint64_t)flags->seed.integer;
+    options.context = subject_trained_positions(opened);
     int64_t *prompt = allocate_lasting((size_t)to->count, sizeof *prompt);
     memcpy(prompt, to->ids, (size_t)to->count * sizeof *prompt);
 
     output_release();
     emit(to, flags->prompt.text, strlen(flags->prompt.text));
-    trga_status status = trga_generate(model, prompt, to->count, take, to, &options);
+    trga_status status = trga_generate(opened->model, prompt, to->count, take, to, &options);
     to->failed = to->failed || (status == TRGA_OK && !show(to, true));
     if (to->gathered == NULL) {
         print_prose("\n", 1);
@@ -117,12 +118,12 @@ static int continue_prompt(writer *to, trga_model *model, const settings *flags)
     return to->failed ? EXIT_FAILED : EXIT_DONE;
 }
 
-static int continue_as_json(writer *to, trga_model *model, const settings *flags) {
+static int continue_as_json(writer *to, const subject *opened, const settings *flags) {
     char *text = NULL;
     size_t length = 0;
     to->gathered = allocated(open_memstream(&text, &length));
     double start = seconds_now();
-    int status = continue_prompt(to, model, flags);
+    int status = continue_prompt(to, opened, flags);
     double rate = (double)to->generated / (seconds_now() - start);
     (void)fclose(to->gathered);
     if (status == EXIT_DONE) {
@@ -163,8 +164,8 @@ static int generate(settings *flags) {
         check_model(&opened)) {
         writer to = {.tokenizer = opened.tokenizer};
         if (read_prompt(&to, flags->prompt.text)) {
-            status = (flags->json.integer ? continue_as_json : continue_prompt)(&to, opened.model,
-                                                                                flags);
+            status =
+                (flags->json.integer ? continue_as_json : continue_prompt)(&to, &opened, flags);
         }
         free(to.ids);
     }

@@ -53,21 +53,24 @@ static bool check_texts(const settings *flags) {
 }
 
 bool inputs_are_texts(bool *texts, const settings *flags) {
-    const char *file = NULL;
-    const char *other = NULL;
+    int file_count = 0;
+    int file = 0;
+    int other = 0;
     for (int i = 0; !flags->literal.integer && i < flags->input_count; i++) {
-        *(path_exists(flags->inputs[i]) ? &file : &other) = flags->inputs[i];
+        bool exists = path_exists(flags->inputs[i]);
+        file_count += exists;
+        *(exists ? &file : &other) = i;
     }
-    *texts = file == NULL;
+    *texts = file_count == 0;
     if (*texts) {
         return check_texts(flags);
     }
-    if (other != NULL) {
+    if (file_count < flags->input_count) {
         return REFUSE("there is no file '%s', though '%s' is one; give only files, or only texts "
                       "with --literal",
-                      other, file);
+                      flags->inputs[other], flags->inputs[file]);
     }
     return !given(&flags->pair) ||
            REFUSE("--pair is for texts, and '%s' is a file; name a table's columns with --text A,B",
-                  file);
+                  flags->inputs[file]);
 }

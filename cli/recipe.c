@@ -76,7 +76,7 @@ static usual_recipe usual_transformer_recipe(const settings *flags, const subjec
     static const usual_recipe tiny_tuning = {16, 3, "0.0003", "0.01", 0, "linear"};
     static const usual_recipe large = {16, 3, "0.0001", "0.1", 0, "linear"};
     static const usual_recipe tiny_encoder = {16, 3, "0.0005", "0.1", 1000, "linear"};
-    static const usual_recipe tiny_decoder = {16, 1, "0.003", "0.1", 1500, "linear"};
+    static const usual_recipe tiny_decoder = {16, 1, "0.002", "0.1", 1500, "linear"};
     enum { BATCH_TOKENS = 1024 };
 
     trga_task task = reading_of_data(opened->data).task;

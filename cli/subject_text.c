@@ -1,11 +1,16 @@
 /* Settles how a model's text is read: by which tokenizer, for which task, and at what length. */
 #include "subject_text.h"
 
+#include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "setup.h"
 
-enum { USUAL_SEQ_LEN = 128 };
+/* A new language model leaves the statistics of letter pairs behind far sooner on short samples. */
+enum { USUAL_SEQ_LEN = 128, NEW_LM_SEQ_LEN = 64 };
+
+static const char TRAINED_POSITIONS_KEY[] = "triga.trained_positions";
 
 bool builtin_reads_text(const char *name) {
     trga_model *model = NULL;
@@ -87,7 +92,6 @@ static bool choose_columns(subject *opened, const setting *names) {
     return true;
 }
 
-/* A new language model is trained at its full length, as it will generate at every position. */
 static bool choose_length(subject *opened, const settings *flags) {
     int64_t positions = trga_model_longest_sequence(opened->model);
     if (given(&flags->seq_len)) {
@@ -97,7 +101,7 @@ static bool choose_length(subject *opened, const settings *flags) {
                       flags->seq_len.text, text_plural(positions, "position"), opened->name);
     }
     bool is_new = is_builtin_model(opened->name) && !given(&flags->weights);
-    int64_t usual = is_new && opened->task == TRGA_TASK_LM ? positions : USUAL_SEQ_LEN;
+    int64_t usual = is_new && opened->task == TRGA_TASK_LM ? NEW_LM_SEQ_LEN : USUAL_SEQ_LEN;
     usual = (int64_t)preprocessing_number(opened->learned.preprocessing, "seq_len", (double)usual);
     opened->seq_len = positions > 0 && usual > positions ? positions : usual;
     return true;
@@ -127,4 +131,18 @@ bool subject_settle_text(subject *opened, const settings *flags) {
         opened->learned = (reading){.task = learned};
     }
     return true;
+}
+
+int64_t subject_trained_positions(const subject *opened) {
+    const char *count = trga_model_metadata(opened->model, TRAINED_POSITIONS_KEY);
+    return count != NULL ? strtoll(count, NULL, 10) : 0;
+}
+
+bool subject_record_positions(subject *opened, const settings *flags) {
+    int64_t before = subject_trained_positions(opened);
+    bool is_new = is_builtin_model(opened->name) && !given(&flags->weights);
+    bool grows = (is_new || before > 0) && subject_seq_len(opened) > before;
+    return opened->options.task != TRGA_TASK_LM || !grows ||
+           succeeded(trga_model_set_metadata(opened->model, TRAINED_POSITIONS_KEY,
+                                             text_of("%" PRId64, subject_seq_len(opened))));
 }

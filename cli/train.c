@@ -252,6 +252,7 @@ static bool prepare(training *run) {
            recipe_make(&run->recipe, flags, trga_dataset_size(opened->data)) &&
            (!given(&flags->class_weights) || balance_classes(opened)) &&
            subject_finish_model(opened, flags) && freeze(opened->model, &flags->freeze) &&
+           subject_record_positions(opened, flags) &&
            (run->split_source == NULL ||
             succeeded(trga_model_set_metadata(opened->model, SPLIT_SOURCE_KEY, run->split_source)));
 }

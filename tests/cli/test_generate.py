@@ -22,6 +22,13 @@ class Generate(TextTest):
         cut = f"generate {run} --prompt 'one é, two ' --temperature 0 --max-tokens 2"
         self.assertEqual(self.result(cut)["text"], "one é, two \ufffd")
 
+    def test_positions_that_were_never_trained_are_not_used(self):
+        run = self.trained(f"{CAUSAL} --seq-len 12", f"{LEARN} --batch-size 24")
+        shorter = self.trained(f"train --model {run} --data verse.txt --seq-len 1", "--steps 1")
+        prompt = f"--prompt '{VERSE}' --temperature 0 --max-tokens {2 * len(VERSE.encode())}"
+        for model in (run, shorter, f"gpt2-tiny --model-config gpt.json --weights {run}"):
+            self.assertEqual(self.result(f"generate {model} {prompt}")["text"], 3 * VERSE)
+
     def test_the_seed_decides_the_draws(self):
         first, again, other = (self.result(f"{RANDOM} --seed {n}")["text"] for n in (1, 1, 2))
         self.assertEqual(first, again)
