@@ -1,101 +1,10 @@
 /* The inner loops of the kernels, of which there is one set per instruction set. They know nothing
- * of nodes or threads. Counts, strides and offsets are in floats, and nothing need be aligned. */
+ * of nodes or threads. Counts, strides and offsets are in elements, and nothing need be aligned. */
 #ifndef TRIGA_BACKENDS_CPU_ISA_H
 #define TRIGA_BACKENDS_CPU_ISA_H
 
-#include "base/numbers.h"
+#include "backends/cpu/isa_products.h"
 #include "ops/dropout.h"
-
-/* Of every instruction set: the rows of C that are held in registers, and the most lanes. */
-enum { TILE_ROWS = 6, MAX_LANES = 16 };
-
-enum { LINE_FLOATS = MEMORY_ALIGNMENT / sizeof(float) };
-
-/* A stretch of a product's depth: `length` steps along each row of A from `a_offset`, and as many
- * rows of B from `b_row`. */
-typedef struct depth_run {
-    int64_t a_offset;
-    int64_t b_row;
-    int64_t length;
-} depth_run;
-
-typedef enum finish_kind { FINISH_ADD, FINISH_RELU, FINISH_RELU_BACKWARD } finish_kind;
-
-/* What is done to a tile before it leaves the registers. */
-typedef struct finish_step {
-    finish_kind kind;
-    bool per_row;         /* the operand is laid out as C is; else it is one row for all */
-    const float *operand; /* at the block's first column */
-} finish_step;
-
-/* C = A B. The rows of A and C lie anywhere. B is in panels of `panel_columns`, the last of which
- * is padded to whole vectors. */
-typedef struct gemm_block {
-    int64_t rows, columns;
-    const float *a;
-    const int64_t *a_rows; /* offsets, the last repeated up to a multiple of TILE_ROWS */
-    int64_t a_step;
-    const float *b;
-    int64_t b_row_stride, b_panel_stride;
-    float *c;
-    const int64_t *c_rows; /* likewise */
-    const depth_run *runs;
-    int64_t run_count;
-    finish_step steps[MAX_FUSED_STEPS + 1];
-    int step_count;
-
-    /* Rows that will be packed next. Each tile asks for a few, so that they come from memory while
-     * the arithmetic goes on. */
-    const float *next;
-    const int64_t *next_offsets;
-    int64_t next_count, next_length;
-} gemm_block;
-
-/* A vector `a` and `rows` rows of `b`, each of `length` floats. */
-typedef struct thin_job {
-    float *to;
-    const float *a, *b;
-    int64_t b_stride;
-    int64_t rows, length;
-} thin_job;
-
-/* `rows` and `columns` are those of `to`. */
-typedef struct matrix_copy {
-    float *to;
-    const float *from;
-    int64_t to_stride, from_stride;
-    int64_t rows, columns;
-} matrix_copy;
-
-/* The corner of a window, which may lie outside its image. */
-typedef struct patch {
-    int64_t offset; /* from the first image */
-    int64_t y, x;   /* a line, and a float within it */
-    bool inside;    /* all of the window is */
-} patch;
-
-/* A stretch of one line of a window, placed from its corner. */
-typedef struct patch_run {
-    int64_t offset;
-    int64_t y, x;
-    int64_t length;
-} patch_run;
-
-/* Row i of `to` gets the runs of patch i one after another, with zeros for what is outside. */
-typedef struct patch_copy {
-    float *to;
-    int64_t to_stride;
-    const float *images;
-    int64_t height, line_length;
-    const patch *patches;
-    const patch_run *runs;
-    int64_t patch_count, run_count;
-
-    /* Along with patch i, `next_length` floats at `next_offsets[i]` are asked into the cache. */
-    const float *next;
-    const int64_t *next_offsets;
-    int64_t next_length;
-} patch_copy;
 
 /* An elementwise op. `to` may be `a` or `b`; a unary op is given its input as both. */
 typedef void (*map_fn)(float *to, const float *a, const float *b, int64_t count,
@@ -177,43 +86,13 @@ typedef struct row_norm_job {
     float epsilon;
 } row_norm_job;
 
-enum { MAX_SCORE_ROWS = 6 * TILE_ROWS };
-
-/* The products of some queries with some keys, which become their weights after dropout. Rows are
- * padded to whole vectors. Row i sees the columns whose place is at most first_place + i. */
-typedef struct scores_job {
-    float *scores;
-    float *gradients;     /* going backward: those of the weights, which become the products' */
-    const float *factors; /* of dropout, or NULL */
-    int64_t rows, columns, stride;
-    float scale;
-    const float *key_places; /* infinite for a key that none sees, and in the padding */
-    int64_t first_place;
-
-    /* Per row. Going forward, the greatest score so far and the sum of the weights about it, which
-     * are updated; `results` are rescaled to match. Going backward, the log-sum-exp and dy . y. */
-    float *shifts, *sums;
-    float *results;
-    int64_t result_stride;
-} scores_job;
-
 typedef struct isa {
     int lanes;
-    int panel_columns;
-    int64_t block_floats; /* of packed B: about half the second-level cache of such processors */
+    const product_routines *products;
 
-    void (*multiply)(const gemm_block *block);
-    void (*dot_rows)(const thin_job *job); /* to[i] = a . row i */
-    void (*add_rows)(const thin_job *job); /* to += a[i] * row i; `to` has whole vectors */
-
-    /* These three may write zeros up to a vector past the end of each row. */
-    void (*pack)(const matrix_copy *copy);
-    void (*pack_transposed)(const matrix_copy *copy);
-    void (*pack_patches)(const patch_copy *copy);
-
-    /* Element i from each of `depth` offsets goes to [i / TILE_ROWS][depth][TILE_ROWS]. */
-    void (*pack_tiles)(float *to, const float *from, const int64_t *offsets, int64_t depth,
-                       int64_t rows);
+    /* From and to any storage, exactly and to nearest even. The arrays do not overlap. */
+    void (*widen)(float *to, floats from, int64_t count);
+    void (*narrow)(floats to, const float *from, int64_t count);
 
     void (*transpose)(const matrix_copy *copy); /* of any 4-byte elements */
 
@@ -234,9 +113,6 @@ typedef struct isa {
 
     void (*normalize_row)(const row_norm_job *job);
     void (*normalize_row_backward)(const row_norm_job *job);
-
-    void (*weigh_scores)(const scores_job *job);
-    void (*weigh_scores_backward)(const scores_job *job);
 
     void (*slide)(const slide_job *job);
     void (*unpool)(const unpool_job *job);

@@ -14,8 +14,8 @@ static inline int64_t grain_of(int64_t elements) {
 }
 
 /* Rounded up to whole cache lines, so that two threads' scratch never shares one. */
-static inline int64_t whole_lines(int64_t floats) {
-    return round_up(floats, LINE_FLOATS);
+static inline int64_t whole_lines(int64_t count) {
+    return round_up(count, LINE_FLOATS);
 }
 
 typedef struct cpu_planning {
@@ -36,6 +36,14 @@ typedef struct cpu_call {
     void *const *outputs;
     void *workspace;
 } cpu_call;
+
+static inline floats input_floats(const cpu_call *call, int index) {
+    return (floats){call->inputs[index], input_type(call->node, index)->dtype};
+}
+
+static inline floats output_floats(const cpu_call *call, int index) {
+    return (floats){call->outputs[index], output_type(call->node, index)->dtype};
+}
 
 typedef struct cpu_kernel {
     size_t plan_size;

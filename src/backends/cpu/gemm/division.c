@@ -38,7 +38,7 @@ static double total_cost(const gemm_extent *e, const gemm_division *d, int lanes
 /* Tries each width of block on a grid of threads, and keeps in `best` any that costs less. */
 static void try_grid(gemm_division *best, double *least, gemm_division grid, const gemm_extent *e,
                      const isa *routines, int threads) {
-    int64_t panel = routines->panel_columns;
+    int64_t panel = routines->products->panel_columns;
     int64_t widest = min_i64(e->max_block_columns / panel, ceil_div(e->columns, panel));
     for (int64_t panels = widest; panels >= (e->can_split_columns ? 1 : widest); panels--) {
         grid.block_columns = panels * panel;

@@ -22,7 +22,7 @@ static int64_t axis_total(const inner_axis *axis, bool of_taps) {
 }
 
 int64_t inner_gemm_block_columns(const isa *routines) {
-    return routines->block_floats / USUAL_DEPTH;
+    return routines->products->block_floats / USUAL_DEPTH;
 }
 
 void inner_gemm_plan(inner_gemm *g, cpu_planning *p) {
@@ -37,7 +37,7 @@ void inner_gemm_plan(inner_gemm *g, cpu_planning *p) {
     g->division = gemm_divide(&extent, p->isa, p->threads);
 
     int64_t width = g->division.block_columns;
-    int64_t depth = min_i64(p->isa->block_floats / width, MAX_DEPTH);
+    int64_t depth = min_i64(p->isa->products->block_floats / width, MAX_DEPTH);
     int64_t lines = ceil_div(depth, max_i64(tap_count(g), 1) * LINE_FLOATS);
     int64_t channels = LINE_FLOATS * even_block(ceil_div(g->channels, LINE_FLOATS), lines);
     g->block_channels = min_i64(channels, max_i64(g->channels, 1));
@@ -68,12 +68,13 @@ static void pack_tap(const inner_task *t, float *to, const float *from) {
         matrix_copy copy = {.to_stride = t->block.b_row_stride,
                             .from_stride = transposed ? g->b_column_stride : g->b_channel_stride,
                             .rows = min_i64(stretch, t->channels.count - row)};
-        for (int64_t panel = 0; panel * routines->panel_columns < t->block.columns; panel++) {
-            int64_t column = panel * routines->panel_columns;
+        for (int64_t panel = 0; panel * routines->products->panel_columns < t->block.columns;
+             panel++) {
+            int64_t column = panel * routines->products->panel_columns;
             copy.to = to + panel * t->block.b_panel_stride + row * copy.to_stride;
             copy.from = from + row * g->b_channel_stride + column * g->b_column_stride;
-            copy.columns = min_i64(routines->panel_columns, t->block.columns - column);
-            (transposed ? routines->pack_transposed : routines->pack)(&copy);
+            copy.columns = min_i64(routines->products->panel_columns, t->block.columns - column);
+            (transposed ? routines->products->pack_transposed : routines->products->pack)(&copy);
         }
     }
 }
@@ -149,7 +150,7 @@ static void multiply_region(const inner_task *t, span down, span across) {
         }
         pad_to_tile(a_rows, block.rows);
         pad_to_tile(c_rows, block.rows);
-        t->call->isa->multiply(&block);
+        t->call->isa->products->multiply(&block);
     }
 }
 
@@ -159,14 +160,14 @@ static void run_task(inner_task *t) {
     range columns = t->place.columns;
     block_place place = {.offset = t->place.batch * g->c_batch_stride + columns.first,
                          .column = t->place.batch * g->column_batch_stride + columns.first};
-    t->block = (gemm_block){
-        .columns = columns.count,
-        .a = t->call->inputs[0],
-        .a_step = g->a_channel_stride,
-        .b = t->packed,
-        .b_row_stride = min_i64(round_up(columns.count, routines->lanes), routines->panel_columns),
-        .c = (float *)t->call->outputs[0] + place.offset,
-        .runs = t->runs};
+    t->block = (gemm_block){.columns = columns.count,
+                            .a = t->call->inputs[0],
+                            .a_step = g->a_channel_stride,
+                            .b = t->packed,
+                            .b_row_stride = min_i64(round_up(columns.count, routines->lanes),
+                                                    routines->products->panel_columns),
+                            .c = (float *)t->call->outputs[0] + place.offset,
+                            .runs = t->runs};
     for (int64_t first = 0; !place.last; first += g->block_channels) {
         t->channels = (range){first, min_i64(g->block_channels, g->channels - first)};
         t->block.b_panel_stride = tap_count(g) * t->channels.count * t->block.b_row_stride;

@@ -35,8 +35,8 @@ void outer_gemm_plan(outer_gemm *g, cpu_planning *p) {
                           .rows = g->rows,
                           .columns = g->columns,
                           .depth = g->images * g->a_size[0] * g->a_size[1],
-                          .max_block_columns =
-                              min_i64(p->isa->block_floats / BLOCK_DEPTH, MAX_BLOCK_COLUMNS),
+                          .max_block_columns = min_i64(p->isa->products->block_floats / BLOCK_DEPTH,
+                                                       MAX_BLOCK_COLUMNS),
                           .can_split_columns = true,
                           .can_split_depth = g->epilogue.early_count == g->epilogue.count};
     if (g->channels % (4 * MAX_LANES) == 0 && mostly_border(g)) {
@@ -131,7 +131,7 @@ static void list_runs(outer_task *t) {
 
 static void pack_block(const outer_task *t, range rows) {
     const outer_gemm *g = t->gemm;
-    t->call->isa->pack_patches(&(patch_copy){
+    t->call->isa->products->pack_patches(&(patch_copy){
         .to = t->packed,
         .to_stride = g->packed_stride,
         .images = (const float *)t->call->inputs[1] + t->place.batch * g->b_batch_stride,
@@ -172,7 +172,8 @@ static void multiply_rows(const outer_task *t, gemm_block block, range rows) {
             if (in_place) {
                 block.a = a + t->a_offsets[0];
             } else {
-                t->call->isa->pack_tiles(t->staged, a, t->a_offsets, t->depth, block.rows);
+                t->call->isa->products->pack_tiles(t->staged, a, t->a_offsets, t->depth,
+                                                   block.rows);
                 block.next = a + block.rows;
                 block.next_offsets = t->a_offsets;
                 block.next_length = min_i64(rows.first + rows.count - row - block.rows, CHUNK_ROWS);
@@ -180,7 +181,7 @@ static void multiply_rows(const outer_task *t, gemm_block block, range rows) {
                     g->a_pixel_stride >= WIDE_PIXEL && block.next_length > 0 ? t->depth : 0;
             }
         }
-        t->call->isa->multiply(&block);
+        t->call->isa->products->multiply(&block);
     }
 }
 
@@ -203,7 +204,7 @@ static void run_task(outer_task *t) {
     gemm_block block = {.columns = task->columns.count,
                         .b = t->packed,
                         .b_row_stride = g->packed_stride,
-                        .b_panel_stride = t->call->isa->panel_columns,
+                        .b_panel_stride = t->call->isa->products->panel_columns,
                         .c = part_result(g, t->call, task->depth_part) + place.offset};
     int64_t block_depth = even_block(depth.count, BLOCK_DEPTH);
     /* The lanes past the last column are never stored, but stale ones could be slow subnormals. */

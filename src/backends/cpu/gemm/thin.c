@@ -35,13 +35,13 @@ static void run_task(const thin_gemm *g, const cpu_call *call, int64_t batch, ra
         int64_t band = min_i64(BAND_ROWS, b_rows - row);
         for (int64_t i = 0; i < size.m; i++) {
             if (g->transpose_b) {
-                call->isa->dot_rows(&(thin_job){sums[i] + row, a + i * size.k,
-                                                b + (columns.first + row) * size.k, size.k, band,
-                                                size.k});
+                call->isa->products->dot_rows(&(thin_job){sums[i] + row, a + i * size.k,
+                                                          b + (columns.first + row) * size.k,
+                                                          size.k, band, size.k});
             } else {
-                call->isa->add_rows(&(thin_job){sums[i], a + i * size.k + row,
-                                                b + row * size.n + columns.first, size.n, band,
-                                                columns.count});
+                call->isa->products->add_rows(&(thin_job){sums[i], a + i * size.k + row,
+                                                          b + row * size.n + columns.first, size.n,
+                                                          band, columns.count});
             }
         }
     }

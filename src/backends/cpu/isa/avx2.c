@@ -1,4 +1,4 @@
-/* The vector layer for AVX2 with FMA, and the routines built on it. */
+/* The vector layer for AVX2 with FMA and F16C, and the routines built on it. */
 #include "backends/cpu/isa.h"
 
 #if defined(__x86_64__)
@@ -22,6 +22,24 @@ INLINE vec vec_sqrt(vec x) {
 
 INLINE wide_vec vec_multiply_wide(wide_vec x, uint32_t y) {
     return (wide_vec)_mm256_mul_epu32((__m256i)x, _mm256_set1_epi64x(y));
+}
+
+INLINE vec vec_from_f16(half_vec x) {
+    return _mm256_cvtph_ps((__m128i)x);
+}
+
+INLINE half_vec vec_to_f16(vec x) {
+    return (half_vec)_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT);
+}
+
+INLINE uvec vec_from_upper(half_vec x) {
+    return (uvec)_mm256_cvtepu16_epi32((__m128i)x) << 16;
+}
+
+INLINE half_vec vec_to_upper(uvec x) {
+    __m256i low = (__m256i)(x >> 16);
+    return (half_vec)_mm_packus_epi32(_mm256_castsi256_si128(low),
+                                      _mm256_extracti128_si256(low, 1));
 }
 
 INLINE vec vec_load_few(const float *from, int count) {

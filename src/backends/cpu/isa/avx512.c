@@ -24,6 +24,32 @@ INLINE wide_vec vec_multiply_wide(wide_vec x, uint32_t y) {
     return (wide_vec)_mm512_mul_epu32((__m512i)x, _mm512_set1_epi64(y));
 }
 
+INLINE vec vec_from_f16(half_vec x) {
+    return _mm512_cvtph_ps((__m256i)x);
+}
+
+INLINE half_vec vec_to_f16(vec x) {
+    return (half_vec)_mm512_maskz_cvtps_ph(UINT16_MAX, x, _MM_FROUND_TO_NEAREST_INT);
+}
+
+INLINE uvec vec_from_upper(half_vec x) {
+    return (uvec)_mm512_cvtepu16_epi32((__m256i)x) << 16;
+}
+
+INLINE half_vec vec_to_upper(uvec x) {
+    return (half_vec)_mm512_cvtepi32_epi16((__m512i)(x >> 16));
+}
+
+#define MASKS_HALVES
+
+INLINE half_vec half_load_few(const uint16_t *from, int count) {
+    return (half_vec)_mm256_maskz_loadu_epi16((__mmask16)((1U << count) - 1), from);
+}
+
+INLINE void half_store_few(uint16_t *to, half_vec x, int count) {
+    _mm256_mask_storeu_epi16(to, (__mmask16)((1U << count) - 1), (__m256i)x);
+}
+
 INLINE vec vec_load_few(const float *from, int count) {
     return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), from);
 }

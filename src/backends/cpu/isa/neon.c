@@ -24,6 +24,22 @@ INLINE wide_vec vec_multiply_wide(wide_vec x, uint32_t y) {
     return vmull_n_u32(vmovn_u64(x), y);
 }
 
+INLINE vec vec_from_f16(half_vec x) {
+    return vcvt_f32_f16(vreinterpret_f16_u16(x));
+}
+
+INLINE half_vec vec_to_f16(vec x) {
+    return vreinterpret_u16_f16(vcvt_f16_f32(x));
+}
+
+INLINE uvec vec_from_upper(half_vec x) {
+    return vshll_n_u16(x, 16);
+}
+
+INLINE half_vec vec_to_upper(uvec x) {
+    return vshrn_n_u32(x, 16);
+}
+
 INLINE vec vec_load_few(const float *from, int count) {
     return (vec){from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
 }

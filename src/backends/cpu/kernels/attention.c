@@ -131,13 +131,13 @@ static int64_t first_shift(const head_task *t) {
 
 static void load(const head_task *t, float *to, int input, range rows) {
     const float *from = (const float *)t->call->inputs[input] + offset_of(t, input, rows.first);
-    t->call->isa->pack(
+    t->call->isa->products->pack(
         &(matrix_copy){to, from, t->plan->width, features(t), rows.count, t->plan->size.head_size});
 }
 
 static void load_transposed(const head_task *t, float *to, int input, range rows) {
     const float *from = (const float *)t->call->inputs[input] + offset_of(t, input, rows.first);
-    t->call->isa->pack_transposed(
+    t->call->isa->products->pack_transposed(
         &(matrix_copy){to, from, STRIDE, features(t), t->plan->size.head_size, rows.count});
 }
 
@@ -231,20 +231,21 @@ static void multiply(const head_task *t, strided c, bool add, strided a, strided
     }
     pad_to_tile(a_rows, size.rows);
     pad_to_tile(c_rows, size.rows);
-    t->call->isa->multiply(&(gemm_block){.rows = size.rows,
-                                         .columns = round_up(size.columns, t->call->isa->lanes),
-                                         .a = a.data,
-                                         .a_rows = a_rows,
-                                         .a_step = a.column_stride,
-                                         .b = b.data,
-                                         .b_row_stride = b.row_stride,
-                                         .b_panel_stride = t->call->isa->panel_columns,
-                                         .c = c.data,
-                                         .c_rows = c_rows,
-                                         .runs = &(depth_run){.length = size.depth},
-                                         .run_count = 1,
-                                         .steps = {{FINISH_ADD, true, c.data}},
-                                         .step_count = add});
+    t->call->isa->products->multiply(
+        &(gemm_block){.rows = size.rows,
+                      .columns = round_up(size.columns, t->call->isa->lanes),
+                      .a = a.data,
+                      .a_rows = a_rows,
+                      .a_step = a.column_stride,
+                      .b = b.data,
+                      .b_row_stride = b.row_stride,
+                      .b_panel_stride = t->call->isa->products->panel_columns,
+                      .c = c.data,
+                      .c_rows = c_rows,
+                      .runs = &(depth_run){.length = size.depth},
+                      .run_count = 1,
+                      .steps = {{FINISH_ADD, true, c.data}},
+                      .step_count = add});
 }
 
 static void make_factors(const head_task *t, scores_job *job, int64_t first_query) {
@@ -296,7 +297,7 @@ static void attend_to_keys(const head_task *t) {
     for (int64_t row = 0, rows = strip_rows(t, t->value); row < t->queries.count; row += rows) {
         scores_job job;
         if (score_strip(&job, t, row, rows)) {
-            t->call->isa->weigh_scores(&job);
+            t->call->isa->products->weigh_scores(&job);
             multiply(t, by_features(t, t->y, row), true, by_keys(t->scores),
                      by_features(t, t->value, 0),
                      (product_size){job.rows, t->plan->size.head_size, job.columns});
@@ -349,7 +350,7 @@ static void load_queries(const head_task *t) {
            (size_t)t->queries.count * sizeof(float));
     for (int64_t i = 0; i < t->queries.count; i++) {
         int64_t at = i * t->plan->width;
-        t->call->isa->dot_rows(
+        t->call->isa->products->dot_rows(
             &(thin_job){t->sums + i, t->dy + at, t->y + at, 0, 1, t->plan->size.head_size});
     }
 }
@@ -365,7 +366,7 @@ static void backward_pair(const head_task *t, float *dquery, bool for_keys) {
         }
         multiply(t, by_keys(t->gradients), false, by_features(t, t->dy, row),
                  by_keys(t->value_columns), (product_size){job.rows, job.columns, head_size});
-        t->call->isa->weigh_scores_backward(&job);
+        t->call->isa->products->weigh_scores_backward(&job);
         if (dquery != NULL) {
             multiply(t, by_features(t, dquery, row), true, by_keys(t->gradients),
                      by_features(t, t->key, 0), (product_size){job.rows, head_size, job.columns});

@@ -1,4 +1,4 @@
-/* The vector layer. A file in isa/ defines LANES, includes this, and supplies the seven functions
+/* The vector layer. A file in isa/ defines LANES, includes this, and supplies the functions
  * declared below. Arithmetic and comparisons are the compiler's own vector operators.
  *
  * The headers of this folder are the bodies of such a file, and are included nowhere else. */
@@ -19,6 +19,11 @@ typedef float vec __attribute__((vector_size(LANES * sizeof(float))));
 /* A comparison gives -1 in the lanes where it holds, and 0 in the others. */
 typedef int32_t ivec __attribute__((vector_size(LANES * sizeof(float))));
 
+typedef uint32_t uvec __attribute__((vector_size(LANES * sizeof(float))));
+
+/* The bits of LANES 16-bit floats. */
+typedef uint16_t half_vec __attribute__((vector_size(LANES * sizeof(uint16_t))));
+
 typedef uint64_t wide_vec __attribute__((vector_size(LANES * sizeof(float))));
 
 INLINE vec vec_splat(float x);
@@ -26,6 +31,14 @@ INLINE vec vec_fma(vec a, vec b, vec c); /* a * b + c */
 INLINE vec vec_sqrt(vec x);
 INLINE void vec_transpose(vec rows[LANES]);
 INLINE wide_vec vec_multiply_wide(wide_vec x, uint32_t y); /* of the low half of each lane */
+
+/* As f16_to_float and f16_from_float, but for the payload of a NaN. */
+INLINE vec vec_from_f16(half_vec x);
+INLINE half_vec vec_to_f16(vec x);
+
+/* To and from the upper 16 bits of each lane. */
+INLINE uvec vec_from_upper(half_vec x);
+INLINE half_vec vec_to_upper(uvec x);
 
 /* For 0 < count < LANES. They touch no other memory, and the lanes that are not loaded are 0. */
 INLINE vec vec_load_few(const float *from, int count);
@@ -55,9 +68,9 @@ INLINE void vec_store_upto(float *to, vec x, int64_t left) {
 }
 
 /* The address need not be valid, so it is not computed as a pointer. */
-INLINE void prefetch_ahead(const float *current, int64_t floats) {
+INLINE void prefetch_ahead(const float *current, int64_t count) {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    __builtin_prefetch((const void *)((uintptr_t)current + (size_t)floats * sizeof(float)), 0, 2);
+    __builtin_prefetch((const void *)((uintptr_t)current + (size_t)count * sizeof(float)), 0, 2);
 }
 
 /* For a loop that streams through memory, since the processor's own prefetcher stops at each page.
