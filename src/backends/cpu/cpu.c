@@ -90,7 +90,7 @@ static bool can_fuse(const stream *s, const node *candidate) {
 /* Any other is given F32 copies of half operands, which is slow. */
 static bool takes_half(const cpu_kernel *chosen) {
     static const cpu_kernel *const able[] = {
-        &cpu_movement,
+        &cpu_movement, &cpu_matmul, &cpu_conv2d, &cpu_conv2d_backward_weight, &cpu_attention,
     };
     for (int i = 0; i < COUNT_OF(able); i++) {
         if (able[i] == chosen) {

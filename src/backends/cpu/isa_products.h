@@ -8,6 +8,9 @@
 /* The rows of C that are held in registers, on every instruction set. */
 enum { TILE_ROWS = 6 };
 
+/* The rows that go to the micro-kernel in one call. */
+enum { CHUNK_ROWS = 8 * TILE_ROWS };
+
 /* A stretch of a product's depth: `length` steps along each row of A from `a_offset`, and as many
  * rows of B from `b_row`. */
 typedef struct depth_run {
@@ -21,9 +24,16 @@ typedef enum finish_kind { FINISH_ADD, FINISH_RELU, FINISH_RELU_BACKWARD } finis
 /* What is done to a tile before it leaves the registers. */
 typedef struct finish_step {
     finish_kind kind;
-    bool per_row;         /* the operand is laid out as C is; else it is one row for all */
-    const float *operand; /* at the block's first column */
+    floats operand;      /* at the first column of the block */
+    const int64_t *rows; /* as `c_rows`, or NULL if one row serves all */
 } finish_step;
+
+/* `count` rows of `length` elements, which lie anywhere in an array. */
+typedef struct row_list {
+    floats array;
+    const int64_t *offsets;
+    int64_t count, length;
+} row_list;
 
 /* C = A B. The rows of A and C lie anywhere. B is in panels of `panel_columns`, the last of which
  * is padded to whole vectors. */
@@ -34,7 +44,7 @@ typedef struct gemm_block {
     int64_t a_step;
     const float *b;
     int64_t b_row_stride, b_panel_stride;
-    float *c;
+    floats c;
     const int64_t *c_rows; /* likewise */
     const depth_run *runs;
     int64_t run_count;
@@ -43,15 +53,13 @@ typedef struct gemm_block {
 
     /* Rows that will be packed next. Each tile asks for a few, so that they come from memory while
      * the arithmetic goes on. */
-    const float *next;
-    const int64_t *next_offsets;
-    int64_t next_count, next_length;
+    row_list next;
 } gemm_block;
 
-/* A vector `a` and `rows` rows of `b`, each of `length` floats. */
+/* A vector `a` and `rows` rows of `b`, each of `length` elements. */
 typedef struct thin_job {
     float *to;
-    const float *a, *b;
+    floats a, b; /* of one type */
     int64_t b_stride;
     int64_t rows, length;
 } thin_job;
@@ -59,7 +67,7 @@ typedef struct thin_job {
 /* `rows` and `columns` are those of `to`. */
 typedef struct matrix_copy {
     float *to;
-    const float *from;
+    const void *from;
     int64_t to_stride, from_stride;
     int64_t rows, columns;
 } matrix_copy;
@@ -82,16 +90,13 @@ typedef struct patch_run {
 typedef struct patch_copy {
     float *to;
     int64_t to_stride;
-    const float *images;
+    floats images;
     int64_t height, line_length;
     const patch *patches;
     const patch_run *runs;
     int64_t patch_count, run_count;
 
-    /* Along with patch i, `next_length` floats at `next_offsets[i]` are asked into the cache. */
-    const float *next;
-    const int64_t *next_offsets;
-    int64_t next_length;
+    row_list next; /* its row i is asked into the cache along with patch i */
 } patch_copy;
 
 enum { MAX_SCORE_ROWS = 6 * TILE_ROWS };
@@ -122,14 +127,17 @@ typedef struct product_routines {
     void (*dot_rows)(const thin_job *job); /* to[i] = a . row i */
     void (*add_rows)(const thin_job *job); /* to += a[i] * row i; `to` has whole vectors */
 
-    /* These three may write zeros up to a vector past the end of each row. */
-    void (*pack)(const matrix_copy *copy);
-    void (*pack_transposed)(const matrix_copy *copy);
+    /* These four widen, and may write zeros up to a vector past the end of each row. */
+    void (*pack)(trga_dtype dtype, const matrix_copy *copy);
+    void (*pack_transposed)(trga_dtype dtype, const matrix_copy *copy);
     void (*pack_patches)(const patch_copy *copy);
+    /* The stretches, each moved by `offset`, one after another. */
+    void (*pack_stretches)(float *to, floats from, int64_t offset, const range *stretches,
+                           int64_t count);
 
-    /* Element i from each of `depth` offsets goes to [i / TILE_ROWS][depth][TILE_ROWS]. */
-    void (*pack_tiles)(float *to, const float *from, const int64_t *offsets, int64_t depth,
-                       int64_t rows);
+    /* Element i of row k goes to [i / TILE_ROWS][k][i % TILE_ROWS], for up to CHUNK_ROWS elements.
+     */
+    void (*pack_tiles)(float *to, const row_list *from);
 
     void (*weigh_scores)(const scores_job *job);
     void (*weigh_scores_backward)(const scores_job *job);

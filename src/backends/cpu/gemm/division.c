@@ -62,7 +62,9 @@ gemm_division gemm_divide(const gemm_extent *extent, const isa *routines, int th
             }
         }
     }
-    best.row_parts *= max_i64(extent->rows / best.row_parts / AMPLE_ROWS, 1);
+    int64_t rows = extent->rows / best.row_parts;
+    best.row_parts *= max_i64(
+        extent->max_task_rows > 0 ? ceil_div(rows, extent->max_task_rows) : rows / AMPLE_ROWS, 1);
     best.task_count = task_count(extent, &best);
     best.grain = (int64_t)ceil(GRAIN_COST / task_cost(extent, &best, routines->lanes));
     return best;

@@ -4,12 +4,14 @@
 
 #include "backends/cpu/kernel.h"
 
-/* The rows that go to the micro-kernel in one call. */
-enum { CHUNK_ROWS = 8 * TILE_ROWS };
+/* A half C cannot hold sums between blocks of the depth, so a task keeps them in its scratch. These
+ * are the most rows that it then has, and for which it packs B. */
+enum { CARRIED_ROWS = 1024 };
 
 typedef struct gemm_extent {
     int64_t batch, rows, columns, depth;
     int64_t max_block_columns;
+    int64_t max_task_rows;  /* give or take a tile, or 0 for any number */
     bool can_split_columns; /* else they must fit in a block */
     bool can_split_depth;
 } gemm_extent;
@@ -32,6 +34,11 @@ gemm_task gemm_task_at(const gemm_division *d, int64_t columns, int64_t index);
 
 /* A task's share of `rows`, in whole tiles. */
 range gemm_task_rows(const gemm_division *d, const gemm_task *task, int64_t rows);
+
+/* The largest such share. */
+static inline int64_t gemm_most_rows(const gemm_division *d, int64_t rows) {
+    return min_i64(ceil_div(ceil_div(rows, TILE_ROWS), d->row_parts) * TILE_ROWS, rows);
+}
 
 /* The size of the equal blocks, none above `limit`, that `total` is cut into. */
 static inline int64_t even_block(int64_t total, int64_t limit) {

@@ -1,11 +1,9 @@
 /* Turning fused steps into the micro-kernel's. */
 #include "backends/cpu/gemm/epilogue.h"
 
-#include <string.h>
-
 #include "ops/elementwise.h"
 
-static bool plan_step(finish_step *planned, const node *n, const fused_step *step,
+static bool plan_step(planned_step *planned, const node *n, const fused_step *step,
                       int column_axis) {
     if (step->op == &op_relu) {
         planned->kind = FINISH_RELU;
@@ -43,33 +41,58 @@ bool epilogue_plan(epilogue *e, const node *n, int column_axis) {
     return true;
 }
 
+static finish_step bound_step(const epilogue *e, const cpu_call *call, int index,
+                              const block_place *place) {
+    planned_step planned = e->steps[index];
+    finish_step step = {.kind = planned.kind, .rows = planned.per_row ? place->rows : NULL};
+    int input = call->node->steps[index].operand;
+    if (input >= 0) {
+        step.operand =
+            floats_at(input_floats(call, input), planned.per_row ? place->offset : place->column);
+    }
+    return step;
+}
+
 void epilogue_bind(gemm_block *block, const epilogue *e, const cpu_call *call, block_place place) {
+    block->c = floats_at(output_floats(call, 0), place.offset);
+    block->c_rows = place.rows;
+    if (place.sums == NULL) {
+        place.sums = block->c.data;
+        place.sum_rows = place.rows;
+    } else if (!place.last) {
+        block->c = f32_floats(place.sums);
+        block->c_rows = place.sum_rows;
+    }
     block->step_count = 0;
     if (!place.first) {
-        block->steps[block->step_count++] = (finish_step){FINISH_ADD, true, block->c};
+        block->steps[block->step_count++] =
+            (finish_step){FINISH_ADD, f32_floats(place.sums), place.sum_rows};
     }
     int end = place.last ? e->count : e->early_count;
     for (int i = place.first ? 0 : e->early_count; i < end; i++) {
-        finish_step step = e->steps[i];
-        if (step.kind != FINISH_RELU) {
-            const float *operand = call->inputs[call->node->steps[i].operand];
-            step.operand = operand + (step.per_row ? place.offset : place.column);
-        }
-        block->steps[block->step_count++] = step;
+        block->steps[block->step_count++] = bound_step(e, call, i, &place);
     }
 }
 
-void epilogue_store_row(const epilogue *e, const cpu_call *call, float *sums, int64_t row_offset,
-                        range columns) {
-    for (int i = 0; i < e->count; i++) {
-        const fused_step *step = &call->node->steps[i];
-        const float *operand = sums;
-        if (step->operand >= 0) {
-            operand = (const float *)call->inputs[step->operand] + columns.first +
-                      (e->steps[i].per_row ? row_offset : 0);
-        }
-        isa_map(call->isa, step->op)(sums, sums, operand, columns.count, step->attributes);
-    }
-    memcpy((float *)call->outputs[0] + row_offset + columns.first, sums,
-           (size_t)columns.count * sizeof(float));
+void epilogue_store_row(const epilogue *e, const cpu_call *call, const float *sums,
+                        int64_t row_offset, range columns) {
+    static const int64_t only_row[TILE_ROWS] = {0};
+    static const float one = 1;
+    /* As the product of 1 and the row, so that the steps have no second implementation. */
+    gemm_block block = {.rows = 1,
+                        .columns = columns.count,
+                        .a = &one,
+                        .a_rows = only_row,
+                        .a_step = 1,
+                        .b = sums,
+                        .b_panel_stride = call->isa->products->panel_columns,
+                        .runs = &(depth_run){.length = 1},
+                        .run_count = 1};
+    epilogue_bind(&block, e, call,
+                  (block_place){.offset = row_offset + columns.first,
+                                .column = columns.first,
+                                .first = true,
+                                .last = true,
+                                .rows = only_row});
+    call->isa->products->multiply(&block);
 }

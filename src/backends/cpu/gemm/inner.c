@@ -2,6 +2,11 @@
  * every region over it. */
 #include "backends/cpu/gemm/inner.h"
 
+#include <string.h>
+
+#include "backends/cpu/gemm/staging.h"
+#include "base/dtype.h"
+
 enum {
     USUAL_DEPTH = 512, /* of a block as wide as the cache allows */
     MAX_DEPTH = 1280,  /* of a narrower one; it bounds the length of a sum, and so its rounding */
@@ -25,7 +30,7 @@ int64_t inner_gemm_block_columns(const isa *routines) {
     return routines->products->block_floats / USUAL_DEPTH;
 }
 
-void inner_gemm_plan(inner_gemm *g, cpu_planning *p) {
+static void divide(inner_gemm *g, const cpu_planning *p, int64_t max_task_rows) {
     int64_t positions = axis_total(&g->axes[0], false) * axis_total(&g->axes[1], false);
     int64_t uses = axis_total(&g->axes[0], true) * axis_total(&g->axes[1], true);
     gemm_extent extent = {.batch = g->batch,
@@ -33,18 +38,52 @@ void inner_gemm_plan(inner_gemm *g, cpu_planning *p) {
                           .columns = g->columns,
                           .depth = g->channels * ceil_div(uses, max_i64(positions, 1)),
                           .max_block_columns = inner_gemm_block_columns(p->isa),
+                          .max_task_rows = max_task_rows,
                           .can_split_columns = !g->overlaps};
     g->division = gemm_divide(&extent, p->isa, p->threads);
 
-    int64_t width = g->division.block_columns;
-    int64_t depth = min_i64(p->isa->products->block_floats / width, MAX_DEPTH);
+    int64_t depth = min_i64(p->isa->products->block_floats / g->division.block_columns, MAX_DEPTH);
     int64_t lines = ceil_div(depth, max_i64(tap_count(g), 1) * LINE_FLOATS);
     int64_t channels = LINE_FLOATS * even_block(ceil_div(g->channels, LINE_FLOATS), lines);
     g->block_channels = min_i64(channels, max_i64(g->channels, 1));
+}
 
-    g->packed_floats = whole_lines(tap_count(g) * g->block_channels * width);
-    int64_t run_floats = tap_count(g) * (int64_t)(sizeof(depth_run) / sizeof(float));
-    g->scratch_floats = g->packed_floats + whole_lines(run_floats);
+/* Of the busiest task. Rows that overlap are carried as whole lines of C. */
+static int64_t carried_floats(const inner_gemm *g) {
+    int64_t total = 0;
+    for (int i = 0; i < g->axes[0].span_count; i++) {
+        int64_t lines = g->images * g->axes[0].spans[i].count;
+        if (g->overlaps) {
+            total += gemm_most_rows(&g->division, lines) * g->c_line_length;
+        }
+        for (int j = 0; !g->overlaps && j < g->axes[1].span_count; j++) {
+            total += gemm_most_rows(&g->division, lines * g->axes[1].spans[j].count) *
+                     g->division.block_columns;
+        }
+    }
+    return whole_lines(total);
+}
+
+static int64_t run_floats(const inner_gemm *g) {
+    return whole_lines(tap_count(g) * (int64_t)(sizeof(depth_run) / sizeof(float)));
+}
+
+void inner_gemm_plan(inner_gemm *g, cpu_planning *p) {
+    divide(g, p, 0);
+    if (dtype_is_half(output_type(p->node, 0)->dtype) &&
+        (g->overlaps || g->block_channels < g->channels)) {
+        int64_t room = CARRIED_ROWS * inner_gemm_block_columns(p->isa);
+        divide(g, p, room / g->division.block_columns);
+        g->carried_floats = carried_floats(g);
+    }
+    int64_t depth = tap_count(g) * g->block_channels;
+    g->chunk_rows = CHUNK_ROWS;
+    if (dtype_is_half(input_type(p->node, 0)->dtype)) {
+        g->chunk_rows = staging_rows(depth);
+        g->staged_floats = staging_floats(depth, tap_count(g));
+    }
+    g->packed_floats = whole_lines(depth * g->division.block_columns);
+    g->scratch_floats = g->packed_floats + g->staged_floats + g->carried_floats + 2 * run_floats(g);
     p->workspace_floats = p->threads * g->scratch_floats;
 }
 
@@ -55,11 +94,17 @@ typedef struct inner_task {
     gemm_task place;
     range channels;
     float *packed;
+    float *carried; /* or NULL */
     depth_run *runs;
+    staging staged;
     gemm_block block;
+
+    /* Of the rows that the block now has. */
+    int64_t c_rows[CHUNK_ROWS];
+    int64_t carried_rows[CHUNK_ROWS];
 } inner_task;
 
-static void pack_tap(const inner_task *t, float *to, const float *from) {
+static void pack_tap(const inner_task *t, float *to, floats b) {
     const inner_gemm *g = t->gemm;
     const isa *routines = t->call->isa;
     bool transposed = g->b_column_stride != 1;
@@ -72,9 +117,10 @@ static void pack_tap(const inner_task *t, float *to, const float *from) {
              panel++) {
             int64_t column = panel * routines->products->panel_columns;
             copy.to = to + panel * t->block.b_panel_stride + row * copy.to_stride;
-            copy.from = from + row * g->b_channel_stride + column * g->b_column_stride;
+            copy.from = floats_at(b, row * g->b_channel_stride + column * g->b_column_stride).data;
             copy.columns = min_i64(routines->products->panel_columns, t->block.columns - column);
-            (transposed ? routines->products->pack_transposed : routines->products->pack)(&copy);
+            (transposed ? routines->products->pack_transposed : routines->products->pack)(b.dtype,
+                                                                                          &copy);
         }
     }
 }
@@ -89,11 +135,12 @@ static void pack_block(const inner_task *t) {
         int64_t offset = (down->taps.first + tap / across->taps.count) * down->b_tap_stride +
                          (across->taps.first + tap % across->taps.count) * across->b_tap_stride;
         pack_tap(t, t->packed + tap * t->channels.count * t->block.b_row_stride,
-                 (const float *)t->call->inputs[1] + corner + offset);
+                 floats_at(input_floats(t->call, 1), corner + offset));
     }
 }
 
-/* One run per tap of the region, joined where both A and B go straight on. Returns their number. */
+/* One run per tap of the region, joined where both A and B go straight on. Lines are joined
+ * only if they are whole runs, so that all have one length. Returns their number. */
 static int64_t list_runs(const inner_task *t, const span *down, const span *across) {
     const inner_gemm *g = t->gemm;
     int64_t corner = t->place.batch * g->a_batch_stride + t->channels.first * g->a_channel_stride;
@@ -106,7 +153,7 @@ static int64_t list_runs(const inner_task *t, const span *down, const span *acro
                              .b_row = (y * g->axes[1].taps.count + x) * t->channels.count,
                              .length = t->channels.count};
             depth_run *last = &t->runs[max_i64(count - 1, 0)];
-            if (count > 0 && last->b_row + last->length == run.b_row &&
+            if ((j > 0 || count == 1) && last->b_row + last->length == run.b_row &&
                 last->a_offset + last->length * g->a_channel_stride == run.a_offset) {
                 last->length += run.length;
             } else {
@@ -117,40 +164,125 @@ static int64_t list_runs(const inner_task *t, const span *down, const span *acro
     return count;
 }
 
-static void multiply_region(const inner_task *t, span down, span across) {
+/* The next of a region's rows. */
+typedef struct row_cursor {
+    span down, across;
+    int64_t image, y, x;
+} row_cursor;
+
+static row_cursor cursor_at(span down, span across, int64_t row) {
+    return (row_cursor){down, across, row / across.count / down.count,
+                        row / across.count % down.count, row % across.count};
+}
+
+static void list_rows(int64_t *a_rows, int64_t *c_rows, const inner_gemm *g, row_cursor *cursor,
+                      int64_t count) {
+    row_cursor r = *cursor;
+    for (int64_t i = 0; i < count;) {
+        int64_t a =
+            r.image * g->a_image_stride + r.down.a_first + r.y * r.down.a_step + r.across.a_first;
+        int64_t c =
+            r.image * g->c_image_stride + r.down.c_first + r.y * r.down.c_step + r.across.c_first;
+        for (; i < count && r.x < r.across.count; i++, r.x++) {
+            a_rows[i] = a + r.x * r.across.a_step;
+            c_rows[i] = c + r.x * r.across.c_step;
+        }
+        if (r.x == r.across.count) {
+            r.x = 0;
+            r.y = r.y + 1 < r.down.count ? r.y + 1 : 0;
+            r.image += r.y == 0;
+        }
+    }
+    pad_to_tile(a_rows, count);
+    pad_to_tile(c_rows, count);
+    *cursor = r;
+}
+
+/* Of each row that comes next, the run that lies furthest on is what the cache has not seen. */
+static void ask_for_next(gemm_block *block, const cpu_call *call, const int64_t *rows,
+                         int64_t count) {
+    const depth_run *last = &block->runs[block->run_count - 1];
+    const depth_run *furthest = last->a_offset > block->runs->a_offset ? last : block->runs;
+    bool crowded = count > 1 && rows[1] - rows[0] < LINE_FLOATS;
+    block->next = (row_list){.array = floats_at(input_floats(call, 0), furthest->a_offset),
+                             .offsets = rows,
+                             .count = block->a_step == 1 && !crowded ? count : 0,
+                             .length = furthest->length};
+}
+
+static range region_rows(const inner_task *t, span down, span across) {
+    return gemm_task_rows(&t->gemm->division, &t->place,
+                          t->gemm->images * down.count * across.count);
+}
+
+static int64_t carried_stride(const inner_gemm *g) {
+    return g->overlaps ? g->c_line_length : g->division.block_columns;
+}
+
+/* `carried` is where the region's first row has its sums, if the task carries any. */
+static void multiply_region(inner_task *t, span down, span across, int64_t carried) {
     const inner_gemm *g = t->gemm;
-    range rows = gemm_task_rows(&g->division, &t->place, g->images * down.count * across.count);
+    range rows = region_rows(t, down, across);
     if (rows.count == 0) {
         return;
     }
-    int64_t a_rows[CHUNK_ROWS];
-    int64_t c_rows[CHUNK_ROWS];
-    gemm_block block = t->block;
-    block.a_rows = a_rows;
-    block.c_rows = c_rows;
-    block.run_count = list_runs(t, &down, &across);
+    gemm_block *block = &t->block;
+    block->run_count = list_runs(t, &down, &across);
+    row_cursor cursor = cursor_at(down, across, rows.first);
+    int64_t a_rows[2][CHUNK_ROWS]; /* of this chunk and the next, by turns */
+    int64_t next_c_rows[CHUNK_ROWS];
+    int64_t count = min_i64(rows.count, g->chunk_rows);
+    list_rows(a_rows[0], next_c_rows, g, &cursor, count);
+    for (int64_t done = 0, turn = 0; count > 0; done += block->rows, turn = 1 - turn) {
+        block->rows = count;
+        block->a = t->call->inputs[0];
+        block->a_rows = a_rows[turn];
+        block->a_step = g->a_channel_stride;
+        block->runs = t->runs;
+        block->next.count = 0;
+        memcpy(t->c_rows, next_c_rows, sizeof t->c_rows);
+        for (int64_t i = 0; t->carried != NULL && i < round_up(count, TILE_ROWS); i++) {
+            t->carried_rows[i] = carried + (done + min_i64(i, count - 1)) * carried_stride(g);
+        }
+        count = min_i64(rows.count - done - count, g->chunk_rows);
+        list_rows(a_rows[1 - turn], next_c_rows, g, &cursor, count);
+        if (g->staged_floats > 0 && block->run_count > 0) {
+            ask_for_next(block, t->call, a_rows[1 - turn], count);
+            stage_block(block, &t->staged, t->call);
+        }
+        t->call->isa->products->multiply(block);
+    }
+}
 
-    int64_t x = rows.first % across.count;
-    int64_t y = rows.first / across.count % down.count;
-    int64_t image = rows.first / across.count / down.count;
-    for (int64_t left = rows.count; left > 0; left -= block.rows) {
-        block.rows = min_i64(left, CHUNK_ROWS);
-        for (int64_t i = 0; i < block.rows;) {
-            int64_t a = image * g->a_image_stride + down.a_first + y * down.a_step + across.a_first;
-            int64_t c = image * g->c_image_stride + down.c_first + y * down.c_step + across.c_first;
-            for (; i < block.rows && x < across.count; i++, x++) {
-                a_rows[i] = a + x * across.a_step;
-                c_rows[i] = c + x * across.c_step;
-            }
-            if (x == across.count) {
-                x = 0;
-                y = y + 1 < down.count ? y + 1 : 0;
-                image += y == 0;
+static void multiply_regions(inner_task *t) {
+    const inner_gemm *g = t->gemm;
+    int64_t carried = 0;
+    for (int i = 0; i < g->axes[0].span_count; i++) {
+        for (int j = 0; j < g->axes[1].span_count; j++) {
+            span down = g->axes[0].spans[i];
+            span across = g->axes[1].spans[j];
+            multiply_region(t, down, across, carried + (g->overlaps ? across.c_first : 0));
+            if (t->carried != NULL && (!g->overlaps || j + 1 == g->axes[1].span_count)) {
+                carried += region_rows(t, down, across).count * carried_stride(g);
             }
         }
-        pad_to_tile(a_rows, block.rows);
-        pad_to_tile(c_rows, block.rows);
-        t->call->isa->products->multiply(&block);
+    }
+}
+
+/* Rounds the lines of C in which a task has added up overlapping rows. */
+static void store_lines(const inner_task *t) {
+    const inner_gemm *g = t->gemm;
+    const float *sums = t->carried;
+    for (const span *down = g->axes[0].spans; down < g->axes[0].spans + g->axes[0].span_count;
+         down++) {
+        range lines = region_rows(t, *down, (span){.count = 1});
+        for (int64_t i = lines.first; i < lines.first + lines.count; i++) {
+            int64_t line = i / down->count * g->c_image_stride + down->c_first +
+                           i % down->count * down->c_step;
+            t->call->isa->narrow(floats_at(output_floats(t->call, 0), line), sums,
+                                 g->c_line_length);
+            sums += g->c_line_length;
+        }
     }
 }
 
@@ -159,42 +291,49 @@ static void run_task(inner_task *t) {
     const isa *routines = t->call->isa;
     range columns = t->place.columns;
     block_place place = {.offset = t->place.batch * g->c_batch_stride + columns.first,
-                         .column = t->place.batch * g->column_batch_stride + columns.first};
+                         .column = t->place.batch * g->column_batch_stride + columns.first,
+                         .rows = t->c_rows,
+                         .sums = t->carried,
+                         .sum_rows = t->carried_rows};
     t->block = (gemm_block){.columns = columns.count,
-                            .a = t->call->inputs[0],
-                            .a_step = g->a_channel_stride,
                             .b = t->packed,
                             .b_row_stride = min_i64(round_up(columns.count, routines->lanes),
-                                                    routines->products->panel_columns),
-                            .c = (float *)t->call->outputs[0] + place.offset,
-                            .runs = t->runs};
-    for (int64_t first = 0; !place.last; first += g->block_channels) {
+                                                    routines->products->panel_columns)};
+    bool by_lines = g->overlaps && t->carried != NULL;
+    if (by_lines) {
+        memset(t->carried, 0, (size_t)g->carried_floats * sizeof(float));
+    }
+    for (int64_t first = 0; first < max_i64(g->channels, 1); first += g->block_channels) {
         t->channels = (range){first, min_i64(g->block_channels, g->channels - first)};
         t->block.b_panel_stride = tap_count(g) * t->channels.count * t->block.b_row_stride;
         place.first = first == 0 && !g->overlaps;
-        place.last = first + t->channels.count == g->channels;
+        place.last = first + t->channels.count == g->channels && !g->overlaps;
         epilogue_bind(&t->block, &g->epilogue, t->call, place);
         pack_block(t);
-        for (int i = 0; i < g->axes[0].span_count; i++) {
-            for (int j = 0; j < g->axes[1].span_count; j++) {
-                multiply_region(t, g->axes[0].spans[i], g->axes[1].spans[j]);
-            }
-        }
+        multiply_regions(t);
+    }
+    if (by_lines) {
+        store_lines(t);
     }
 }
 
 static void run_tasks(const void *context, range tasks, int worker) {
     inner_task t = *(const inner_task *)context;
-    t.packed = (float *)t.call->workspace + worker * t.gemm->scratch_floats;
-    t.runs = (void *)(t.packed + t.gemm->packed_floats);
+    const inner_gemm *g = t.gemm;
+    t.packed = (float *)t.call->workspace + worker * g->scratch_floats;
+    t.staged.planes = t.packed + g->packed_floats;
+    t.carried = g->carried_floats > 0 ? t.staged.planes + g->staged_floats : NULL;
+    float *runs = t.staged.planes + g->staged_floats + g->carried_floats;
+    t.runs = (void *)runs;
+    t.staged.runs = (void *)(runs + run_floats(g));
     for (int64_t i = tasks.first; i < tasks.first + tasks.count; i++) {
-        t.place = gemm_task_at(&t.gemm->division, t.gemm->columns, i);
+        t.place = gemm_task_at(&g->division, g->columns, i);
         run_task(&t);
     }
 }
 
 void inner_gemm_run(const inner_gemm *g, const cpu_call *call) {
-    if (g->overlaps) {
+    if (g->overlaps && g->carried_floats == 0) {
         parallel_copy(call->workers, call->outputs[0], NULL,
                       (int64_t)type_bytes(output_type(call->node, 0)));
     }

@@ -4,8 +4,8 @@
  *                              A[image, source of y, source of x][channel] B[tap][channel][column]
  *
  * Positions that use the same taps form a region, which is an ordinary product: padding is never
- * read or multiplied, and A is never copied. A matmul has one region, one tap, and an image per
- * row. A, B and C are the node's input 0, input 1 and output. Offsets are in floats. */
+ * read or multiplied, and an F32 A is never copied. A matmul has one region, one tap, and an image
+ * per row. A, B and C are the node's input 0, input 1 and output. Offsets are in elements. */
 #ifndef TRIGA_BACKENDS_CPU_GEMM_INNER_H
 #define TRIGA_BACKENDS_CPU_GEMM_INNER_H
 
@@ -41,11 +41,15 @@ typedef struct inner_gemm {
      * position, so that a line of C belongs to one task. There can be no epilogue, and no more
      * columns than a block has. */
     bool overlaps;
+    int64_t c_line_length; /* if so */
 
     /* Set by inner_gemm_plan. */
     gemm_division division;
     int64_t block_channels;
-    int64_t packed_floats, scratch_floats; /* per thread */
+    int64_t chunk_rows;
+
+    /* Per thread: a block of B, a half A's staging, a half C's sums, and those with the runs. */
+    int64_t packed_floats, staged_floats, carried_floats, scratch_floats;
 } inner_gemm;
 
 int64_t inner_gemm_block_columns(const isa *routines);

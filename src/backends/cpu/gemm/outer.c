@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "base/dtype.h"
 #include "ops/elementwise.h"
 
 enum {
@@ -31,14 +32,16 @@ static bool mostly_border(const outer_gemm *g) {
 
 void outer_gemm_plan(outer_gemm *g, cpu_planning *p) {
     g->columns = g->window.kernel[0] * g->window.kernel[1] * g->channels;
+    bool half = dtype_is_half(output_type(p->node, 0)->dtype);
     gemm_extent extent = {.batch = g->batch,
                           .rows = g->rows,
                           .columns = g->columns,
                           .depth = g->images * g->a_size[0] * g->a_size[1],
                           .max_block_columns = min_i64(p->isa->products->block_floats / BLOCK_DEPTH,
                                                        MAX_BLOCK_COLUMNS),
+                          .max_task_rows = half ? CARRIED_ROWS / 2 : 0,
                           .can_split_columns = true,
-                          .can_split_depth = g->epilogue.early_count == g->epilogue.count};
+                          .can_split_depth = !half && g->epilogue.early_count == g->epilogue.count};
     if (g->channels % (4 * MAX_LANES) == 0 && mostly_border(g)) {
         extent.max_block_columns = min_i64(extent.max_block_columns, g->channels);
     }
@@ -48,7 +51,10 @@ void outer_gemm_plan(outer_gemm *g, cpu_planning *p) {
      * lines, so that a column spreads over the cache's sets. */
     int64_t width = min_i64(g->division.block_columns, g->columns);
     g->packed_stride = ((ceil_div(width, MAX_LANES) + 1) | 1) * MAX_LANES;
-    g->scratch_floats = BLOCK_DEPTH * g->packed_stride + STAGED_FLOATS;
+    if (half && extent.depth > BLOCK_DEPTH) {
+        g->carried_floats = gemm_most_rows(&g->division, g->rows) * g->division.block_columns;
+    }
+    g->scratch_floats = BLOCK_DEPTH * g->packed_stride + STAGED_FLOATS + g->carried_floats;
     g->partial_floats = whole_lines(g->batch * g->rows * g->columns);
     p->workspace_floats =
         (g->division.depth_parts - 1) * g->partial_floats + p->threads * g->scratch_floats;
@@ -67,6 +73,8 @@ typedef struct outer_task {
     range down, across; /* the positions at which its columns are not all padding */
     float *packed;
     float *staged;
+    float *carried; /* or NULL */
+    int64_t c_rows[CHUNK_ROWS], carried_rows[CHUNK_ROWS];
     int64_t depth;
     int64_t a_offsets[BLOCK_DEPTH];
     patch patches[BLOCK_DEPTH];
@@ -129,56 +137,69 @@ static void list_runs(outer_task *t) {
     }
 }
 
+/* The current pixels of A, from one of its rows. */
+static row_list pixels_from(const outer_task *t, int64_t row, int64_t length) {
+    return (row_list){.array = floats_at(input_floats(t->call, 0),
+                                         t->place.batch * t->gemm->a_batch_stride + row),
+                      .offsets = t->a_offsets,
+                      .count = t->depth,
+                      .length = length};
+}
+
 static void pack_block(const outer_task *t, range rows) {
     const outer_gemm *g = t->gemm;
     t->call->isa->products->pack_patches(&(patch_copy){
         .to = t->packed,
         .to_stride = g->packed_stride,
-        .images = (const float *)t->call->inputs[1] + t->place.batch * g->b_batch_stride,
+        .images = floats_at(input_floats(t->call, 1), t->place.batch * g->b_batch_stride),
         .height = g->b_size[0],
         .line_length = g->b_size[1] * g->b_pixel_stride,
         .patches = t->patches,
         .runs = t->runs,
         .patch_count = t->depth,
         .run_count = t->run_count,
-        .next = (const float *)t->call->inputs[0] + t->place.batch * g->a_batch_stride + rows.first,
-        .next_offsets = t->a_offsets,
-        .next_length = min_i64(rows.count, 4 * LINE_FLOATS)});
+        .next = pixels_from(t, rows.first, min_i64(rows.count, 4 * LINE_FLOATS))});
 }
 
-static void multiply_rows(const outer_task *t, gemm_block block, range rows) {
+/* Where the micro-kernel finds pixels that are narrow enough to keep their layout. */
+static const float *narrow_pixels(const outer_task *t, row_list a) {
+    floats first = floats_at(a.array, a.offsets[0]);
+    if (first.dtype == TRGA_F32) {
+        return first.data;
+    }
+    t->call->isa->widen(t->staged, first, a.offsets[a.count - 1] - a.offsets[0] + a.length);
+    return t->staged;
+}
+
+static void multiply_rows(outer_task *t, gemm_block block, range rows) {
     const outer_gemm *g = t->gemm;
     bool whole_images = t->down.count == g->a_size[0] && t->across.count == g->a_size[1];
-    bool in_place = whole_images && g->a_pixel_stride <= NARROW_PIXEL;
+    bool narrow = whole_images && g->a_pixel_stride <= NARROW_PIXEL;
     int64_t a_rows[CHUNK_ROWS];
-    int64_t c_rows[CHUNK_ROWS];
     block.a = t->staged;
     block.a_rows = a_rows;
-    block.a_step = in_place ? g->a_pixel_stride : TILE_ROWS;
-    block.c_rows = c_rows;
+    block.a_step = narrow ? g->a_pixel_stride : TILE_ROWS;
     block.runs = &(depth_run){.length = t->depth};
     block.run_count = t->depth > 0;
-    for (int64_t row = rows.first; row < rows.first + rows.count; row += CHUNK_ROWS) {
-        block.rows = min_i64(CHUNK_ROWS, rows.first + rows.count - row);
+    for (int64_t row = rows.first, end = row + rows.count; row < end; row += CHUNK_ROWS) {
+        block.rows = min_i64(CHUNK_ROWS, end - row);
         for (int64_t i = 0; i < block.rows; i++) {
-            a_rows[i] = in_place ? i : i / TILE_ROWS * TILE_ROWS * t->depth + i % TILE_ROWS;
-            c_rows[i] = (row + i) * g->columns;
+            a_rows[i] = narrow ? i : i / TILE_ROWS * TILE_ROWS * t->depth + i % TILE_ROWS;
+            t->c_rows[i] = (row + i) * g->columns;
+            t->carried_rows[i] = (row - rows.first + i) * g->division.block_columns;
         }
         pad_to_tile(a_rows, block.rows);
-        pad_to_tile(c_rows, block.rows);
-        if (t->depth > 0) {
-            const float *a =
-                (const float *)t->call->inputs[0] + t->place.batch * g->a_batch_stride + row;
-            if (in_place) {
-                block.a = a + t->a_offsets[0];
-            } else {
-                t->call->isa->products->pack_tiles(t->staged, a, t->a_offsets, t->depth,
-                                                   block.rows);
-                block.next = a + block.rows;
-                block.next_offsets = t->a_offsets;
-                block.next_length = min_i64(rows.first + rows.count - row - block.rows, CHUNK_ROWS);
-                block.next_count =
-                    g->a_pixel_stride >= WIDE_PIXEL && block.next_length > 0 ? t->depth : 0;
+        pad_to_tile(t->c_rows, block.rows);
+        pad_to_tile(t->carried_rows, block.rows);
+        if (t->depth > 0 && narrow) {
+            block.a = narrow_pixels(t, pixels_from(t, row, block.rows));
+        } else if (t->depth > 0) {
+            row_list a = pixels_from(t, row, block.rows);
+            t->call->isa->products->pack_tiles(t->staged, &a);
+            block.next =
+                pixels_from(t, row + block.rows, min_i64(end - row - block.rows, CHUNK_ROWS));
+            if (g->a_pixel_stride < WIDE_PIXEL || block.next.length == 0) {
+                block.next.count = 0;
             }
         }
         t->call->isa->products->multiply(&block);
@@ -200,12 +221,16 @@ static void run_task(outer_task *t) {
     range depth = range_part(g->images * t->down.count * t->across.count, g->division.depth_parts,
                              task->depth_part);
     block_place place = {.offset = task->batch * g->rows * g->columns + task->columns.first,
-                         .column = task->columns.first};
+                         .column = task->columns.first,
+                         .rows = t->c_rows,
+                         .sums = t->carried,
+                         .sum_rows = t->carried_rows};
     gemm_block block = {.columns = task->columns.count,
                         .b = t->packed,
                         .b_row_stride = g->packed_stride,
-                        .b_panel_stride = t->call->isa->products->panel_columns,
-                        .c = part_result(g, t->call, task->depth_part) + place.offset};
+                        .b_panel_stride = t->call->isa->products->panel_columns};
+    cpu_call part = *t->call;
+    part.outputs = &(void *){part_result(g, t->call, task->depth_part)};
     int64_t block_depth = even_block(depth.count, BLOCK_DEPTH);
     /* The lanes past the last column are never stored, but stale ones could be slow subnormals. */
     for (int64_t k = 0; k < block_depth && block.columns % MAX_LANES != 0; k++) {
@@ -215,7 +240,7 @@ static void run_task(outer_task *t) {
         t->depth = min_i64(block_depth, depth.count - done);
         place.first = done == 0;
         place.last = done + t->depth == depth.count;
-        epilogue_bind(&block, task->depth_part == 0 ? &g->epilogue : &nothing, t->call, place);
+        epilogue_bind(&block, task->depth_part == 0 ? &g->epilogue : &nothing, &part, place);
         if (t->down.count > 0 && t->across.count > 0 && t->depth > 0) {
             list_patches(t, depth.first + done);
             pack_block(t, rows);
@@ -233,6 +258,7 @@ static void run_tasks(const void *context, range tasks, int worker) {
     t.staged = (float *)t.call->workspace + (g->division.depth_parts - 1) * g->partial_floats +
                worker * g->scratch_floats;
     t.packed = t.staged + STAGED_FLOATS;
+    t.carried = g->carried_floats > 0 ? t.packed + BLOCK_DEPTH * g->packed_stride : NULL;
     for (int64_t i = tasks.first; i < tasks.first + tasks.count; i++) {
         t.place = gemm_task_at(&g->division, g->columns, i);
         run_task(&t);

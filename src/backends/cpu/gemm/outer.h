@@ -4,7 +4,7 @@
  *                            A[image, position][row] B[image, source of position][channel]
  *
  * A matmul has one tap, and one image of one line. A, B and C are the node's input 0, input 1 and
- * output, which is dense. Strides are in floats. */
+ * output, which is dense. Strides are in elements. */
 #ifndef TRIGA_BACKENDS_CPU_GEMM_OUTER_H
 #define TRIGA_BACKENDS_CPU_GEMM_OUTER_H
 
@@ -24,6 +24,7 @@ typedef struct outer_gemm {
     int64_t columns;
     gemm_division division;
     int64_t packed_stride;
+    int64_t carried_floats; /* of the scratch: the sums of a half C */
     int64_t scratch_floats; /* per thread */
     int64_t partial_floats; /* per part of the depth but the first, ahead of the scratch */
 } outer_gemm;

@@ -24,8 +24,8 @@ typedef struct thin_launch {
 
 static void run_task(const thin_gemm *g, const cpu_call *call, int64_t batch, range columns) {
     matmul_sizes size = g->size;
-    const float *a = (const float *)call->inputs[0] + batch * size.m * size.k;
-    const float *b = (const float *)call->inputs[1] + batch * size.k * size.n;
+    floats a = floats_at(input_floats(call, 0), batch * size.m * size.k);
+    floats b = floats_at(input_floats(call, 1), batch * size.k * size.n);
     _Alignas(MEMORY_ALIGNMENT) float sums[MAX_THIN_ROWS][MAX_BLOCK_COLUMNS];
     for (int64_t i = 0; i < size.m; i++) {
         memset(sums[i], 0, (size_t)g->block_columns * sizeof(float));
@@ -35,13 +35,13 @@ static void run_task(const thin_gemm *g, const cpu_call *call, int64_t batch, ra
         int64_t band = min_i64(BAND_ROWS, b_rows - row);
         for (int64_t i = 0; i < size.m; i++) {
             if (g->transpose_b) {
-                call->isa->products->dot_rows(&(thin_job){sums[i] + row, a + i * size.k,
-                                                          b + (columns.first + row) * size.k,
-                                                          size.k, band, size.k});
+                call->isa->products->dot_rows(&(thin_job){
+                    sums[i] + row, floats_at(a, i * size.k),
+                    floats_at(b, (columns.first + row) * size.k), size.k, band, size.k});
             } else {
-                call->isa->products->add_rows(&(thin_job){sums[i], a + i * size.k + row,
-                                                          b + row * size.n + columns.first, size.n,
-                                                          band, columns.count});
+                call->isa->products->add_rows(&(thin_job){
+                    sums[i], floats_at(a, i * size.k + row),
+                    floats_at(b, row * size.n + columns.first), size.n, band, columns.count});
             }
         }
     }

@@ -130,23 +130,25 @@ static int64_t first_shift(const head_task *t) {
 }
 
 static void load(const head_task *t, float *to, int input, range rows) {
-    const float *from = (const float *)t->call->inputs[input] + offset_of(t, input, rows.first);
-    t->call->isa->products->pack(
-        &(matrix_copy){to, from, t->plan->width, features(t), rows.count, t->plan->size.head_size});
+    floats from = floats_at(input_floats(t->call, input), offset_of(t, input, rows.first));
+    t->call->isa->products->pack(from.dtype,
+                                 &(matrix_copy){to, from.data, t->plan->width, features(t),
+                                                rows.count, t->plan->size.head_size});
 }
 
 static void load_transposed(const head_task *t, float *to, int input, range rows) {
-    const float *from = (const float *)t->call->inputs[input] + offset_of(t, input, rows.first);
+    floats from = floats_at(input_floats(t->call, input), offset_of(t, input, rows.first));
     t->call->isa->products->pack_transposed(
-        &(matrix_copy){to, from, STRIDE, features(t), t->plan->size.head_size, rows.count});
+        from.dtype,
+        &(matrix_copy){to, from.data, STRIDE, features(t), t->plan->size.head_size, rows.count});
 }
 
 /* Each output that has rows is shaped as the input of the same number. */
 static void store(const head_task *t, int output, const float *from, range rows) {
-    float *to = (float *)t->call->outputs[output] + offset_of(t, output, rows.first);
+    floats to = floats_at(output_floats(t->call, output), offset_of(t, output, rows.first));
     for (int64_t i = 0; i < rows.count; i++) {
-        memcpy(to + i * features(t), from + i * t->plan->width,
-               (size_t)t->plan->size.head_size * sizeof(float));
+        t->call->isa->narrow(floats_at(to, i * features(t)), from + i * t->plan->width,
+                             t->plan->size.head_size);
     }
 }
 
@@ -240,11 +242,11 @@ static void multiply(const head_task *t, strided c, bool add, strided a, strided
                       .b = b.data,
                       .b_row_stride = b.row_stride,
                       .b_panel_stride = t->call->isa->products->panel_columns,
-                      .c = c.data,
+                      .c = f32_floats(c.data),
                       .c_rows = c_rows,
                       .runs = &(depth_run){.length = size.depth},
                       .run_count = 1,
-                      .steps = {{FINISH_ADD, true, c.data}},
+                      .steps = {{FINISH_ADD, f32_floats(c.data), c_rows}},
                       .step_count = add});
 }
 
@@ -350,8 +352,9 @@ static void load_queries(const head_task *t) {
            (size_t)t->queries.count * sizeof(float));
     for (int64_t i = 0; i < t->queries.count; i++) {
         int64_t at = i * t->plan->width;
-        t->call->isa->products->dot_rows(
-            &(thin_job){t->sums + i, t->dy + at, t->y + at, 0, 1, t->plan->size.head_size});
+        t->call->isa->products->dot_rows(&(thin_job){t->sums + i, f32_floats(t->dy + at),
+                                                     f32_floats(t->y + at), 0, 1,
+                                                     t->plan->size.head_size});
     }
 }
 

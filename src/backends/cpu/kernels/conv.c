@@ -114,6 +114,7 @@ static trga_status plan_scattering(inner_gemm *g, const axis_geometry *across, a
     axis->taps = (range){0, 1};
     g->columns *= across->window->kernel[1];
     g->overlaps = true;
+    g->c_line_length = across->c_length * across->c_stride;
     return TRGA_OK;
 }
 

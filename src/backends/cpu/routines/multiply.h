@@ -41,17 +41,34 @@ INLINE void tile_accumulate(tile_sums sums, tile t, const float *panel, const de
 }
 
 /* `last` is the number of columns in the last vector. */
-INLINE void tile_finish(tile_sums sums, tile t, int last, finish_kind kind,
-                        const finish_step *step) {
+INLINE void tile_combine(trga_dtype dtype, tile_sums sums, tile t, int last, finish_kind kind,
+                         const finish_step *step) {
     UNROLL for (int i = 0; i < t.rows; i++) {
-        int64_t at = t.column + (step->per_row ? t.block->c_rows[t.row + i] : 0);
+        int64_t at = t.column + (step->rows != NULL ? step->rows[t.row + i] : 0);
         UNROLL for (int v = 0; v < t.vectors; v++) {
-            if (kind == FINISH_RELU) {
-                sums[i][v] = vec_relu(sums[i][v]);
-                continue;
-            }
-            vec x = vec_load_upto(step->operand + at + v * LANES, v < t.vectors - 1 ? LANES : last);
+            vec x = vec_read_upto(dtype, step->operand.data, at + v * LANES,
+                                  v < t.vectors - 1 ? LANES : last);
             sums[i][v] = kind == FINISH_ADD ? sums[i][v] + x : vec_relu_backward(sums[i][v], x);
+        }
+    }
+}
+
+INLINE void tile_relu(tile_sums sums, tile t) {
+    UNROLL for (int i = 0; i < t.rows; i++) {
+        UNROLL for (int v = 0; v < t.vectors; v++) {
+            sums[i][v] = vec_relu(sums[i][v]);
+        }
+    }
+}
+
+INLINE void tile_write(trga_dtype dtype, tile_sums sums, tile t, int last) {
+    void *corner = floats_at((floats){t.block->c.data, dtype}, t.column).data;
+    const int64_t *c_rows = t.block->c_rows + t.row;
+    UNROLL for (int i = 0; i < t.rows; i++) {
+        int64_t at = c_rows[i];
+        UNROLL for (int v = 0; v < t.vectors; v++) {
+            vec_write_upto(dtype, corner, at + v * LANES, sums[i][v],
+                           v < t.vectors - 1 ? LANES : last);
         }
     }
 }
@@ -61,21 +78,15 @@ INLINE void tile_store(tile_sums sums, tile t, int last) {
     const finish_step *end = t.block->steps + t.block->step_count;
     for (const finish_step *step = t.block->steps; step < end; step++) {
         if (step->kind == FINISH_ADD) {
-            tile_finish(sums, t, last, FINISH_ADD, step);
+            SPECIALIZED(tile_combine, step->operand.dtype, sums, t, last, FINISH_ADD, step);
         } else if (step->kind == FINISH_RELU) {
-            tile_finish(sums, t, last, FINISH_RELU, step);
+            tile_relu(sums, t);
         } else {
-            tile_finish(sums, t, last, FINISH_RELU_BACKWARD, step);
+            SPECIALIZED(tile_combine, step->operand.dtype, sums, t, last, FINISH_RELU_BACKWARD,
+                        step);
         }
     }
-    float *corner = t.block->c + t.column;
-    const int64_t *c_rows = t.block->c_rows + t.row;
-    UNROLL for (int i = 0; i < t.rows; i++) {
-        float *c = corner + c_rows[i];
-        UNROLL for (int v = 0; v < t.vectors; v++) {
-            vec_store_upto(c + v * LANES, sums[i][v], v < t.vectors - 1 ? LANES : last);
-        }
-    }
+    SPECIALIZED(tile_write, t.block->c.dtype, sums, t, last);
 }
 
 INLINE void multiply_tile(tile t) {
@@ -86,7 +97,7 @@ INLINE void multiply_tile(tile t) {
             sums[i][v] = vec_splat(0);
         }
         UNROLL for (int j = 0; j < t.vectors * LANES; j += LINE_FLOATS) {
-            __builtin_prefetch(block->c + block->c_rows[t.row + i] + t.column + j);
+            __builtin_prefetch(floats_at(block->c, block->c_rows[t.row + i] + t.column + j).data);
         }
     }
     const float *panel = block->b + t.column / PANEL_COLUMNS * block->b_panel_stride;
@@ -123,8 +134,8 @@ enum { BRIEF_STEPS = 1024 };
 /* How much of each of the next rows of A a tile asks into the cache. */
 INLINE int64_t prefetch_share(const gemm_block *block) {
     int64_t tiles = ceil_div(block->columns, PANEL_COLUMNS);
-    bool brief = block->run_count == 1 && block->a_step == 1 && tiles > 0 &&
-                 tiles * block->runs->length <= BRIEF_STEPS;
+    bool brief = block->run_count == 1 && block->a_step == 1 && block->next.count == 0 &&
+                 tiles > 0 && tiles * block->runs->length <= BRIEF_STEPS;
     return brief ? round_up(ceil_div(block->runs->length, tiles), LINE_FLOATS) : 0;
 }
 
@@ -137,20 +148,27 @@ INLINE void prefetch_rows(const gemm_block *block, int64_t row, range steps) {
     }
 }
 
+/* One of the rows, which may start anywhere in a cache line. */
+INLINE void prefetch_listed(const row_list *list, int64_t row) {
+    const void *start = floats_at(list->array, list->offsets[row]).data;
+    int64_t words = list->length * float_bytes(list->array.dtype) / (int64_t)sizeof(float);
+    for (int64_t j = 0; j < words + LINE_FLOATS - 1; j += LINE_FLOATS) {
+        prefetch_ahead(start, j);
+    }
+}
+
 INLINE void prefetch_next(const gemm_block *block, range rows) {
-    for (int64_t i = rows.first; i < min_i64(rows.first + rows.count, block->next_count); i++) {
-        for (int64_t j = 0; j < block->next_length + LINE_FLOATS - 1; j += LINE_FLOATS) {
-            prefetch_ahead(block->next, block->next_offsets[i] + j);
-        }
+    for (int64_t i = rows.first; i < min_i64(rows.first + rows.count, block->next.count); i++) {
+        prefetch_listed(&block->next, i);
     }
 }
 
 static void multiply(const gemm_block *block) {
     int64_t share = prefetch_share(block);
     range next = {0, 0};
-    if (block->next_count > 0) {
+    if (block->next.count > 0) {
         int64_t tiles = ceil_div(block->rows, TILE_ROWS) * ceil_div(block->columns, PANEL_COLUMNS);
-        next.count = ceil_div(block->next_count, tiles);
+        next.count = ceil_div(block->next.count, tiles);
     }
     for (int64_t row = 0; row < block->rows; row += TILE_ROWS) {
         int64_t rows = block->rows - row;

@@ -1,27 +1,43 @@
-/* Copies that put an operand in the order in which the micro-kernel reads it. */
+/* Copies that put an operand in the order in which the micro-kernel reads it, as F32. */
 
-INLINE void pack_row(float *to, const float *from, int64_t count) {
-    for (; count > LANES; count -= LANES, to += LANES, from += LANES) {
-        vec_store(to, vec_load(from));
+INLINE void pack_row(trga_dtype dtype, float *to, const void *from, int64_t at, int64_t count) {
+    for (; count > LANES; count -= LANES, to += LANES, at += LANES) {
+        vec_store(to, vec_read(dtype, from, at));
     }
-    vec_store(to, vec_load_upto(from, count));
+    vec_store(to, vec_read_upto(dtype, from, at, count));
 }
 
-static void pack(const matrix_copy *copy) {
-    matrix_copy c = *copy;
+INLINE void pack_as(trga_dtype dtype, matrix_copy c) {
     for (int64_t i = 0; i < c.rows; i++) {
-        pack_row(c.to + i * c.to_stride, c.from + i * c.from_stride, c.columns);
+        pack_row(dtype, c.to + i * c.to_stride, c.from, i * c.from_stride, c.columns);
     }
+}
+
+static void pack(trga_dtype dtype, const matrix_copy *copy) {
+    SPECIALIZED(pack_as, dtype, *copy);
+}
+
+INLINE void pack_stretches_as(trga_dtype dtype, float *to, const void *from, int64_t offset,
+                              const range *stretches, int64_t count) {
+    for (const range *s = stretches; s < stretches + count; to += s++->count) {
+        pack_row(dtype, to, from, offset + s->first, s->count);
+    }
+}
+
+static void pack_stretches(float *to, floats from, int64_t offset, const range *stretches,
+                           int64_t count) {
+    SPECIALIZED(pack_stretches_as, from.dtype, to, from.data, offset, stretches, count);
 }
 
 /* Up to LANES rows and columns of `to`. It stores `stored` floats of each row. */
-INLINE void transpose_square(const matrix_copy *c, int64_t row, int64_t column, int64_t rows,
-                             int64_t columns, int64_t stored) {
-    const float *from = c->from + column * c->from_stride + row;
+INLINE void transpose_square(trga_dtype dtype, const matrix_copy *c, int64_t row, int64_t column,
+                             int64_t rows, int64_t columns, int64_t stored) {
+    int64_t from = column * c->from_stride + row;
     float *to = c->to + row * c->to_stride + column;
     vec square[LANES];
     UNROLL for (int j = 0; j < LANES; j++) {
-        square[j] = j < columns ? vec_load_upto(from + j * c->from_stride, rows) : vec_splat(0);
+        square[j] = j < columns ? vec_read_upto(dtype, c->from, from + j * c->from_stride, rows)
+                                : vec_splat(0);
     }
     vec_transpose(square);
     UNROLL for (int i = 0; i < LANES; i++) {
@@ -31,26 +47,26 @@ INLINE void transpose_square(const matrix_copy *c, int64_t row, int64_t column, 
     }
 }
 
-static void transpose_matrix(const matrix_copy *copy, bool padded) {
-    matrix_copy c = *copy;
+INLINE void transpose_as(trga_dtype dtype, matrix_copy c, bool padded) {
     for (int64_t column = 0; column < c.columns; column += LANES) {
         int64_t columns = c.columns - column;
         for (int64_t row = 0; row < c.rows; row += LANES) {
             if (columns >= LANES && c.rows - row >= LANES) {
-                transpose_square(&c, row, column, LANES, LANES, LANES);
+                transpose_square(dtype, &c, row, column, LANES, LANES, LANES);
             } else {
-                transpose_square(&c, row, column, c.rows - row, columns, padded ? LANES : columns);
+                transpose_square(dtype, &c, row, column, c.rows - row, columns,
+                                 padded ? LANES : columns);
             }
         }
     }
 }
 
-static void pack_transposed(const matrix_copy *copy) {
-    transpose_matrix(copy, true);
+static void pack_transposed(trga_dtype dtype, const matrix_copy *copy) {
+    SPECIALIZED(transpose_as, dtype, *copy, true);
 }
 
 static void transpose(const matrix_copy *copy) {
-    transpose_matrix(copy, false);
+    transpose_as(TRGA_F32, *copy, false);
 }
 
 static void pack_clipped(const patch_copy *c, const patch *p, const patch_run *run, float *to) {
@@ -62,22 +78,32 @@ static void pack_clipped(const patch_copy *c, const patch *p, const patch_run *r
         vec_store(to + j, vec_splat(0));
     }
     if (some) {
-        pack_row(to + first, c->images + (p->offset + run->offset + first), end - first);
+        SPECIALIZED(pack_row, c->images.dtype, to + first, c->images.data,
+                    p->offset + run->offset + first, end - first);
     }
 }
 
-static void pack_patches(const patch_copy *copy) {
+INLINE void prefetch_row(trga_dtype dtype, const row_list *list, int64_t row, bool nearest) {
+    const char *start = floats_at((floats){list->array.data, dtype}, list->offsets[row]).data;
+    for (int64_t j = 0; j < list->length * float_bytes(dtype); j += MEMORY_ALIGNMENT) {
+        if (nearest) {
+            __builtin_prefetch(start + j);
+        } else {
+            __builtin_prefetch(start + j, 0, 2);
+        }
+    }
+}
+
+INLINE void pack_patches_as(trga_dtype dtype, const patch_copy *copy) {
     patch_copy c = *copy;
     const patch_run *end = c.runs + c.run_count;
     for (const patch *p = c.patches; p < c.patches + c.patch_count; p++, c.to += c.to_stride) {
-        for (int64_t j = 0; j < c.next_length; j += LINE_FLOATS) {
-            __builtin_prefetch(c.next + c.next_offsets[p - c.patches] + j, 0, 2);
-        }
+        prefetch_row(dtype, &c.next, p - c.patches, false);
         float *to = c.to;
         if (p->inside) {
-            const float *corner = c.images + p->offset;
+            int64_t corner = p->offset;
             for (const patch_run *run = c.runs; run < end; to += run++->length) {
-                pack_row(to, corner + run->offset, run->length);
+                pack_row(dtype, to, c.images.data, corner + run->offset, run->length);
             }
         } else {
             for (const patch_run *run = c.runs; run < end; to += run++->length) {
@@ -87,31 +113,54 @@ static void pack_patches(const patch_copy *copy) {
     }
 }
 
-/* A few steps of the depth at a time, so that each tile is written in whole cache lines. */
-static void pack_tiles(float *to, const float *from, const int64_t *offsets, int64_t depth,
-                       int64_t rows) {
-    enum { STRETCH = 8, AHEAD = 2 * STRETCH };
-    for (int64_t first = 0; first < depth; first += STRETCH) {
-        int64_t end = min_i64(first + STRETCH, depth);
-        for (int64_t k = first + AHEAD; k < min_i64(end + AHEAD, depth); k++) {
-            for (int64_t row = 0; row < rows; row += LINE_FLOATS) {
-                __builtin_prefetch(from + offsets[k] + row);
+static void pack_patches(const patch_copy *copy) {
+    SPECIALIZED(pack_patches_as, copy->images.dtype, copy);
+}
+
+/* Deals `count` rows of `length` floats out to tiles that are `depth` rows deep. */
+INLINE void deal_to_tiles(float *to, int64_t depth, const float *from, const int64_t *offsets,
+                          int64_t count, int64_t length) {
+    for (int64_t i = 0; i < length; i += TILE_ROWS) {
+        float *tile_start = to + i * depth;
+        if (i + TILE_ROWS <= length) {
+            for (int64_t k = 0; k < count; k++) {
+                memcpy(tile_start + k * TILE_ROWS, from + offsets[k] + i,
+                       TILE_ROWS * sizeof(float));
             }
+            continue;
         }
-        for (int64_t row = 0; row < rows; row += TILE_ROWS) {
-            float *tile_start = to + row * depth;
-            if (row + TILE_ROWS <= rows) {
-                for (int64_t k = first; k < end; k++) {
-                    memcpy(tile_start + k * TILE_ROWS, from + offsets[k] + row,
-                           TILE_ROWS * sizeof(float));
-                }
-                continue;
-            }
-            for (int64_t k = first; k < end; k++) {
-                UNROLL for (int i = 0; i < TILE_ROWS - 1; i++) {
-                    tile_start[k * TILE_ROWS + i] = from[offsets[k] + min_i64(row + i, rows - 1)];
-                }
+        for (int64_t k = 0; k < count; k++) {
+            UNROLL for (int j = 0; j < TILE_ROWS - 1; j++) {
+                tile_start[k * TILE_ROWS + j] = from[offsets[k] + min_i64(i + j, length - 1)];
             }
         }
     }
+}
+
+/* A few steps of the depth at a time, so that each tile is written in whole cache lines. */
+INLINE void pack_tiles_as(trga_dtype dtype, float *to, row_list from) {
+    enum { STRETCH = 8, AHEAD = 2 * STRETCH };
+    _Alignas(MEMORY_ALIGNMENT) float widened[STRETCH * CHUNK_ROWS];
+    int64_t widened_rows[STRETCH];
+    for (int64_t first = 0; first < from.count; first += STRETCH, to += STRETCH * TILE_ROWS) {
+        int64_t count = min_i64(STRETCH, from.count - first);
+        for (int64_t k = first + AHEAD; k < min_i64(first + count + AHEAD, from.count); k++) {
+            prefetch_row(dtype, &from, k, true);
+        }
+        if (dtype == TRGA_F32) {
+            deal_to_tiles(to, from.count, from.array.data, from.offsets + first, count,
+                          from.length);
+            continue;
+        }
+        for (int64_t k = 0; k < count; k++) {
+            widened_rows[k] = k * CHUNK_ROWS;
+            pack_row(dtype, widened + widened_rows[k], from.array.data, from.offsets[first + k],
+                     from.length);
+        }
+        deal_to_tiles(to, from.count, widened, widened_rows, count, from.length);
+    }
+}
+
+static void pack_tiles(float *to, const row_list *from) {
+    SPECIALIZED(pack_tiles_as, from->array.dtype, to, *from);
 }

@@ -13,6 +13,7 @@ static const product_routines product_table = {
     .pack = pack,
     .pack_transposed = pack_transposed,
     .pack_patches = pack_patches,
+    .pack_stretches = pack_stretches,
     .pack_tiles = pack_tiles,
     .weigh_scores = weigh_scores,
     .weigh_scores_backward = weigh_scores_backward,

@@ -2,16 +2,19 @@
 
 enum { THIN_STREAMS = 4 };
 
-INLINE void dot_streams(const thin_job *job, int64_t first, int streams) {
-    const float *b = job->b + first * job->b_stride;
+/* Meanwhile it asks for the same place in the next streams. */
+INLINE vec read_stream(trga_dtype dtype, const thin_job *job, int64_t row, int64_t column) {
+    const void *at = floats_at((floats){job->b.data, dtype}, row * job->b_stride + column).data;
+    prefetch_ahead(at, THIN_STREAMS * float_bytes(dtype) / (int64_t)sizeof(float) * job->b_stride);
+    return vec_read_upto(dtype, at, 0, job->length - column);
+}
+
+INLINE void dot_streams(trga_dtype dtype, const thin_job *job, int64_t first, int streams) {
     vec sums[THIN_STREAMS] = {0};
     for (int64_t k = 0; k < job->length; k += LANES) {
-        int64_t left = job->length - k;
-        vec a = vec_load_upto(job->a + k, left);
+        vec a = vec_read_upto(dtype, job->a.data, k, job->length - k);
         UNROLL for (int i = 0; i < streams; i++) {
-            const float *at = b + i * job->b_stride + k;
-            prefetch_ahead(at, THIN_STREAMS * job->b_stride);
-            sums[i] = vec_fma(a, vec_load_upto(at, left), sums[i]);
+            sums[i] = vec_fma(a, read_stream(dtype, job, first + i, k), sums[i]);
         }
     }
     UNROLL for (int i = 0; i < streams; i++) {
@@ -19,41 +22,45 @@ INLINE void dot_streams(const thin_job *job, int64_t first, int streams) {
     }
 }
 
-static void dot_rows(const thin_job *given) {
-    thin_job job = *given;
+INLINE void dot_rows_as(trga_dtype dtype, thin_job job) {
     int64_t i = 0;
     for (; i + THIN_STREAMS <= job.rows; i += THIN_STREAMS) {
-        dot_streams(&job, i, THIN_STREAMS);
+        dot_streams(dtype, &job, i, THIN_STREAMS);
     }
     for (; i < job.rows; i++) {
-        dot_streams(&job, i, 1);
+        dot_streams(dtype, &job, i, 1);
     }
 }
 
-INLINE void add_streams(const thin_job *job, int64_t first, int streams) {
-    const float *b = job->b + first * job->b_stride;
+static void dot_rows(const thin_job *job) {
+    SPECIALIZED(dot_rows_as, job->b.dtype, *job);
+}
+
+INLINE void add_streams(trga_dtype dtype, const thin_job *job, int64_t first, int streams) {
+    vec given = vec_read_upto(dtype, job->a.data, first, streams);
     vec factors[THIN_STREAMS];
     UNROLL for (int i = 0; i < streams; i++) {
-        factors[i] = vec_splat(job->a[first + i]);
+        factors[i] = vec_splat(given[i]);
     }
     for (int64_t j = 0; j < job->length; j += LANES) {
         vec sum = vec_splat(0);
         UNROLL for (int i = 0; i < streams; i++) {
-            const float *at = b + i * job->b_stride + j;
-            prefetch_ahead(at, THIN_STREAMS * job->b_stride);
-            sum = vec_fma(factors[i], vec_load_upto(at, job->length - j), sum);
+            sum = vec_fma(factors[i], read_stream(dtype, job, first + i, j), sum);
         }
         vec_store(job->to + j, vec_load(job->to + j) + sum);
     }
 }
 
-static void add_rows(const thin_job *given) {
-    thin_job job = *given;
+INLINE void add_rows_as(trga_dtype dtype, thin_job job) {
     int64_t i = 0;
     for (; i + THIN_STREAMS <= job.rows; i += THIN_STREAMS) {
-        add_streams(&job, i, THIN_STREAMS);
+        add_streams(dtype, &job, i, THIN_STREAMS);
     }
     for (; i < job.rows; i++) {
-        add_streams(&job, i, 1);
+        add_streams(dtype, &job, i, 1);
     }
+}
+
+static void add_rows(const thin_job *job) {
+    SPECIALIZED(add_rows_as, job->b.dtype, *job);
 }
