@@ -181,6 +181,10 @@ void dtype_convert(void *to, trga_dtype to_dtype, const void *from, trga_dtype f
         memcpy(to, from, (size_t)count * dtype_size(to_dtype));
     } else if (to_dtype == TRGA_F32 && from_dtype == TRGA_U8) {
         bytes_to_floats(to, from, (size_t)count);
+    } else if (to_dtype == TRGA_F32 && dtype_is_half(from_dtype)) {
+        (from_dtype == TRGA_F16 ? f16_to_floats : bf16_to_floats)(to, from, (size_t)count);
+    } else if (from_dtype == TRGA_F32 && dtype_is_half(to_dtype)) {
+        (to_dtype == TRGA_F16 ? f16_from_floats : bf16_from_floats)(to, from, (size_t)count);
     } else {
         for (int64_t done = 0; done < count; done += RUN) {
             convert_run((char *)to + (size_t)done * dtype_size(to_dtype), to_dtype,

@@ -2,7 +2,8 @@
  *
  * The operands are small integers, whose sums are exact in any order. So a kernel must give the
  * very numbers that the reference gives, and one term too many or too few shows. Ops that
- * round are held to a tolerance instead. */
+ * round are held to a tolerance instead. With half operands, a kernel must give what it gives in
+ * F32, rounded once. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +11,7 @@
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/isa.h"
 #include "ops/attention.h"
+#include "ops/batch_norm.h"
 #include "ops/conv.h"
 #include "ops/elementwise.h"
 #include "ops/embedding.h"
@@ -98,17 +100,14 @@ static bool shares_output(const node *n, int input) {
     if (value_has_home(n->outputs[0])) {
         return home_equal(n->inputs[input]->home, n->outputs[0]->home);
     }
-    return input == 0 && n->op->in_place;
+    return input == 0 && n->op->in_place && input_type(n, 0)->dtype == output_type(n, 0)->dtype;
 }
 
-static void launch_on_cpu(void **outputs, const node *n, int threads) {
+static void launch_on_cpu(void **outputs, const node *n, void *const *given, int threads) {
     void *inputs[MAX_INPUTS];
-    find_inputs(inputs, n);
     for (int i = 0; i < n->input_count; i++) {
-        if (outputs[0] != NULL && shares_output(n, i)) {
-            inputs[i] =
-                memcpy(outputs[0], memory_of[n->inputs[i]->id], type_bytes(input_type(n, i)));
-        }
+        bool shared = outputs[0] != NULL && shares_output(n, i);
+        inputs[i] = shared ? memcpy(outputs[0], given[i], type_bytes(input_type(n, i))) : given[i];
     }
     device d = {&backend_cpu, 0, "cpu:0"};
     stream *s = NULL;
@@ -154,12 +153,14 @@ static void compare_output(const void *output, const node *n, int index, toleran
 static void compare(const node *n, tolerance within) {
     static const int thread_counts[] = {1, 3, 64};
     void *outputs[COUNT_OF(thread_counts)][MAX_OUTPUTS] = {{NULL}};
+    void *inputs[MAX_INPUTS];
+    find_inputs(inputs, n);
     for (int t = 0; t < COUNT_OF(thread_counts); t++) {
         for (int i = 0; i < n->output_count; i++) {
             size_t bytes = type_bytes(output_type(n, i));
             outputs[t][i] = memset(memory_allocate(1, bytes), 0xFF, bytes);
         }
-        launch_on_cpu(outputs[t], n, thread_counts[t]);
+        launch_on_cpu(outputs[t], n, inputs, thread_counts[t]);
     }
     for (int i = 0; i < n->output_count; i++) {
         const tensor_type *type = output_type(n, i);
@@ -180,6 +181,88 @@ static void compare(const node *n, tolerance within) {
     }
 }
 
+/* Of an op that is not a product. The others are what autocast leaves in F32. */
+static bool may_be_half(const node *n, int operand) {
+    const tensor_type *type = &node_operand(n, operand)->type;
+    bool always_f32 =
+        n->op == &op_sum_of_squares || (n->op == &op_embedding_backward && operand > 0);
+    bool is_statistic = n->op->layout == NEEDS_CHANNELS_LAST && type->shape.rank != 4;
+    bool is_chained = n->op->scalar != NULL;
+    return type->dtype == TRGA_F32 && (type->shape.rank > 1 || is_chained) && !always_f32 &&
+           !is_statistic;
+}
+
+/* Operands take their types from `mix` in turn. */
+static trga_dtype storage_of(const node *n, int operand, const trga_dtype mix[3]) {
+    if (!may_be_half(n, operand)) {
+        return node_operand(n, operand)->type.dtype;
+    }
+    bool is_output =
+        operand >= n->input_count || (value_has_home(n->outputs[0]) && shares_output(n, operand));
+    return mix[is_output || n->op->precision == PRECISION_MOVE ? 0 : (1 + operand) % 3];
+}
+
+static void compare_rounded(const node *n, int output, const void *actual, const void *wide) {
+    const tensor_type *type = output_type(n, output);
+    size_t size = dtype_size(type->dtype);
+    int64_t count = shape_elements(&type->shape);
+    char *expected = memory_allocate(1, type_bytes(type));
+    dtype_convert(expected, type->dtype, wide, dtype_widened(type->dtype), count);
+    for (int64_t i = 0; i < count; i++) {
+        size_t at = (size_t)i * size;
+        if (memcmp(expected + at, (const char *)actual + at, size) != 0) {
+            fail_msg("%s from %s, %s output %d on %s: element %lld is not F32's, rounded",
+                     n->op->name, trga_dtype_name(input_type(n, 0)->dtype),
+                     trga_dtype_name(type->dtype), output, getenv("TRIGA_ISA"), (long long)i);
+        }
+    }
+    memory_free(expected);
+}
+
+static void compare_half(const node *n, const trga_dtype mix[3]) {
+    enum { MOST = MAX_INPUTS + MAX_OUTPUTS };
+    value values[MOST];
+    value *operands[MOST];
+    void *stored[MOST] = {NULL};
+    void *wide[MOST] = {NULL};
+    for (int i = 0; i < operand_count(n); i++) {
+        const value *v = node_operand(n, i);
+        values[i] = *v;
+        values[i].type.dtype = storage_of(n, i, mix);
+        operands[i] = &values[i];
+        stored[i] = memory_allocate(1, type_bytes(&values[i].type));
+        wide[i] = memory_allocate(1, type_bytes(&v->type));
+        if (i < n->input_count) {
+            int64_t count = shape_elements(&v->type.shape);
+            dtype_convert(stored[i], values[i].type.dtype, memory_of[v->id], v->type.dtype, count);
+            dtype_convert(wide[i], v->type.dtype, stored[i], values[i].type.dtype, count);
+        }
+    }
+    node half = *n;
+    half.inputs = operands;
+    half.outputs = operands + n->input_count;
+    launch_on_cpu(wide + n->input_count, n, wide, 1);
+    launch_on_cpu(stored + n->input_count, &half, stored, 3);
+    for (int i = 0; i < operand_count(n); i++) {
+        if (i >= n->input_count) {
+            compare_rounded(&half, i - n->input_count, stored[i], wide[i]);
+        }
+        memory_free(stored[i]);
+        memory_free(wide[i]);
+    }
+}
+
+static void compare_storages(const node *n) {
+    static const trga_dtype mixes[][3] = {{TRGA_F16, TRGA_F16, TRGA_F16},
+                                          {TRGA_BF16, TRGA_BF16, TRGA_BF16},
+                                          {TRGA_F32, TRGA_BF16, TRGA_F16},
+                                          {TRGA_F16, TRGA_F32, TRGA_BF16},
+                                          {TRGA_BF16, TRGA_F16, TRGA_F32}};
+    for (int i = 0; i < COUNT_OF(mixes) && n->op->precision != PRECISION_PRODUCT; i++) {
+        compare_half(n, mixes[i]);
+    }
+}
+
 /* Checks the graph that ends in `result` as one node, and discards it. */
 static void check_within(const value *result, tolerance within) {
     static const char *const names[] = {"avx512", "avx2", "neon", "portable"};
@@ -191,6 +274,7 @@ static void check_within(const value *result, tolerance within) {
         setenv("TRIGA_ISA", names[i], 1);
         if (isa_choose(&(isa_choice){0}) == TRGA_OK) {
             compare(&fused, within);
+            compare_storages(&fused);
         }
     }
     for (int i = 0; i < g->value_count; i++) {
@@ -332,6 +416,8 @@ TEST(copies_and_chains_are_exact_across_blocks) {
     value *x = step(&op_sub, source(shape), source(TRGA_SHAPE(70, 1, 1)));
     x = step(&op_mul, x, source((trga_shape){0}));
     check(accumulated(step(&op_maximum, x, source(TRGA_SHAPE(15, 1)))));
+    check(step(&op_cast, source(shape), NULL));
+    check(masked(step(&op_cast, source(shape), NULL)));
 }
 
 static value *integers(trga_shape shape) {
@@ -407,6 +493,26 @@ TEST(layer_norm_stays_accurate_across_pieces_and_far_from_zero) {
         check_within(
             graph_add(g, &(node_spec){&op_layer_norm_backward, &epsilon, NULL, inputs, 3, 3}),
             (tolerance){2e-6, 2e-5});
+    }
+}
+
+/* One has more channels than a block has elements. */
+TEST(batch_norm_matches_across_pieces_and_blocks) {
+    const trga_shape shapes[] = {TRGA_SHAPE(3, 37, 15, 19), TRGA_SHAPE(2, 2101, 1, 3)};
+    for (int i = 0; i < COUNT_OF(shapes); i++) {
+        trga_shape x = shapes[i];
+        trga_shape row = TRGA_SHAPE(x.dims[1]);
+        trga_shape statistics = TRGA_SHAPE(STATISTIC_ROWS, x.dims[1]);
+        trga_shape sums = TRGA_SHAPE(SUM_ROWS, x.dims[1]);
+        check(APPLY(&op_channel_moments, NULL, NULL, source(x)));
+        check(APPLY(&op_normalize_sums, NULL, NULL, source(x), source(x), source(statistics)));
+        for (int steps = 0; steps < 2; steps++) {
+            value *y = image(APPLY(&op_normalize, NULL, NULL, source(x), source(statistics),
+                                   source(row), source(row)));
+            check(steps ? biased_relu(y, x) : y);
+        }
+        check(image(APPLY(&op_normalize_backward, NULL, NULL, source(x), source(x),
+                          source(statistics), source(row), source(sums))));
     }
 }
 
@@ -493,6 +599,7 @@ int main(void) {
         cmocka_unit_test(argmax_finds_the_first_greatest_across_pieces),
         cmocka_unit_test(embeddings_are_exact_across_threads_and_into_a_sum),
         cmocka_unit_test(layer_norm_stays_accurate_across_pieces_and_far_from_zero),
+        cmocka_unit_test(batch_norm_matches_across_pieces_and_blocks),
         cmocka_unit_test(attention_matches_across_blocks_and_reads_no_hidden_key),
         cmocka_unit_test(a_nan_reaches_only_the_queries_that_see_it),
     };

@@ -1,6 +1,8 @@
 /* Planning and running chains of elementwise ops. */
 #include "backends/cpu/chain.h"
 
+#include "ops/elementwise.h"
+
 enum { BLOCK_ELEMENTS = 512 };
 
 static chain_operand plan_operand(const node *n, int input) {
@@ -15,6 +17,9 @@ static chain_operand plan_operand(const node *n, int input) {
 }
 
 static void add_link(chain *c, const cpu_planning *p, fused_step step) {
+    if (step.op == &op_cast) { /* reading and writing convert */
+        return;
+    }
     c->links[c->link_count++] =
         (chain_link){step, isa_map(p->isa, step.op), plan_operand(p->node, step.operand)};
 }
@@ -40,15 +45,19 @@ bool chain_can_follow(const node *n) {
     return true;
 }
 
-/* The block's elements of an operand: where they lie, or else gathered into `buffer`. */
+/* The block's elements of an operand: where they lie, or else gathered and widened into `buffer`.
+ */
 static const float *fetch(const chain_operand *operand, const cpu_call *call, range block,
                           float *buffer) {
-    const float *from = call->inputs[operand->input];
+    floats from = input_floats(call, operand->input);
     if (walk_is_dense(&operand->order)) {
-        return from + block.first;
+        return staged_input(call->isa, floats_at(from, block.first), block.count, buffer);
     }
-    walk_copy(&operand->order, block, sizeof(float), buffer, block.first, from);
-    return buffer;
+    uint16_t halves[BLOCK_ELEMENTS];
+    floats gathered = {from.dtype == TRGA_F32 ? (void *)buffer : halves, from.dtype};
+    walk_copy(&operand->order, block, (size_t)float_bytes(from.dtype), gathered.data, block.first,
+              from.data);
+    return staged_input(call->isa, gathered, block.count, buffer);
 }
 
 static void run_link(const chain_link *link, float *to, const float *a, const float *b,
@@ -69,11 +78,17 @@ typedef struct chain_buffers {
     bool filled; /* by an earlier block, which leaves a scalar operand as the next needs it */
 } chain_buffers;
 
-/* Only the last link writes to the output, since any operand may share its memory. */
-static void run_block(const chain *c, const cpu_call *call, range block, chain_buffers *buffers) {
-    float *output = (float *)call->outputs[0] + block.first;
-    const float *result =
-        c->start.input >= 0 ? fetch(&c->start, call, block, buffers->running) : output;
+/* Only the last link writes to the output, since any operand may share its memory. `result` is
+ * what the chain starts from, or NULL if that is yet to be read. */
+static void run_block(const chain *c, const cpu_call *call, range block, const float *result,
+                      chain_buffers *buffers) {
+    floats output = floats_at(output_floats(call, 0), block.first);
+    float *last = staged_output(output, buffers->running);
+    if (c->start.input >= 0) {
+        result = fetch(&c->start, call, block, c->link_count > 0 ? buffers->running : last);
+    } else if (result == NULL) {
+        result = staged_input(call->isa, output, block.count, buffers->running);
+    }
     for (int i = 0; i < c->link_count; i++) {
         const chain_link *link = &c->links[i];
         const float *other = result;
@@ -82,19 +97,35 @@ static void run_block(const chain *c, const cpu_call *call, range block, chain_b
         } else if (link->operand.input >= 0) {
             other = fetch(&link->operand, call, block, buffers->gathered[i]);
         }
-        float *to = i + 1 < c->link_count ? buffers->running : output;
+        float *to = i + 1 < c->link_count ? buffers->running : last;
         bool swap = link->step.operand_first;
         run_link(link, to, swap ? other : result, swap ? result : other, block.count);
         result = to;
     }
+    store_staged(call->isa, output, result, block.count);
     buffers->filled = true;
 }
 
-void chain_run(const chain *c, const cpu_call *call, range elements) {
+static void run_blocks(const chain *c, const cpu_call *call, range elements, const float *results) {
     chain_buffers buffers;
     buffers.filled = false;
-    int64_t end = elements.first + elements.count;
-    for (int64_t at = elements.first; at < end && c->link_count > 0; at += BLOCK_ELEMENTS) {
-        run_block(c, call, (range){at, min_i64(end - at, BLOCK_ELEMENTS)}, &buffers);
+    for (int64_t done = 0; done < elements.count; done += BLOCK_ELEMENTS) {
+        range block = {elements.first + done, min_i64(elements.count - done, BLOCK_ELEMENTS)};
+        run_block(c, call, block, results != NULL ? results + done : NULL, &buffers);
+    }
+}
+
+void chain_run(const chain *c, const cpu_call *call, range elements) {
+    if (c->link_count > 0 || c->start.input >= 0) {
+        run_blocks(c, call, elements, NULL);
+    }
+}
+
+void chain_finish(const chain *c, const cpu_call *call, range elements, const float *results) {
+    if (c->link_count > 0) {
+        run_blocks(c, call, elements, results);
+    } else {
+        store_staged(call->isa, floats_at(output_floats(call, 0), elements.first), results,
+                     elements.count);
     }
 }

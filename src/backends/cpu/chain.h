@@ -3,7 +3,7 @@
 #ifndef TRIGA_BACKENDS_CPU_CHAIN_H
 #define TRIGA_BACKENDS_CPU_CHAIN_H
 
-#include "backends/cpu/kernel.h"
+#include "backends/cpu/staging.h"
 #include "backends/cpu/walk.h"
 
 /* An input, read in the order of the output's memory. */
@@ -29,6 +29,10 @@ void chain_plan(chain *c, const cpu_planning *p);
 
 /* Computes a run of the output's memory. */
 void chain_run(const chain *c, const cpu_call *call, range elements);
+
+/* The same, starting from what the node's own op gave for that run. `results` may be the output's
+ * memory if that is F32. */
+void chain_finish(const chain *c, const cpu_call *call, range elements, const float *results);
 
 /* A `can_fuse` for kernels that write their output and then run the chain on it. */
 bool chain_can_follow(const node *n);

@@ -87,23 +87,10 @@ static bool can_fuse(const stream *s, const node *candidate) {
     return chosen->can_fuse != NULL && chosen->can_fuse(candidate);
 }
 
-/* Any other is given F32 copies of half operands, which is slow. */
-static bool takes_half(const cpu_kernel *chosen) {
-    static const cpu_kernel *const able[] = {
-        &cpu_movement, &cpu_matmul, &cpu_conv2d, &cpu_conv2d_backward_weight, &cpu_attention,
-    };
-    for (int i = 0; i < COUNT_OF(able); i++) {
-        if (able[i] == chosen) {
-            return true;
-        }
-    }
-    return false;
-}
-
 typedef struct cpu_plan {
     const cpu_kernel *kernel;
     void *own;
-    widening *widened; /* or NULL */
+    widening *widened; /* for a reference, which knows only F32; or NULL */
 } cpu_plan;
 
 static trga_status prepare(kernel *k, const stream *s, arena *plans) {
@@ -114,7 +101,8 @@ static trga_status prepare(kernel *k, const stream *s, arena *plans) {
     const cpu_stream *own = (const cpu_stream *)s;
     const cpu_kernel *chosen = kernel_for(k->node->op);
     cpu_plan *plan = arena_allocate(plans, 1, sizeof *plan);
-    cpu_planning planning = {.isa = own->isa,
+    cpu_planning planning = {.node = k->node,
+                             .isa = own->isa,
                              .threads = own->threads,
                              .plans = plans,
                              .plan = arena_allocate(plans, 1, chosen->plan_size)};
@@ -122,8 +110,10 @@ static trga_status prepare(kernel *k, const stream *s, arena *plans) {
         return TRGA_ERROR_MEMORY;
     }
     *plan = (cpu_plan){chosen, planning.plan, NULL};
-    TRY(takes_half(chosen) ? TRGA_OK : widening_plan(&plan->widened, k->node, plans));
-    planning.node = plan->widened != NULL ? &plan->widened->wide : k->node;
+    if (chosen->launch == launch_reference) {
+        TRY(widening_plan(&plan->widened, k->node, plans));
+    }
+
     if (chosen->prepare != NULL) {
         TRY(chosen->prepare(&planning));
     }

@@ -13,8 +13,13 @@ typedef struct floats {
     trga_dtype dtype;
 } floats;
 
-static inline floats f32_floats(float *data) {
-    return (floats){data, TRGA_F32};
+/* Like strchr, it serves readers and writers both. */
+static inline floats f32_floats(const float *data) {
+    union {
+        const float *read;
+        float *written;
+    } pointer = {data};
+    return (floats){pointer.written, TRGA_F32};
 }
 
 /* Unlike dtype_size, it folds to a constant. */

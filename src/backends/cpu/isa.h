@@ -6,6 +6,15 @@
 #include "backends/cpu/isa_products.h"
 #include "ops/dropout.h"
 
+/* `rows` and `columns` are those of `to`. An element is any 2 or 4 bytes. */
+typedef struct transposition {
+    void *to;
+    const void *from;
+    size_t element_size;
+    int64_t to_stride, from_stride;
+    int64_t rows, columns;
+} transposition;
+
 /* An elementwise op. `to` may be `a` or `b`; a unary op is given its input as both. */
 typedef void (*map_fn)(float *to, const float *a, const float *b, int64_t count,
                        const void *attributes);
@@ -29,7 +38,7 @@ typedef enum slide_kind { SLIDE_MAX, SLIDE_AVERAGE, SLIDE_AVERAGE_BACKWARD } sli
 typedef struct slide_job {
     slide_kind kind;
     float *to;
-    const float *from;
+    floats from;
     int64_t rows, columns;
     const reach *reaches;
     const reach *windows; /* going backward, the weight of each row of `from` */
@@ -37,9 +46,9 @@ typedef struct slide_job {
 
 /* Adds each element of one row of dy to dx at its window's maximum, if that is in `band`. */
 typedef struct unpool_job {
-    float *dx; /* these two are whole images */
-    const float *x;
-    const float *dy;
+    float *dx; /* the lines of `band` */
+    floats x;  /* the whole image */
+    floats dy;
     int64_t width, channels, dy_width;
     reach rows;
     const reach *columns;
@@ -50,7 +59,8 @@ typedef struct unpool_job {
 typedef struct update_job {
     int64_t count;
     const float *gradient;
-    float *parameter, *mean, *square;
+    floats parameter;
+    float *mean, *square;
     float gradient_scale, step_size, moment_scale;
     float coupled_decay; /* this much of the parameter joins the gradient */
     float kept;          /* what decoupled decay leaves of the parameter */
@@ -61,18 +71,18 @@ typedef struct update_job {
 } update_job;
 
 /* Per channel, the sum of the factors and then that of their products with x - centre. Without
- * `factors`, they are x - centre too. */
+ * `factors`, they are x - centre too, and the centre is the first row of x. */
 typedef struct channel_sums_job {
     float *sums;
-    const float *factors, *x, *centre;
+    floats factors, x;
+    const float *centre;
     int64_t rows, channels;
 } channel_sums_job;
 
 /* to = (x - centre) * scale + shift, plus other * other_scale if there is `other`, which may be
  * `to`. */
 typedef struct channel_map_job {
-    float *to;
-    const float *x, *other;
+    floats to, x, other;
     const float *centre, *scale, *shift, *other_scale; /* per channel */
     int64_t rows, channels;
 } channel_map_job;
@@ -94,19 +104,19 @@ typedef struct isa {
     void (*widen)(float *to, floats from, int64_t count);
     void (*narrow)(floats to, const float *from, int64_t count);
 
-    void (*transpose)(const matrix_copy *copy); /* of any 4-byte elements */
+    void (*transpose)(const transposition *job);
 
     const map_routine *maps; /* ends with a NULL op */
-    void (*affine)(float *to, const float *from, int64_t count, float scale, float shift);
+    void (*affine)(floats to, const float *from, int64_t count, float scale, float shift);
 
-    float (*fold)(fold_kind kind, const float *from, int64_t count);
-    void (*fold_rows)(fold_kind kind, float *to, const float *from, int64_t rows, int64_t stride,
+    float (*fold)(fold_kind kind, floats from, int64_t count);
+    void (*fold_rows)(fold_kind kind, floats to, floats from, int64_t rows, int64_t stride,
                       int64_t columns);
     double (*sum_of_squares)(const float *from, int64_t count);
 
     /* Returns the sum of exp(from - shift), where none is above `shift`, and keeps its terms unless
-     * `to` is NULL. Meanwhile it asks for what lies `ahead` floats further on. */
-    float (*exponentiate)(float *to, const float *from, float shift, int64_t count, int64_t ahead);
+     * `to` is NULL. Meanwhile it asks for what lies `ahead` elements further on. */
+    float (*exponentiate)(float *to, floats from, float shift, int64_t count, int64_t ahead);
 
     void (*channel_sums)(const channel_sums_job *job);
     void (*channel_map)(const channel_map_job *job);

@@ -90,6 +90,8 @@ void walk_copy(const walk *w, range elements, size_t size, void *to, int64_t to_
             memcpy(row_to, row_from, (size_t)row.length * size);
         } else if (size == sizeof(float)) {
             copy_strided(row_to, row_from, row, sizeof(float));
+        } else if (size == sizeof(uint16_t)) {
+            copy_strided(row_to, row_from, row, sizeof(uint16_t));
         } else {
             copy_strided(row_to, row_from, row, (int64_t)size);
         }

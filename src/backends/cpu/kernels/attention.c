@@ -194,8 +194,8 @@ static int64_t strip_rows(const head_task *t, const float *weighted) {
         return STRIP;
     }
     int64_t width = t->plan->width;
-    float sum =
-        t->call->isa->fold(FOLD_SUM, weighted + shared * width, (t->keys.count - shared) * width);
+    float sum = t->call->isa->fold(FOLD_SUM, f32_floats(weighted + shared * width),
+                                   (t->keys.count - shared) * width);
     return isfinite(sum) ? STRIP : 1;
 }
 
@@ -326,7 +326,7 @@ static void forward_block(head_task *t) {
     for (int64_t i = 0; i < t->queries.count; i++) {
         float sum = t->sums[i];
         float *y = t->y + i * plan->width;
-        t->call->isa->affine(y, y, plan->size.head_size, sum != 0 ? 1 / sum : 0, 0);
+        t->call->isa->affine(f32_floats(y), y, plan->size.head_size, sum != 0 ? 1 / sum : 0, 0);
         shifts[i] = sum != 0 ? t->shifts[i] + logf(sum) : 0;
     }
     store(t, 0, t->y, t->queries);

@@ -37,10 +37,10 @@ static void sum_pieces(const void *context, range pieces, int worker) {
                                 .rows = min_i64(PIECE_ROWS, m.rows - piece * PIECE_ROWS),
                                 .channels = m.channels};
         if (is_moments(call)) {
-            job.centre = job.x = (const float *)call->inputs[0] + first;
+            job.x = floats_at(input_floats(call, 0), first);
         } else {
-            job.factors = (const float *)call->inputs[0] + first;
-            job.x = (const float *)call->inputs[1] + first;
+            job.factors = floats_at(input_floats(call, 0), first);
+            job.x = floats_at(input_floats(call, 1), first);
             job.centre = (const float *)call->inputs[2] + STATISTIC_MEAN * m.channels;
         }
         call->isa->channel_sums(&job);
@@ -57,9 +57,15 @@ static void total_line(const cpu_call *call, matrix m, range line) {
             sums[i] += own[i];
             products[i] += own[m.channels + i];
         }
-        const float *centre = (const float *)call->inputs[0] + row * m.channels + line.first;
+        if (!is_moments(call)) {
+            continue;
+        }
+        float buffer[LINE_FLOATS];
+        const float *centre =
+            staged_input(call->isa, floats_at(input_floats(call, 0), row * m.channels + line.first),
+                         line.count, buffer);
         double rows = (double)min_i64(PIECE_ROWS, m.rows - row);
-        for (int64_t i = 0, count = is_moments(call) ? line.count : 0; i < count; i++) {
+        for (int64_t i = 0; i < line.count; i++) {
             sums[i] += rows * centre[i];
             products[i] += centre[i] * (2.0 * own[i] + rows * centre[i]);
         }
@@ -102,9 +108,19 @@ const cpu_kernel cpu_channel_sums = {.prepare = prepare_sums, .launch = launch_s
 
 enum { BLOCK_ELEMENTS = 2048 }; /* stay in the first-level cache for the fused steps */
 
+typedef struct map_plan {
+    chain chain;
+    int64_t block_rows;
+    scratch results; /* a block of a half output, on its way to the steps */
+} map_plan;
+
 static trga_status prepare_map(cpu_planning *p) {
-    chain_plan(p->plan, p);
-    p->workspace_floats = 3 * matrix_of(p->node).channels;
+    map_plan *plan = p->plan;
+    int64_t channels = matrix_of(p->node).channels;
+    chain_plan(&plan->chain, p);
+    plan->block_rows = ceil_div(BLOCK_ELEMENTS, channels);
+    p->workspace_floats = 3 * channels;
+    plan->results = scratch_for(p, output_type(p->node, 0), plan->block_rows * channels);
     return TRGA_OK;
 }
 
@@ -114,18 +130,26 @@ typedef struct map_job {
 } map_job;
 
 static void map_rows(const void *context, range rows, int worker) {
-    (void)worker;
     const map_job *job = context;
+    const map_plan *plan = job->call->plan;
     int64_t channels = job->whole.channels;
-    int64_t step = ceil_div(BLOCK_ELEMENTS, channels);
-    for (int64_t row = rows.first; row < rows.first + rows.count; row += step) {
+    for (int64_t row = rows.first; row < rows.first + rows.count; row += plan->block_rows) {
         channel_map_job block = job->whole;
-        block.rows = min_i64(step, rows.first + rows.count - row);
-        block.to += row * channels;
-        block.x += row * channels;
-        block.other = block.other != NULL ? block.other + row * channels : NULL;
+        block.rows = min_i64(plan->block_rows, rows.first + rows.count - row);
+        range elements = {row * channels, block.rows * channels};
+        block.to = floats_at(block.to, elements.first);
+        block.x = floats_at(block.x, elements.first);
+        if (block.other.data != NULL) {
+            block.other = floats_at(block.other, elements.first);
+        }
+        if (plan->chain.link_count == 0) {
+            job->call->isa->channel_map(&block);
+            continue;
+        }
+        block.to =
+            f32_floats(staged_output(block.to, scratch_of(job->call, plan->results, worker)));
         job->call->isa->channel_map(&block);
-        chain_run(job->call->plan, job->call, (range){row * channels, block.rows * channels});
+        chain_finish(&plan->chain, job->call, elements, block.to.data);
     }
 }
 
@@ -140,8 +164,8 @@ static void launch_map(const cpu_call *call) {
         gain[c] = statistics[STATISTIC_SCALE * m.channels + c] * weight[c];
     }
     map_job job = {call,
-                   {.to = call->outputs[0],
-                    .x = inputs[0],
+                   {.to = output_floats(call, 0),
+                    .x = input_floats(call, backward),
                     .centre = statistics + STATISTIC_MEAN * m.channels,
                     .scale = gain,
                     .shift = inputs[3],
@@ -158,13 +182,13 @@ static void launch_map(const cpu_call *call) {
         }
         job.whole.scale = scale;
         job.whole.shift = shift;
-        job.whole.other = call->inputs[0];
+        job.whole.other = input_floats(call, 0);
         job.whole.other_scale = gain;
     }
     workers_run(call->workers, m.rows, grain_of(m.channels), map_rows, &job);
 }
 
-const cpu_kernel cpu_normalize = {sizeof(chain), prepare_map, launch_map, chain_can_follow};
+const cpu_kernel cpu_normalize = {sizeof(map_plan), prepare_map, launch_map, chain_can_follow};
 
 /* It may work in place, so a fused step could not read its input. */
-const cpu_kernel cpu_normalize_backward = {sizeof(chain), prepare_map, launch_map, NULL};
+const cpu_kernel cpu_normalize_backward = {sizeof(map_plan), prepare_map, launch_map, NULL};

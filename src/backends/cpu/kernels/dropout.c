@@ -1,6 +1,6 @@
 /* Dropout. The mask comes in row-major order, so for a channels-last tensor it is made for a block
  * of channels and pixels, and transposed. */
-#include "backends/cpu/kernel.h"
+#include "backends/cpu/staging.h"
 #include "ops/elementwise.h"
 
 enum {
@@ -47,6 +47,17 @@ static void make_factors(const cpu_call *call, float *to, int64_t sample, range 
                                *(const uint64_t *)call->inputs[1], number, counters);
 }
 
+/* Up to BLOCK_ELEMENTS of the output. */
+static void apply_factors(const cpu_call *call, map_fn multiply, range run, const float *factors) {
+    float buffer[BLOCK_ELEMENTS];
+    floats y = floats_at(output_floats(call, 0), run.first);
+    const float *x =
+        staged_input(call->isa, floats_at(input_floats(call, 0), run.first), run.count, buffer);
+    float *results = staged_output(y, buffer);
+    multiply(results, x, factors, run.count, NULL);
+    store_staged(call->isa, y, results, run.count);
+}
+
 static void drop_block(const cpu_call *call, int64_t image, range pixels, range channels) {
     const dropout_plan *plan = call->plan;
     float buffer[BLOCK_ELEMENTS + 2 * WORDS * BLOCK_CHANNELS];
@@ -58,19 +69,17 @@ static void drop_block(const cpu_call *call, int64_t image, range pixels, range 
                      (range){plane * plan->pixels + pixels.first, pixels.count});
     }
     int64_t corner = (image * plan->pixels + pixels.first) * plan->channels + channels.first;
-    const float *x = (const float *)call->inputs[0] + corner;
-    float *y = (float *)call->outputs[0] + corner;
     map_fn multiply = isa_map(call->isa, &op_mul);
     if (plan->channels == 1) {
-        multiply(y, x, factors, pixels.count, NULL);
+        apply_factors(call, multiply, (range){corner, pixels.count}, factors);
         return;
     }
     float turned[BLOCK_ELEMENTS];
-    call->isa->transpose(
-        &(matrix_copy){turned, factors, channels.count, stride, pixels.count, channels.count});
+    call->isa->transpose(&(transposition){turned, factors, sizeof(float), channels.count, stride,
+                                          pixels.count, channels.count});
     for (int64_t i = 0; i < pixels.count; i++) {
-        multiply(y + i * plan->channels, x + i * plan->channels, turned + i * channels.count,
-                 channels.count, NULL);
+        apply_factors(call, multiply, (range){corner + i * plan->channels, channels.count},
+                      turned + i * channels.count);
     }
 }
 

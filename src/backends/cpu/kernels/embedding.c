@@ -4,8 +4,26 @@
 #include <math.h>
 #include <string.h>
 
-#include "backends/cpu/kernel.h"
+#include "backends/cpu/staging.h"
 #include "ops/elementwise.h"
+
+enum { PIECE_ELEMENTS = 1024 };
+
+static void copy_row(const isa *routines, floats to, floats from, int64_t count) {
+    if (to.dtype == from.dtype) {
+        memcpy(to.data, from.data, (size_t)(count * float_bytes(to.dtype)));
+        return;
+    }
+    for (int64_t i = 0; i < count; i += PIECE_ELEMENTS) {
+        float buffer[PIECE_ELEMENTS];
+        int64_t length = min_i64(PIECE_ELEMENTS, count - i);
+        floats piece = floats_at(to, i);
+        store_staged(
+            routines, piece,
+            staged_input(routines, floats_at(from, i), length, staged_output(piece, buffer)),
+            length);
+    }
+}
 
 static void look_up(const void *context, range places, int worker) {
     (void)worker;
@@ -14,14 +32,11 @@ static void look_up(const void *context, range places, int worker) {
     const trga_shape *table = input_shape(call->node, 1);
     int64_t features = table->dims[1];
     for (int64_t i = places.first; i < places.first + places.count; i++) {
-        float *y = (float *)call->outputs[0] + i * features;
+        floats y = floats_at(output_floats(call, 0), i * features);
         if (ids[i] >= 0 && ids[i] < table->dims[0]) {
-            memcpy(y, (const float *)call->inputs[1] + ids[i] * features,
-                   (size_t)features * sizeof(float));
-            continue;
-        }
-        for (int64_t j = 0; j < features; j++) {
-            y[j] = NAN;
+            copy_row(call->isa, y, floats_at(input_floats(call, 1), ids[i] * features), features);
+        } else {
+            fill_floats(y, features, NAN);
         }
     }
 }
@@ -32,6 +47,15 @@ static void launch_forward(const cpu_call *call) {
 }
 
 const cpu_kernel cpu_embedding = {.launch = launch_forward};
+
+static void add_row(const isa *routines, map_fn add, float *to, floats from, int64_t count) {
+    for (int64_t i = 0; i < count; i += PIECE_ELEMENTS) {
+        float buffer[PIECE_ELEMENTS];
+        int64_t length = min_i64(PIECE_ELEMENTS, count - i);
+        add(to + i, to + i, staged_input(routines, floats_at(from, i), length, buffer), length,
+            NULL);
+    }
+}
 
 /* Whoever has some rows of the table reads all the ids, so each row is summed in their order. */
 static void scatter(const void *context, range rows, int worker) {
@@ -48,8 +72,8 @@ static void scatter(const void *context, range rows, int worker) {
     map_fn add = isa_map(call->isa, &op_add);
     for (int64_t i = 0, count = shape_elements(input_shape(n, 1)); i < count; i++) {
         if (ids[i] >= rows.first && ids[i] < rows.first + rows.count && ids[i] != padding_id) {
-            float *row = table + ids[i] * features;
-            add(row, row, (const float *)call->inputs[0] + i * features, features, NULL);
+            add_row(call->isa, add, table + ids[i] * features,
+                    floats_at(input_floats(call, 0), i * features), features);
         }
     }
 }

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "backends/cpu/kernel.h"
+#include "backends/cpu/staging.h"
 #include "backends/cpu/walk.h"
 #include "base/dtype.h"
 
@@ -49,13 +49,14 @@ static void copy_squares(const void *context, range squares, int worker) {
     for (int64_t i = squares.first; i < squares.first + squares.count; i++) {
         walk_cursor at = walk_seek(&job->order, i);
         int64_t row = i / per_row % job->order.axes[1].length * SQUARE;
-        job->isa->transpose(
-            &(matrix_copy){.to = (float *)(void *)job->to + at.to,
-                           .from = (const float *)(const void *)job->from + at.from,
-                           .to_stride = job->down.to,
-                           .from_stride = job->across.from,
-                           .rows = min_i64(SQUARE, job->down.length - row),
-                           .columns = min_i64(SQUARE, job->across.length - i % per_row * SQUARE)});
+        job->isa->transpose(&(transposition){
+            .to = job->to + at.to * (int64_t)job->size,
+            .from = job->from + at.from * (int64_t)job->size,
+            .element_size = job->size,
+            .to_stride = job->down.to,
+            .from_stride = job->across.from,
+            .rows = min_i64(SQUARE, job->down.length - row),
+            .columns = min_i64(SQUARE, job->across.length - i % per_row * SQUARE)});
     }
 }
 
@@ -66,7 +67,8 @@ static walk_axis in_squares(walk_axis axis) {
 /* If the copy is a batch of transpositions, makes its order a walk over their squares. */
 static bool find_transposition(copy_job *job) {
     walk_axis *axes = job->order.axes;
-    for (int i = 1; i < job->order.rank && job->size == sizeof(float) && axes[0].to == 1; i++) {
+    bool fits_lanes = job->size == sizeof(float) || job->size == sizeof(uint16_t);
+    for (int i = 1; i < job->order.rank && fits_lanes && axes[0].to == 1; i++) {
         if (axes[i].from == 1 && axes[0].from > 1) {
             job->across = axes[0];
             job->down = axes[i];
@@ -113,13 +115,16 @@ static void launch(const cpu_call *call) {
 
 const cpu_kernel cpu_movement = {.launch = launch};
 
+static void fill_part(const void *context, range elements, int worker) {
+    (void)worker;
+    const cpu_call *call = context;
+    fill_floats(floats_at(output_floats(call, 0), elements.first), elements.count,
+                *(const float *)call->node->attributes);
+}
+
 static void launch_fill(const cpu_call *call) {
-    int64_t count = shape_elements(output_shape(call->node, 0));
-    copy_job job = {.order = {.rank = 1, .axes = {{.length = count, .to = 1, .from = 0}}},
-                    .size = sizeof(float),
-                    .to = call->outputs[0],
-                    .from = call->node->attributes};
-    workers_run(call->workers, count, GRAIN_ELEMENTS, copy_rows, &job);
+    workers_run(call->workers, shape_elements(output_shape(call->node, 0)), GRAIN_ELEMENTS,
+                fill_part, call);
 }
 
 const cpu_kernel cpu_fill = {.launch = launch_fill};

@@ -20,7 +20,7 @@ static void update(const void *context, range lines, int worker) {
     range elements = line_elements(lines, shape_elements(output_shape(call->node, PARAMETER)));
     update_job job = {.count = elements.count,
                       .gradient = (const float *)call->inputs[GRADIENT] + elements.first,
-                      .parameter = output_at(call, PARAMETER, elements.first),
+                      .parameter = floats_at(output_floats(call, PARAMETER), elements.first),
                       .mean = output_at(call, MEAN, elements.first),
                       .square = output_at(call, SQUARE, elements.first),
                       .gradient_scale = state->gradient_scale,

@@ -2,7 +2,7 @@
  * grows slowly, threads have pieces to share, and their number does not change the result. */
 #include "ops/reduce.h"
 
-#include "backends/cpu/kernel.h"
+#include "backends/cpu/staging.h"
 #include "backends/cpu/walk.h"
 
 enum {
@@ -67,8 +67,7 @@ static trga_status prepare(cpu_planning *p) {
 typedef struct stage_job {
     const cpu_call *call;
     const stage *stage;
-    float *to;
-    const float *from;
+    floats to, from;
 } stage_job;
 
 static void fold_pieces(const void *context, range items, int worker) {
@@ -84,23 +83,24 @@ static void fold_pieces(const void *context, range items, int worker) {
         int64_t first = piece % s->pieces * s->piece_length;
         int64_t length = min_i64(s->piece_length, s->length - first);
         int64_t offset = (piece / s->pieces * s->length + first) * s->inner + column;
-        const float *from = length > 0 ? job->from + offset : job->to; /* any address will do */
+        floats from = length > 0 ? floats_at(job->from, offset) : job->to; /* any address will do */
         if (s->inner == 1) {
-            job->to[piece] = routines->fold(kind, from, length);
+            set_float(job->to, piece, routines->fold(kind, from, length));
         } else {
-            routines->fold_rows(kind, job->to + piece * s->inner + column, from, length, s->inner,
-                                min_i64(STRIP_COLUMNS, s->inner - column));
+            routines->fold_rows(kind, floats_at(job->to, piece * s->inner + column), from, length,
+                                s->inner, min_i64(STRIP_COLUMNS, s->inner - column));
         }
     }
 }
 
 static void launch(const cpu_call *call) {
     const reduce_plan *plan = call->plan;
-    stage_job job = {.call = call, .from = call->inputs[0]};
+    stage_job job = {.call = call, .from = input_floats(call, 0)};
     for (int i = 0; i < plan->stage_count; i++, job.from = job.to) {
         const stage *s = job.stage = &plan->stages[i];
         bool last = i + 1 == plan->stage_count;
-        job.to = last ? call->outputs[0] : (float *)call->workspace + s->workspace_offset;
+        job.to = last ? output_floats(call, 0)
+                      : f32_floats((float *)call->workspace + s->workspace_offset);
         int64_t area = min_i64(s->length, s->piece_length) * min_i64(s->inner, STRIP_COLUMNS);
         workers_run(call->workers, s->outer * s->pieces * ceil_div(s->inner, STRIP_COLUMNS),
                     grain_of(area), fold_pieces, &job);
@@ -117,17 +117,19 @@ static void argmax_rows(const void *context, range rows, int worker) {
     const trga_shape *shape = input_shape(call->node, 0);
     int64_t length = shape->dims[shape->rank - 1];
     for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
-        const float *x = (const float *)call->inputs[0] + row * length;
+        floats x = floats_at(input_floats(call, 0), row * length);
         int64_t best = 0;
+        float greatest = length > 0 ? float_at(x, 0) : 0;
         for (int64_t first = 0; first < length; first += PIECE) {
-            int64_t end = min_i64(first + PIECE, length);
-            if (call->isa->fold(FOLD_MAX, x + first, end - first) <= x[best]) {
+            int64_t count = min_i64(PIECE, length - first);
+            if (call->isa->fold(FOLD_MAX, floats_at(x, first), count) <= greatest) {
                 continue;
             }
-            float greatest = x[best];
-            for (int64_t i = first; i < end; i++) {
-                best = x[i] > greatest ? i : best;
-                greatest = x[i] > greatest ? x[i] : greatest;
+            float buffer[PIECE];
+            const float *piece = staged_input(call->isa, floats_at(x, first), count, buffer);
+            for (int64_t i = 0; i < count; i++) {
+                best = piece[i] > greatest ? first + i : best;
+                greatest = piece[i] > greatest ? piece[i] : greatest;
             }
         }
         ((int64_t *)call->outputs[0])[row] = best;

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "backends/cpu/kernel.h"
+#include "backends/cpu/staging.h"
 #include "triga/graph.h"
 
 /* A row is summed in pieces of this many, to bound the rounding of a large vocabulary. */
@@ -20,10 +20,10 @@ typedef struct normalizer {
 
 /* Leaves the exponentials in `terms`, unless that is NULL. The next row comes from memory in the
  * meantime. */
-static normalizer normalize(const isa *routines, float *terms, const float *row, int64_t classes) {
+static normalizer normalize(const isa *routines, float *terms, floats row, int64_t classes) {
     normalizer n = {routines->fold(FOLD_MAX, row, classes), 0};
     for (int64_t i = 0; i < classes; i += PIECE_ELEMENTS) {
-        n.sum += routines->exponentiate(terms != NULL ? terms + i : NULL, row + i, n.peak,
+        n.sum += routines->exponentiate(terms != NULL ? terms + i : NULL, floats_at(row, i), n.peak,
                                         min_i64(PIECE_ELEMENTS, classes - i), classes);
     }
     return n;
@@ -33,26 +33,38 @@ static int64_t last_dim(const trga_shape *shape) {
     return shape->dims[shape->rank - 1];
 }
 
+/* The plan is room for a row of a half output, before it is rounded. */
+static trga_status prepare(cpu_planning *p) {
+    *(scratch *)p->plan =
+        scratch_for(p, output_type(p->node, 0), last_dim(input_shape(p->node, 0)));
+    return TRGA_OK;
+}
+
+static float *results_for(const cpu_call *call, floats row, int worker) {
+    return staged_output(row, scratch_of(call, *(const scratch *)call->plan, worker));
+}
+
 static void run_by_rows(const cpu_call *call, const trga_shape *logits, work_fn work) {
     workers_run(call->workers, shape_product(logits, 0, logits->rank - 1),
                 grain_of(ELEMENT_COST * (last_dim(logits) + ROW_OVERHEAD)), work, call);
 }
 
 static void softmax_rows(const void *context, range rows, int worker) {
-    (void)worker;
     const cpu_call *call = context;
     int64_t classes = last_dim(input_shape(call->node, 0));
     for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
-        const float *x = (const float *)call->inputs[0] + row * classes;
-        float *y = (float *)call->outputs[0] + row * classes;
+        floats x = floats_at(input_floats(call, 0), row * classes);
+        floats y = floats_at(output_floats(call, 0), row * classes);
+        float *terms = results_for(call, y, worker);
         if (call->node->op == &op_softmax) {
-            double sum = normalize(call->isa, y, x, classes).sum;
-            call->isa->affine(y, y, classes, (float)(1 / sum), 0);
+            double sum = normalize(call->isa, terms, x, classes).sum;
+            call->isa->affine(y, terms, classes, (float)(1 / sum), 0);
         } else {
             /* In two steps, since a large peak would swallow the logarithm. */
             normalizer n = normalize(call->isa, NULL, x, classes);
-            call->isa->affine(y, x, classes, 1, -n.peak);
-            call->isa->affine(y, y, classes, 1, (float)-log(n.sum));
+            call->isa->affine(f32_floats(terms), staged_input(call->isa, x, classes, terms),
+                              classes, 1, -n.peak);
+            call->isa->affine(y, terms, classes, 1, (float)-log(n.sum));
         }
     }
 }
@@ -61,16 +73,17 @@ static void launch_softmax(const cpu_call *call) {
     run_by_rows(call, input_shape(call->node, 0), softmax_rows);
 }
 
-const cpu_kernel cpu_softmax = {.launch = launch_softmax};
+const cpu_kernel cpu_softmax = {sizeof(scratch), prepare, launch_softmax, NULL};
 
-static double row_loss(const isa *routines, const float *logits, int64_t classes, int64_t label,
+static double row_loss(const isa *routines, floats logits, int64_t classes, int64_t label,
                        double smoothing) {
     normalizer n = normalize(routines, NULL, logits, classes);
-    double expected = (double)logits[label] - n.peak;
+    double expected = (double)float_at(logits, label) - n.peak;
     if (smoothing > 0) {
         double sum = 0;
         for (int64_t i = 0; i < classes; i += PIECE_ELEMENTS) {
-            sum += routines->fold(FOLD_SUM, logits + i, min_i64(PIECE_ELEMENTS, classes - i));
+            sum += routines->fold(FOLD_SUM, floats_at(logits, i),
+                                  min_i64(PIECE_ELEMENTS, classes - i));
         }
         expected = (1 - smoothing) * expected + smoothing * (sum / (double)classes - n.peak);
     }
@@ -88,33 +101,31 @@ static void loss_rows(const void *context, range rows, int worker) {
         if (label < 0 || label >= classes) {
             losses[row] = label == TRGA_IGNORE_LABEL ? 0 : NAN;
         } else {
-            const float *logits = (const float *)call->inputs[0] + row * classes;
+            floats logits = floats_at(input_floats(call, 0), row * classes);
             losses[row] = (float)row_loss(call->isa, logits, classes, label, smoothing);
         }
     }
 }
 
 static void gradient_rows(const void *context, range rows, int worker) {
-    (void)worker;
     const cpu_call *call = context;
     int64_t classes = last_dim(input_shape(call->node, 0));
     double smoothing = *(const float *)call->node->attributes;
     for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
         int64_t label = ((const int64_t *)call->inputs[1])[row];
-        float *dx = (float *)call->outputs[0] + row * classes;
+        floats dx = floats_at(output_floats(call, 0), row * classes);
         if (label < 0 || label >= classes) {
-            for (int64_t i = 0; i < classes; i++) {
-                dx[i] = label == TRGA_IGNORE_LABEL ? 0 : NAN;
-            }
+            fill_floats(dx, classes, label == TRGA_IGNORE_LABEL ? 0 : NAN);
             continue;
         }
-        double dloss = ((const float *)call->inputs[2])[row];
-        const float *logits = (const float *)call->inputs[0] + row * classes;
-        double sum = normalize(call->isa, dx, logits, classes).sum;
+        double dloss = float_at(input_floats(call, 2), row);
+        floats logits = floats_at(input_floats(call, 0), row * classes);
+        float *terms = results_for(call, dx, worker);
+        double sum = normalize(call->isa, terms, logits, classes).sum;
         double spread = smoothing / (double)classes;
-        double at_label = dloss * (dx[label] / sum - spread - (1 - smoothing));
-        call->isa->affine(dx, dx, classes, (float)(dloss / sum), (float)(-dloss * spread));
-        dx[label] = (float)at_label;
+        double at_label = dloss * (terms[label] / sum - spread - (1 - smoothing));
+        call->isa->affine(dx, terms, classes, (float)(dloss / sum), (float)(-dloss * spread));
+        set_float(dx, label, (float)at_label);
     }
 }
 
@@ -123,4 +134,4 @@ static void launch_cross_entropy(const cpu_call *call) {
     run_by_rows(call, input_shape(call->node, 0), backward ? gradient_rows : loss_rows);
 }
 
-const cpu_kernel cpu_cross_entropy = {.launch = launch_cross_entropy};
+const cpu_kernel cpu_cross_entropy = {sizeof(scratch), prepare, launch_cross_entropy, NULL};

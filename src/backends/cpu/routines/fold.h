@@ -12,11 +12,13 @@ INLINE vec fold_pair(fold_kind kind, vec a, vec b) {
     return kind == FOLD_SUM ? a + b : vec_maximum(a, b);
 }
 
-INLINE vec fold_four(fold_kind kind, const float *from, int64_t stride, int64_t left) {
-    vec low = fold_pair(kind, vec_load_upto(from, left), vec_load_upto(from + stride, left));
-    vec high = fold_pair(kind, vec_load_upto(from + 2 * stride, left),
-                         vec_load_upto(from + 3 * stride, left));
-    return fold_pair(kind, low, high);
+INLINE vec fold_four(trga_dtype dtype, fold_kind kind, const void *from, int64_t at, int64_t stride,
+                     int64_t left) {
+    vec x[FOLD_WAYS];
+    UNROLL for (int i = 0; i < FOLD_WAYS; i++) {
+        x[i] = vec_read_upto(dtype, from, at + i * stride, left);
+    }
+    return fold_pair(kind, fold_pair(kind, x[0], x[1]), fold_pair(kind, x[2], x[3]));
 }
 
 /* Lane i gets lane i ^ distance. Clang finds the shuffle in a loop, and GCC has a name for it. */
@@ -49,27 +51,28 @@ INLINE ivec first_lanes(int64_t count) {
     return vec_load(numbers) < (float)count;
 }
 
-INLINE float fold_as(fold_kind kind, const float *from, int64_t count) {
+INLINE float fold_as(trga_dtype dtype, fold_kind kind, const void *from, int64_t count) {
     vec result = fold_start(kind);
     int64_t i = 0;
     for (; i + FOLD_WAYS * LANES <= count; i += FOLD_WAYS * LANES) {
-        result = fold_pair(kind, result, fold_four(kind, from + i, LANES, LANES));
+        result = fold_pair(kind, result, fold_four(dtype, kind, from, i, LANES, LANES));
     }
     for (; i < count; i += LANES) {
-        vec x = vec_load_upto(from + i, count - i);
+        vec x = vec_read_upto(dtype, from, i, count - i);
         result = fold_pair(kind, result, vec_select(first_lanes(count - i), x, fold_start(kind)));
     }
     return fold_lanes(kind, result);
 }
 
-static float fold(fold_kind kind, const float *from, int64_t count) {
-    return kind == FOLD_SUM ? fold_as(FOLD_SUM, from, count) : fold_as(FOLD_MAX, from, count);
+static float fold(fold_kind kind, floats from, int64_t count) {
+    return kind == FOLD_SUM ? SPECIALIZED(fold_as, from.dtype, FOLD_SUM, from.data, count)
+                            : SPECIALIZED(fold_as, from.dtype, FOLD_MAX, from.data, count);
 }
 
 enum { STRIP_COLUMNS = 1024 };
 
-INLINE void fold_strip(fold_kind kind, float *to, const float *from, int64_t rows, int64_t stride,
-                       int64_t columns) {
+INLINE void fold_strip(trga_dtype dtype, fold_kind kind, floats to, const void *from, int64_t rows,
+                       int64_t stride, int64_t columns) {
     float results[STRIP_COLUMNS];
     for (int64_t j = 0; j < columns; j += LANES) {
         vec_store(results + j, fold_start(kind));
@@ -77,24 +80,27 @@ INLINE void fold_strip(fold_kind kind, float *to, const float *from, int64_t row
     for (int64_t i = 0; i < rows;) {
         bool four = i + FOLD_WAYS <= rows;
         for (int64_t j = 0; j < columns; j += LANES) {
-            const float *at = from + i * stride + j;
-            vec x =
-                four ? fold_four(kind, at, stride, columns - j) : vec_load_upto(at, columns - j);
+            int64_t at = i * stride + j;
+            vec x = four ? fold_four(dtype, kind, from, at, stride, columns - j)
+                         : vec_read_upto(dtype, from, at, columns - j);
             vec_store(results + j, fold_pair(kind, vec_load(results + j), x));
         }
         i += four ? FOLD_WAYS : 1;
     }
-    memcpy(to, results, (size_t)columns * sizeof(float));
+    narrow(to, results, columns);
 }
 
-static void fold_rows(fold_kind kind, float *to, const float *from, int64_t rows, int64_t stride,
+static void fold_rows(fold_kind kind, floats to, floats from, int64_t rows, int64_t stride,
                       int64_t columns) {
     for (int64_t j = 0; j < columns; j += STRIP_COLUMNS) {
         int64_t width = min_i64(columns - j, STRIP_COLUMNS);
+        const void *strip = floats_at(from, j).data;
         if (kind == FOLD_SUM) {
-            fold_strip(FOLD_SUM, to + j, from + j, rows, stride, width);
+            SPECIALIZED(fold_strip, from.dtype, FOLD_SUM, floats_at(to, j), strip, rows, stride,
+                        width);
         } else {
-            fold_strip(FOLD_MAX, to + j, from + j, rows, stride, width);
+            SPECIALIZED(fold_strip, from.dtype, FOLD_MAX, floats_at(to, j), strip, rows, stride,
+                        width);
         }
     }
 }
@@ -118,11 +124,13 @@ static double sum_of_squares(const float *from, int64_t count) {
     return total;
 }
 
-static float exponentiate(float *to, const float *from, float shift, int64_t count, int64_t ahead) {
+INLINE float exponentiate_as(trga_dtype dtype, float *to, void *from, float shift, int64_t count,
+                             int64_t ahead) {
     vec sum = vec_splat(0);
     for (int64_t i = 0; i < count; i += LANES) {
-        prefetch_ahead(from + i, ahead);
-        vec x = vec_load_upto(from + i, count - i) - shift;
+        prefetch_ahead(floats_at((floats){from, dtype}, i).data,
+                       ahead * float_bytes(dtype) / float_bytes(TRGA_F32));
+        vec x = vec_read_upto(dtype, from, i, count - i) - shift;
         if (count - i < LANES) {
             x = vec_select(first_lanes(count - i), x, vec_splat(-INFINITY));
         }
@@ -133,4 +141,8 @@ static float exponentiate(float *to, const float *from, float shift, int64_t cou
         }
     }
     return fold_lanes(FOLD_SUM, sum);
+}
+
+static float exponentiate(float *to, floats from, float shift, int64_t count, int64_t ahead) {
+    return SPECIALIZED(exponentiate_as, from.dtype, to, from.data, shift, count, ahead);
 }

@@ -18,6 +18,10 @@ INLINE vec one_where(ivec condition) {
     return vec_select(condition, vec_splat(1), vec_splat(0));
 }
 
+INLINE vec vec_round(vec x, const trga_dtype *half) {
+    return vec_from_half(*half, vec_to_half(*half, x));
+}
+
 DEFINE_MAP(clamp, vec_minimum(vec_maximum(a, vec_splat(pair->a)), vec_splat(pair->b)))
 DEFINE_MAP(abs, vec_abs(a))
 DEFINE_MAP(square, (a * a))
@@ -31,6 +35,7 @@ DEFINE_MAP(gelu, (a * normal_gate(a).value))
 DEFINE_MAP(gelu_tanh, (a * tanh_gate(a).value))
 DEFINE_MAP(sign, one_where(a > 0) - one_where(a < 0))
 DEFINE_MAP(inverse, vec_zero_where(a == 0, 1 / a))
+DEFINE_MAP(round, vec_round(a, attributes))
 DEFINE_MAP(add, a + b)
 DEFINE_MAP(sub, a - b)
 DEFINE_MAP(mul, (a * b))
@@ -57,6 +62,7 @@ static const map_routine maps[] = {
     {&op_gelu_tanh, map_gelu_tanh},
     {&op_sign, map_sign},
     {&op_inverse, map_inverse},
+    {&op_round, map_round},
     {&op_add, map_add},
     {&op_sub, map_sub},
     {&op_mul, map_mul},
@@ -71,8 +77,13 @@ static const map_routine maps[] = {
     {NULL, NULL},
 };
 
-static void affine(float *to, const float *from, int64_t count, float scale, float shift) {
+INLINE void affine_as(trga_dtype dtype, void *to, const float *from, int64_t count, float scale,
+                      float shift) {
     for (int64_t i = 0; i < count; i += LANES) {
-        vec_store_upto(to + i, vec_load_upto(from + i, count - i) * scale + shift, count - i);
+        vec_write_upto(dtype, to, i, vec_load_upto(from + i, count - i) * scale + shift, count - i);
     }
+}
+
+static void affine(floats to, const float *from, int64_t count, float scale, float shift) {
+    SPECIALIZED(affine_as, to.dtype, to.data, from, count, scale, shift);
 }

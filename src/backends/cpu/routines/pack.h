@@ -65,10 +65,6 @@ static void pack_transposed(trga_dtype dtype, const matrix_copy *copy) {
     SPECIALIZED(transpose_as, dtype, *copy, true);
 }
 
-static void transpose(const matrix_copy *copy) {
-    transpose_as(TRGA_F32, *copy, false);
-}
-
 static void pack_clipped(const patch_copy *c, const patch *p, const patch_run *run, float *to) {
     int64_t y = p->y + run->y;
     int64_t first = max_i64(-(p->x + run->x), 0);

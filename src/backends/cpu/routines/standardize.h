@@ -12,7 +12,7 @@ INLINE vec zero_beyond(vec x, int64_t left) {
 
 INLINE row_moments moments_of(const row_norm_job *job) {
     float share = 1 / (float)job->length;
-    float centre = fold_as(FOLD_SUM, job->x, job->length) * share;
+    float centre = fold_as(TRGA_F32, FOLD_SUM, job->x, job->length) * share;
     vec sum = vec_splat(0);
     vec squares = vec_splat(0);
     for (int64_t i = 0; i < job->length; i += LANES) {

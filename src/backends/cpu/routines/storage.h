@@ -78,13 +78,18 @@ INLINE void vec_write(trga_dtype dtype, void *to, int64_t at, vec x) {
 
 /* As prefetch_beyond. */
 INLINE void prefetch_stream(trga_dtype dtype, const void *array, int64_t at) {
-    prefetch_beyond((const void *)((const char *)array + at * float_bytes(dtype)));
+    prefetch_beyond((const char *)array + at * float_bytes(dtype));
 }
 
 INLINE void convert_as(trga_dtype to_dtype, void *to, trga_dtype from_dtype, const void *from,
                        int64_t count) {
     int64_t i = 0;
     for (; i + LANES <= count; i += LANES) {
+        if (to_dtype == TRGA_F32) { /* the half side is the one in memory */
+            prefetch_stream(from_dtype, from, i);
+        } else {
+            prefetch_stream(to_dtype, to, i);
+        }
         vec_write(to_dtype, to, i, vec_read(from_dtype, from, i));
     }
     if (i < count) {

@@ -10,6 +10,7 @@
 #include "backends/cpu/routines/random.h"
 #include "backends/cpu/routines/slide.h"
 #include "backends/cpu/routines/standardize.h"
+#include "backends/cpu/routines/transpose.h"
 #include "backends/cpu/routines/update.h"
 
 const isa ISA = {
@@ -17,7 +18,7 @@ const isa ISA = {
     .products = &product_table,
     .widen = widen,
     .narrow = narrow,
-    .transpose = transpose,
+    .transpose = transpose_bits,
     .maps = maps,
     .affine = affine,
     .fold = fold,

@@ -5,26 +5,28 @@ INLINE vec update_gradient(const update_job *job, vec parameter, int64_t i) {
     return job->coupled_decay != 0 ? gradient + job->coupled_decay * parameter : gradient;
 }
 
-static void sgd(const update_job *given) {
-    update_job job = *given;
+INLINE void sgd_as(trga_dtype dtype, update_job job) {
     for (int64_t i = 0; i < job.count; i += LANES) {
         int64_t left = job.count - i;
-        vec parameter = vec_load_upto(job.parameter + i, left);
+        vec parameter = vec_read_upto(dtype, job.parameter.data, i, left);
         vec direction = update_gradient(&job, parameter, i);
         if (job.mean != NULL) {
             vec velocity = job.beta1 * vec_load_upto(job.mean + i, left) + direction;
             vec_store_upto(job.mean + i, velocity, left);
             direction = job.nesterov ? direction + job.beta1 * velocity : velocity;
         }
-        vec_store_upto(job.parameter + i, parameter - job.step_size * direction, left);
+        vec_write_upto(dtype, job.parameter.data, i, parameter - job.step_size * direction, left);
     }
 }
 
-static void adam(const update_job *given) {
-    update_job job = *given;
+static void sgd(const update_job *job) {
+    SPECIALIZED(sgd_as, job->parameter.dtype, *job);
+}
+
+INLINE void adam_as(trga_dtype dtype, update_job job) {
     for (int64_t i = 0; i < job.count; i += LANES) {
         int64_t left = job.count - i;
-        vec parameter = vec_load_upto(job.parameter + i, left);
+        vec parameter = vec_read_upto(dtype, job.parameter.data, i, left);
         vec gradient = update_gradient(&job, parameter, i);
         vec mean = vec_load_upto(job.mean + i, left);
         vec square = vec_load_upto(job.square + i, left);
@@ -33,6 +35,10 @@ static void adam(const update_job *given) {
         vec step = job.step_size * mean / (vec_sqrt(square) * job.moment_scale + job.epsilon);
         vec_store_upto(job.mean + i, mean, left);
         vec_store_upto(job.square + i, square, left);
-        vec_store_upto(job.parameter + i, parameter * job.kept - step, left);
+        vec_write_upto(dtype, job.parameter.data, i, parameter * job.kept - step, left);
     }
+}
+
+static void adam(const update_job *job) {
+    SPECIALIZED(adam_as, job->parameter.dtype, *job);
 }

@@ -68,14 +68,14 @@ INLINE void vec_store_upto(float *to, vec x, int64_t left) {
 }
 
 /* The address need not be valid, so it is not computed as a pointer. */
-INLINE void prefetch_ahead(const float *current, int64_t count) {
+INLINE void prefetch_ahead(const void *current, int64_t count) {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     __builtin_prefetch((const void *)((uintptr_t)current + (size_t)count * sizeof(float)), 0, 2);
 }
 
 /* For a loop that streams through memory, since the processor's own prefetcher stops at each page.
  */
-INLINE void prefetch_beyond(const float *current) {
+INLINE void prefetch_beyond(const void *current) {
     prefetch_ahead(current, 1024);
 }
 
