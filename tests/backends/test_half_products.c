@@ -137,6 +137,21 @@ static void end_case(void) {
     g = NULL;
 }
 
+/* An F32 input 1 beside a half input 0 stands for its cast. */
+static float **expected_of(const node *n, void **inputs) {
+    tensor_type *type = &n->inputs[1]->type;
+    trga_dtype stored = type->dtype;
+    void *given = inputs[1];
+    type->dtype = input_type(n, 0)->dtype;
+    inputs[1] = memory_allocate(1, type_bytes(type));
+    dtype_convert(inputs[1], type->dtype, given, stored, shape_elements(&type->shape));
+    float **expected = audit_begin(n, inputs, NULL);
+    memory_free(inputs[1]);
+    inputs[1] = given;
+    type->dtype = stored;
+    return expected;
+}
+
 /* On every instruction set that runs here. It ends the case. */
 static void check(const node *n) {
     static const char *const names[] = {"avx512", "avx2", "neon", "portable"};
@@ -144,7 +159,7 @@ static void check(const node *n) {
     for (int i = 0; i < n->input_count; i++) {
         inputs[i] = random_array(input_type(n, i));
     }
-    float **expected = audit_begin(n, inputs, NULL);
+    float **expected = expected_of(n, inputs);
     for (int i = 0; i < COUNT_OF(names); i++) {
         setenv("TRIGA_ISA", names[i], 1);
         if (isa_choose(&(isa_choice){0}) == TRGA_OK) {
@@ -272,6 +287,24 @@ TEST(convolutions_round_once_with_any_window) {
     }
 }
 
+static void check_with_master_weight(value *y, trga_dtype half) {
+    product p;
+    begin(&p, y, half, any_float());
+    p.inputs[1]->type.dtype = TRGA_F32;
+    check(&p.node);
+}
+
+TEST(a_master_weight_is_rounded_as_it_is_read) {
+    conv_case c = {2, 19, 35, 5, 6, square_window(3, 1, 1, 1, 1)};
+    for (int variant = 0; variant < 4; variant++) {
+        trga_dtype half = variant & 1 ? TRGA_F16 : TRGA_BF16;
+        matmul_attributes m = {false, variant & 2};
+        check_with_master_weight(matmul_of((matmul_sizes){1, 2, 75, 39}, m), half);
+        check_with_master_weight(matmul_of((matmul_sizes){1, 13, 75, 39}, m), half);
+        check_with_master_weight(convolution_of(convolutions[variant / 2], c), half);
+    }
+}
+
 TEST(attention_rounds_once_across_blocks) {
     for (int variant = 0; variant < 4; variant++) {
         value *inputs[ATTENTION_INPUTS];
@@ -328,6 +361,7 @@ int main(void) {
         cmocka_unit_test(matmul_rounds_once_across_blocks),
         cmocka_unit_test(convolutions_round_once_across_blocks_and_regions),
         cmocka_unit_test(convolutions_round_once_with_any_window),
+        cmocka_unit_test(a_master_weight_is_rounded_as_it_is_read),
         cmocka_unit_test(attention_rounds_once_across_blocks),
         cmocka_unit_test(a_threads_workspace_stays_small_at_any_batch),
     };

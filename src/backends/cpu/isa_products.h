@@ -11,6 +11,16 @@ enum { TILE_ROWS = 6 };
 /* The rows that go to the micro-kernel in one call. */
 enum { CHUNK_ROWS = 8 * TILE_ROWS };
 
+/* The two are one type, or else F32 values are rounded to a half type as they are read. That saves
+ * a pass over a master weight, and the memory for its cast. */
+typedef struct reading {
+    trga_dtype stored, used;
+} reading;
+
+static inline reading as_stored(trga_dtype dtype) {
+    return (reading){dtype, dtype};
+}
+
 /* A stretch of a product's depth: `length` steps along each row of A from `a_offset`, and as many
  * rows of B from `b_row`. */
 typedef struct depth_run {
@@ -59,7 +69,7 @@ typedef struct gemm_block {
 /* A vector `a` and `rows` rows of `b`, each of `length` elements. */
 typedef struct thin_job {
     float *to;
-    floats a, b; /* of one type */
+    floats a, b; /* `b` is read as the type of `a` */
     int64_t b_stride;
     int64_t rows, length;
 } thin_job;
@@ -128,8 +138,8 @@ typedef struct product_routines {
     void (*add_rows)(const thin_job *job); /* to += a[i] * row i; `to` has whole vectors */
 
     /* These four widen, and may write zeros up to a vector past the end of each row. */
-    void (*pack)(trga_dtype dtype, const matrix_copy *copy);
-    void (*pack_transposed)(trga_dtype dtype, const matrix_copy *copy);
+    void (*pack)(reading how, const matrix_copy *copy);
+    void (*pack_transposed)(reading how, const matrix_copy *copy);
     void (*pack_patches)(const patch_copy *copy);
     /* The stretches, each moved by `offset`, one after another. */
     void (*pack_stretches)(float *to, floats from, int64_t offset, const range *stretches,

@@ -107,6 +107,7 @@ typedef struct inner_task {
 static void pack_tap(const inner_task *t, float *to, floats b) {
     const inner_gemm *g = t->gemm;
     const isa *routines = t->call->isa;
+    reading how = {b.dtype, input_type(t->call->node, 0)->dtype};
     bool transposed = g->b_column_stride != 1;
     int64_t stretch = transposed ? t->channels.count : PACK_ROWS;
     for (int64_t row = 0; row < t->channels.count; row += stretch) {
@@ -119,7 +120,7 @@ static void pack_tap(const inner_task *t, float *to, floats b) {
             copy.to = to + panel * t->block.b_panel_stride + row * copy.to_stride;
             copy.from = floats_at(b, row * g->b_channel_stride + column * g->b_column_stride).data;
             copy.columns = min_i64(routines->products->panel_columns, t->block.columns - column);
-            (transposed ? routines->products->pack_transposed : routines->products->pack)(b.dtype,
+            (transposed ? routines->products->pack_transposed : routines->products->pack)(how,
                                                                                           &copy);
         }
     }

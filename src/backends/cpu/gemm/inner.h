@@ -5,7 +5,8 @@
  *
  * Positions that use the same taps form a region, which is an ordinary product: padding is never
  * read or multiplied, and an F32 A is never copied. A matmul has one region, one tap, and an image
- * per row. A, B and C are the node's input 0, input 1 and output. Offsets are in elements. */
+ * per row. A, B and C are the node's input 0, input 1 and output. An F32 B is rounded to the type
+ * of A. Offsets are in elements. */
 #ifndef TRIGA_BACKENDS_CPU_GEMM_INNER_H
 #define TRIGA_BACKENDS_CPU_GEMM_INNER_H
 

@@ -29,6 +29,11 @@ typedef struct outer_gemm {
     int64_t partial_floats; /* per part of the depth but the first, ahead of the scratch */
 } outer_gemm;
 
+/* Its B is an activation, so it has no need to round one as the other products do. */
+static inline bool outer_gemm_takes(const node *n) {
+    return input_type(n, 0)->dtype == input_type(n, 1)->dtype;
+}
+
 void outer_gemm_plan(outer_gemm *g, cpu_planning *p);
 void outer_gemm_run(const outer_gemm *g, const cpu_call *call);
 

@@ -49,8 +49,9 @@ void stage_block(gemm_block *block, staging *s, const cpu_call *call) {
             call->isa->products->pack_stretches(to, a, run.a_offset, stretches, count);
         } else {
             call->isa->products->pack_transposed(
-                a.dtype, &(matrix_copy){to, floats_at(a, block->a_rows[0] + run.a_offset).data,
-                                        whole_lines(length), block->a_step, block->rows, length});
+                as_stored(a.dtype),
+                &(matrix_copy){to, floats_at(a, block->a_rows[0] + run.a_offset).data,
+                               whole_lines(length), block->a_step, block->rows, length});
         }
         s->runs[i] = (depth_run){i * plane, run.b_row, length};
     }

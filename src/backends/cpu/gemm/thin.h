@@ -1,5 +1,5 @@
 /* Matmul of very few rows, as in generating one token. Its time is that of reading B once, so B is
- * not packed. A is not transposed. */
+ * not packed. A is not transposed. An F32 B is rounded to the type of A. */
 #ifndef TRIGA_BACKENDS_CPU_GEMM_THIN_H
 #define TRIGA_BACKENDS_CPU_GEMM_THIN_H
 

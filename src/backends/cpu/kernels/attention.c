@@ -131,7 +131,7 @@ static int64_t first_shift(const head_task *t) {
 
 static void load(const head_task *t, float *to, int input, range rows) {
     floats from = floats_at(input_floats(t->call, input), offset_of(t, input, rows.first));
-    t->call->isa->products->pack(from.dtype,
+    t->call->isa->products->pack(as_stored(from.dtype),
                                  &(matrix_copy){to, from.data, t->plan->width, features(t),
                                                 rows.count, t->plan->size.head_size});
 }
@@ -139,7 +139,7 @@ static void load(const head_task *t, float *to, int input, range rows) {
 static void load_transposed(const head_task *t, float *to, int input, range rows) {
     floats from = floats_at(input_floats(t->call, input), offset_of(t, input, rows.first));
     t->call->isa->products->pack_transposed(
-        from.dtype,
+        as_stored(from.dtype),
         &(matrix_copy){to, from.data, STRIDE, features(t), t->plan->size.head_size, rows.count});
 }
 

@@ -195,7 +195,7 @@ static void launch_weight(const cpu_call *call) {
 }
 
 static bool can_fuse_weight(const node *n) {
-    return epilogue_plan(&(epilogue){0}, n, -1);
+    return epilogue_plan(&(epilogue){0}, n, -1) && outer_gemm_takes(n);
 }
 
 const cpu_kernel cpu_conv2d_backward_weight = {sizeof(outer_gemm), prepare_weight, launch_weight,

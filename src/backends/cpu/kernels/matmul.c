@@ -16,12 +16,17 @@ typedef struct matmul_plan {
     };
 } matmul_plan;
 
+static bool is_outer(const node *n) {
+    const matmul_attributes *m = n->attributes;
+    return m->transpose_a && !m->transpose_b;
+}
+
 static bool plan_epilogue(epilogue *e, const node *n) {
     return epilogue_plan(e, n, output_shape(n, 0)->rank - 1);
 }
 
 static bool can_fuse(const node *n) {
-    return plan_epilogue(&(epilogue){0}, n);
+    return plan_epilogue(&(epilogue){0}, n) && (!is_outer(n) || outer_gemm_takes(n));
 }
 
 static void plan_outer(outer_gemm *g, cpu_planning *p, matmul_sizes size) {
@@ -65,7 +70,7 @@ static trga_status prepare(cpu_planning *p) {
     const matmul_attributes *m = p->node->attributes;
     matmul_plan *plan = p->plan;
     matmul_sizes size = matmul_sizes_of(p->node);
-    if (m->transpose_a && !m->transpose_b) {
+    if (is_outer(p->node)) {
         plan->method = OUTER;
         plan_outer(&plan->outer, p, size);
     } else if (!m->transpose_a && size.m <= MAX_THIN_ROWS && size.k > 0) {

@@ -89,6 +89,17 @@ INLINE void tile_store(tile_sums sums, tile t, int last) {
     SPECIALIZED(tile_write, t.block->c.dtype, sums, t, last);
 }
 
+/* Of the type, only the size matters. */
+INLINE void prefetch_tile(trga_dtype dtype, tile t) {
+    floats corner = floats_at((floats){t.block->c.data, dtype}, t.column);
+    UNROLL for (int i = 0; i < t.rows; i++) {
+        const char *row = floats_at(corner, t.block->c_rows[t.row + i]).data;
+        UNROLL for (int j = 0; j < t.vectors * LANES * float_bytes(dtype); j += MEMORY_ALIGNMENT) {
+            __builtin_prefetch(row + j);
+        }
+    }
+}
+
 INLINE void multiply_tile(tile t) {
     const gemm_block *block = t.block;
     tile_sums sums;
@@ -96,9 +107,11 @@ INLINE void multiply_tile(tile t) {
         UNROLL for (int v = 0; v < t.vectors; v++) {
             sums[i][v] = vec_splat(0);
         }
-        UNROLL for (int j = 0; j < t.vectors * LANES; j += LINE_FLOATS) {
-            __builtin_prefetch(floats_at(block->c, block->c_rows[t.row + i] + t.column + j).data);
-        }
+    }
+    if (block->c.dtype == TRGA_F32) {
+        prefetch_tile(TRGA_F32, t);
+    } else {
+        prefetch_tile(TRGA_F16, t);
     }
     const float *panel = block->b + t.column / PANEL_COLUMNS * block->b_panel_stride;
     for (int64_t i = 0; i < block->run_count; i++) {

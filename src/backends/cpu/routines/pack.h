@@ -1,26 +1,26 @@
 /* Copies that put an operand in the order in which the micro-kernel reads it, as F32. */
 
-INLINE void pack_row(trga_dtype dtype, float *to, const void *from, int64_t at, int64_t count) {
+INLINE void pack_row(reading how, float *to, const void *from, int64_t at, int64_t count) {
     for (; count > LANES; count -= LANES, to += LANES, at += LANES) {
-        vec_store(to, vec_read(dtype, from, at));
+        vec_store(to, vec_take_upto(how, from, at, LANES));
     }
-    vec_store(to, vec_read_upto(dtype, from, at, count));
+    vec_store(to, vec_take_upto(how, from, at, count));
 }
 
-INLINE void pack_as(trga_dtype dtype, matrix_copy c) {
+INLINE void pack_as(reading how, matrix_copy c) {
     for (int64_t i = 0; i < c.rows; i++) {
-        pack_row(dtype, c.to + i * c.to_stride, c.from, i * c.from_stride, c.columns);
+        pack_row(how, c.to + i * c.to_stride, c.from, i * c.from_stride, c.columns);
     }
 }
 
-static void pack(trga_dtype dtype, const matrix_copy *copy) {
-    SPECIALIZED(pack_as, dtype, *copy);
+static void pack(reading how, const matrix_copy *copy) {
+    SPECIALIZED_READING(pack_as, how, *copy);
 }
 
 INLINE void pack_stretches_as(trga_dtype dtype, float *to, const void *from, int64_t offset,
                               const range *stretches, int64_t count) {
     for (const range *s = stretches; s < stretches + count; to += s++->count) {
-        pack_row(dtype, to, from, offset + s->first, s->count);
+        pack_row(as_stored(dtype), to, from, offset + s->first, s->count);
     }
 }
 
@@ -30,13 +30,13 @@ static void pack_stretches(float *to, floats from, int64_t offset, const range *
 }
 
 /* Up to LANES rows and columns of `to`. It stores `stored` floats of each row. */
-INLINE void transpose_square(trga_dtype dtype, const matrix_copy *c, int64_t row, int64_t column,
+INLINE void transpose_square(reading how, const matrix_copy *c, int64_t row, int64_t column,
                              int64_t rows, int64_t columns, int64_t stored) {
     int64_t from = column * c->from_stride + row;
     float *to = c->to + row * c->to_stride + column;
     vec square[LANES];
     UNROLL for (int j = 0; j < LANES; j++) {
-        square[j] = j < columns ? vec_read_upto(dtype, c->from, from + j * c->from_stride, rows)
+        square[j] = j < columns ? vec_take_upto(how, c->from, from + j * c->from_stride, rows)
                                 : vec_splat(0);
     }
     vec_transpose(square);
@@ -47,22 +47,22 @@ INLINE void transpose_square(trga_dtype dtype, const matrix_copy *c, int64_t row
     }
 }
 
-INLINE void transpose_as(trga_dtype dtype, matrix_copy c, bool padded) {
+INLINE void transpose_as(reading how, matrix_copy c, bool padded) {
     for (int64_t column = 0; column < c.columns; column += LANES) {
         int64_t columns = c.columns - column;
         for (int64_t row = 0; row < c.rows; row += LANES) {
             if (columns >= LANES && c.rows - row >= LANES) {
-                transpose_square(dtype, &c, row, column, LANES, LANES, LANES);
+                transpose_square(how, &c, row, column, LANES, LANES, LANES);
             } else {
-                transpose_square(dtype, &c, row, column, c.rows - row, columns,
+                transpose_square(how, &c, row, column, c.rows - row, columns,
                                  padded ? LANES : columns);
             }
         }
     }
 }
 
-static void pack_transposed(trga_dtype dtype, const matrix_copy *copy) {
-    SPECIALIZED(transpose_as, dtype, *copy, true);
+static void pack_transposed(reading how, const matrix_copy *copy) {
+    SPECIALIZED_READING(transpose_as, how, *copy, true);
 }
 
 static void pack_clipped(const patch_copy *c, const patch *p, const patch_run *run, float *to) {
@@ -74,8 +74,8 @@ static void pack_clipped(const patch_copy *c, const patch *p, const patch_run *r
         vec_store(to + j, vec_splat(0));
     }
     if (some) {
-        SPECIALIZED(pack_row, c->images.dtype, to + first, c->images.data,
-                    p->offset + run->offset + first, end - first);
+        SPECIALIZED_READING(pack_row, as_stored(c->images.dtype), to + first, c->images.data,
+                            p->offset + run->offset + first, end - first);
     }
 }
 
@@ -99,7 +99,7 @@ INLINE void pack_patches_as(trga_dtype dtype, const patch_copy *copy) {
         if (p->inside) {
             int64_t corner = p->offset;
             for (const patch_run *run = c.runs; run < end; to += run++->length) {
-                pack_row(dtype, to, c.images.data, corner + run->offset, run->length);
+                pack_row(as_stored(dtype), to, c.images.data, corner + run->offset, run->length);
             }
         } else {
             for (const patch_run *run = c.runs; run < end; to += run++->length) {
@@ -150,8 +150,8 @@ INLINE void pack_tiles_as(trga_dtype dtype, float *to, row_list from) {
         }
         for (int64_t k = 0; k < count; k++) {
             widened_rows[k] = k * CHUNK_ROWS;
-            pack_row(dtype, widened + widened_rows[k], from.array.data, from.offsets[first + k],
-                     from.length);
+            pack_row(as_stored(dtype), widened + widened_rows[k], from.array.data,
+                     from.offsets[first + k], from.length);
         }
         deal_to_tiles(to, from.count, widened, widened_rows, count, from.length);
     }

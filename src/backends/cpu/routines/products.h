@@ -1,4 +1,6 @@
 /* The table of the routines under matmul, convolution and attention. */
+#include "backends/cpu/routines/reading.h"
+
 #include "backends/cpu/routines/attend.h"
 #include "backends/cpu/routines/multiply.h"
 #include "backends/cpu/routines/pack.h"
