@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "precision.h"
 #include "recipe.h"
 #include "setup.h"
 
@@ -45,7 +46,9 @@ typedef struct benchmark {
     trga_trainer *trainer; /* NULL for inference */
     trga_tensor *batch[MOST_INPUTS];
     int batch_count;
-    double *times; /* seconds of each step */
+    int64_t skipped_steps;
+    double loss_scale;
+    double *times; /* seconds of each step that was not skipped */
     size_t steps, capacity;
 } benchmark;
 
@@ -121,11 +124,15 @@ static bool prepare(benchmark *bench, const workload *work, settings *flags) {
     options.outputs = work->outputs;
     options.task = work->task;
     options.config = work->config;
-    if (flags->inference.integer && flags->local_bn.integer) {
-        return REFUSE("--local-bn does nothing with --inference; drop it");
+    setting *const training_only[] = {&flags->local_bn, &flags->loss_scale, &flags->recompute};
+    for (int i = 0; flags->inference.integer && i < COUNT_OF(training_only); i++) {
+        if (!setting_unused(training_only[i], &flags->inference,
+                            "does nothing with --inference; drop it")) {
+            return false;
+        }
     }
     int device_count = 0;
-    if (!resolve_batch(&device_count, flags, work->batch_size) ||
+    if (!precision_resolve(flags) || !resolve_batch(&device_count, flags, work->batch_size) ||
         !succeeded(trga_model_open(&bench->model, work->model, &options)) ||
         !place_model(bench->model, flags)) {
         return false;
@@ -135,6 +142,7 @@ static bool prepare(benchmark *bench, const workload *work, settings *flags) {
     recipe.lr = work->lr;
     recipe.momentum = work->momentum;
     recipe.seq_len = work->seq_len;
+    recipe.loss_scale = precision_loss_scale(flags);
     bool ready = flags->inference.integer ||
                  succeeded(trga_trainer_create(&bench->trainer, bench->model, &recipe));
     int unused = flags->inference.integer ? 1 : 0; /* the target, which comes last */
@@ -149,7 +157,11 @@ static bool prepare(benchmark *bench, const workload *work, settings *flags) {
 static trga_status step(benchmark *bench) {
     if (bench->trainer != NULL) {
         trga_step_result result = TRGA_INIT(trga_step_result);
-        return trga_trainer_step(&result, bench->trainer, bench->batch, bench->batch_count);
+        trga_status status =
+            trga_trainer_step(&result, bench->trainer, bench->batch, bench->batch_count);
+        bench->skipped_steps = result.skipped_steps;
+        bench->loss_scale = result.loss_scale;
+        return status;
     }
     trga_tensor *output = NULL;
     trga_status status =
@@ -164,11 +176,26 @@ static int compare_times(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
+/* A step that overflows skips the optimizer, so this goes on to one that does not. The library ends
+ * a run that never has one. */
+static trga_status time_update(double *seconds, benchmark *bench) {
+    trga_status status = TRGA_OK;
+    int64_t skipped = 0;
+    do {
+        skipped = bench->skipped_steps;
+        double start = seconds_now();
+        status = step(bench);
+        *seconds = seconds_now() - start;
+    } while (status == TRGA_OK && bench->skipped_steps > skipped);
+    return status;
+}
+
 /* Leaves the times sorted. */
 static trga_status measure(benchmark *bench, double seconds) {
     trga_status status = TRGA_OK;
     for (int i = 0; i < WARM_UP_STEPS && status == TRGA_OK; i++) {
-        status = step(bench);
+        double unused = 0;
+        status = time_update(&unused, bench);
     }
     double end = seconds_now() + seconds;
     while (status == TRGA_OK && (bench->steps < FEWEST_STEPS || seconds_now() < end)) {
@@ -176,9 +203,7 @@ static trga_status measure(benchmark *bench, double seconds) {
             bench->capacity = 2 * bench->capacity + 1024;
             bench->times = allocated(realloc(bench->times, bench->capacity * sizeof(double)));
         }
-        double start = seconds_now();
-        status = step(bench);
-        bench->times[bench->steps++] = seconds_now() - start;
+        status = time_update(&bench->times[bench->steps++], bench);
     }
     if (status == TRGA_OK) {
         qsort(bench->times, bench->steps, sizeof(double), compare_times);
@@ -212,35 +237,43 @@ static void report(const benchmark *bench, const workload *work, const settings 
     const double *times = bench->times;
     double median = (times[(bench->steps - 1) / 2] + times[bench->steps / 2]) / 2;
     double rate = (double)flags->batch_size.integer / median;
-    trga_memory_plan plan = TRGA_INIT(trga_memory_plan);
-    (void)trga_model_memory(&plan, bench->model);
-    double planned_mib = (double)plan.total / 0x1p20;
+    trga_memory_plan plan = memory_plan(bench->model);
     const char *mode = bench->trainer != NULL ? "training" : "inference";
 
     output_release();
     if (flags->json.integer) {
-        print_json(json_pack(
-            "{ss ss ss so sI sI so so so so}", "workload", work->name, "triga", trga_version(),
-            "mode", mode, "devices", json_text(flags->devices.text), "batch_size",
-            (json_int_t)flags->batch_size.integer, "steps", (json_int_t)bench->steps, "step_ms",
-            json_figure(1e3 * median), "samples_per_s", json_figure(rate), "peak_rss_mib",
-            json_figure(peak_resident_mib()), "planned_mib", json_figure(planned_mib)));
+        json_t *line = json_pack(
+            "{ss ss ss so ss ss* sI sI sI so so so so}", "workload", work->name, "triga",
+            trga_version(), "mode", mode, "devices", json_text(flags->devices.text), "precision",
+            flags->precision.text, "opt_level", flags->opt_level.text, "batch_size",
+            (json_int_t)flags->batch_size.integer, "steps", (json_int_t)bench->steps,
+            "skipped_steps", (json_int_t)bench->skipped_steps, "loss_scale",
+            json_figure(bench->loss_scale), "step_ms", json_figure(1e3 * median), "samples_per_s",
+            json_figure(rate), "peak_rss_mib", json_figure(peak_resident_mib()));
+        print_json(with_plan(line, &plan));
         return;
     }
-    print_result("workload  %s, %s, batch %s", work->name, mode, flags->batch_size.text);
+    print_result("workload  %s, %s, %s", work->name, mode, describe_batch(&plan, flags));
+    print_result("precision %s%s", precision_describe(flags),
+                 bench->trainer != NULL ? precision_describe_scale(flags) : "");
     print_result("devices   %s", describe_devices(bench->model, flags));
     print_result("step      %.3f ms (median of %s; 80%% between %.3f and %.3f)", 1e3 * median,
                  text_count((int64_t)bench->steps), 1e3 * times[bench->steps / 10],
                  1e3 * times[bench->steps * 9 / 10]);
+    if (bench->skipped_steps > 0) {
+        print_result("skipped   %s that overflowed, which are not timed; the loss scale is %.9g",
+                     text_plural(bench->skipped_steps, "step"), bench->loss_scale);
+    }
     print_result("speed     %s samples/s", text_count(llround(rate)));
     print_result("memory    %.1f MiB at the peak; %.1f MiB planned", peak_resident_mib(),
-                 planned_mib);
+                 (double)plan.total / 0x1p20);
+    print_result("plan      %s", describe_plan(&plan));
 }
 
 static int run_benchmark(settings *flags) {
     setting_default(&flags->seconds, "5");
     const workload *work = find_workload(flags->operand);
-    benchmark bench = {0};
+    benchmark bench = {.loss_scale = 1};
     int exit_status = EXIT_USAGE;
     if (work != NULL && prepare(&bench, work, flags)) {
         print_status(text_of("Timing %s for %g s", work->name, flags->seconds.number));
@@ -277,7 +310,7 @@ const command bench_command = {
                "SGD with momentum), bert (128 tokens, batch 8, AdamW) or gpt2 (64 tokens, batch 4, "
                "AdamW).",
     .example = "triga bench lenet --devices cpu:0-1 --seconds 10",
-    .groups = (const flag_group *const[]){&timing_flags, &batch_flags, &device_flags, &format_flags,
-                                          NULL},
+    .groups = (const flag_group *const[]){&timing_flags, &batch_flags, &training_precision_flags,
+                                          &device_flags, &format_flags, NULL},
     .run = run_benchmark,
 };

@@ -5,6 +5,7 @@
 
 #include "files.h"
 #include "past_run.h"
+#include "precision.h"
 #include "setup.h"
 #include "subject.h"
 
@@ -235,6 +236,6 @@ const command eval_command = {
                "built-in name with --weights.",
     .example = "triga eval runs/lenet-1 --data fashion-mnist",
     .groups = (const flag_group *const[]){&data_flags, &reading_flags, &model_flags, &batch_flags,
-                                          &device_flags, &format_flags, NULL},
+                                          &precision_flags, &device_flags, &format_flags, NULL},
     .run = evaluate,
 };

@@ -50,6 +50,7 @@ typedef struct settings {
     setting batch_size, batch_size_per_device, micro_batches;
     setting optimizer, lr, scale_lr, momentum, nesterov, weight_decay, weight_decay_on;
     setting schedule, lr_milestones, lr_gamma, warmup, clip_norm, label_smoothing;
+    setting precision, opt_level, keep_fp32, loss_scale, recompute;
     setting devices, threads, memory_limit, timeout, local_bn;
     setting out, log_every, overwrite, json, config, keep_columns, logits;
 } settings;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "precision.h"
 #include "setup.h"
 #include "subject.h"
 
@@ -195,7 +196,7 @@ const command generate_command = {
     .details = "MODEL is a run, a .safetensors file, a Hugging Face folder, hf:OWNER/NAME, or a "
                "built-in name with --weights. The text ends early at the end-of-text token.",
     .example = "triga generate hf:openai-community/gpt2 --prompt 'Once upon a time'",
-    .groups = (const flag_group *const[]){&sampling_flags, &model_flags, &device_flags,
-                                          &format_flags, NULL},
+    .groups = (const flag_group *const[]){&sampling_flags, &model_flags, &precision_flags,
+                                          &device_flags, &format_flags, NULL},
     .run = generate,
 };

@@ -1,6 +1,7 @@
 /* `triga inspect`: shows the layers, tensors and metadata of a model or a file of weights. */
 #include <string.h>
 
+#include "precision.h"
 #include "reading.h"
 #include "setup.h"
 
@@ -10,6 +11,7 @@ enum { WIDEST_NAME = 60, LONGEST_VALUE = 200 };
 typedef struct inspected {
     trga_model *model;
     trga_weights *file;
+    bool with_ops;
 } inspected;
 
 static const trga_layer_info *layer_at(const inspected *it, int index) {
@@ -76,6 +78,9 @@ static bool open_inspected(inspected *it, const settings *flags) {
     if (!open_weights(&it->file, name)) {
         return false;
     }
+    if (it->with_ops) {
+        return open_model(&it->model, name, &options);
+    }
     if (written_by_triga(it) && trga_model_open(&it->model, name, &options) != TRGA_OK) {
         print_notice("No layers to show: %s", trga_error_message());
     }
@@ -92,7 +97,20 @@ static json_t *shape_to_json(trga_shape shape) {
     return dims;
 }
 
-static void report_json(const inspected *it) {
+static bool add_op(const trga_op_info *op, void *ops) {
+    json_array_append_new(
+        ops, json_pack("{ss so ss? ss so}", "op", op->name, "layer", json_text(op->layer), "input",
+                       op->input == TRGA_SAME_DTYPE ? NULL : trga_dtype_name(op->input), "output",
+                       trga_dtype_name(op->output), "shape", shape_to_json(op->shape)));
+    return true;
+}
+
+static bool report_json(const inspected *it) {
+    json_t *ops = it->with_ops ? json_array() : NULL;
+    if (it->with_ops && !succeeded(trga_model_list_ops(it->model, add_op, ops))) {
+        json_decref(ops);
+        return false;
+    }
     json_t *layers = json_array();
     const trga_layer_info *layer = NULL;
     for (int i = 0; (layer = layer_at(it, i)) != NULL; i++) {
@@ -117,9 +135,10 @@ static void report_json(const inspected *it) {
     for (int i = 0; (key = key_at(it, i)) != NULL; i++) {
         json_object_set_new(metadata, key, json_text(value_of(it, key)));
     }
-    print_json(json_pack("{sI sI so so so}", "parameters", (json_int_t)total_parameters(it),
+    print_json(json_pack("{sI sI so so so so*}", "parameters", (json_int_t)total_parameters(it),
                          "statistics", (json_int_t)count_values(it, true), "layers", layers,
-                         "tensors", tensors, "metadata", metadata));
+                         "tensors", tensors, "metadata", metadata, "ops", ops));
+    return true;
 }
 
 static int widened(int width, const char *name) {
@@ -127,11 +146,16 @@ static int widened(int width, const char *name) {
     return length > width ? length : width;
 }
 
-static void print_layers(const inspected *it) {
+static int layer_width(const inspected *it) {
     int width = (int)strlen("layer");
     for (int i = 0; layer_at(it, i) != NULL; i++) {
         width = widened(width, layer_at(it, i)->name);
     }
+    return width;
+}
+
+static void print_layers(const inspected *it) {
+    int width = layer_width(it);
     print_result("%-*s  %-14s %-26s %13s", width, "layer", "kind", "output", "parameters");
     const trga_layer_info *layer = NULL;
     for (int i = 0; (layer = layer_at(it, i)) != NULL; i++) {
@@ -139,6 +163,21 @@ static void print_layers(const inspected *it) {
                      text_shape(layer->output_shape), text_count(layer->parameters));
     }
     print_result("%s", "");
+}
+
+static bool print_op(const trga_op_info *op, void *width) {
+    print_result("%-*s  %-20s %-5s %-6s %s", *(int *)width, op->layer, op->name,
+                 op->input == TRGA_SAME_DTYPE ? "" : trga_dtype_name(op->input),
+                 trga_dtype_name(op->output), text_shape(op->shape));
+    return true;
+}
+
+static bool print_ops(const inspected *it) {
+    int width = layer_width(it);
+    print_result("%-*s  %-20s %-5s %-6s %s", width, "layer", "op", "input", "output", "shape");
+    bool listed = succeeded(trga_model_list_ops(it->model, print_op, &width));
+    print_result("%s", "");
+    return listed;
 }
 
 static void print_tensors(const inspected *it) {
@@ -165,9 +204,12 @@ static void print_metadata(const inspected *it) {
     print_result("%s", "");
 }
 
-static void report(const inspected *it) {
+static bool report(const inspected *it) {
     if (layer_at(it, 0) != NULL) {
         print_layers(it);
+    }
+    if (it->with_ops && !print_ops(it)) {
+        return false;
     }
     print_tensors(it);
     if (key_at(it, 0) != NULL) {
@@ -176,18 +218,20 @@ static void report(const inspected *it) {
     int64_t statistics = count_values(it, true);
     print_result("%s%s", text_plural(total_parameters(it), "parameter"),
                  statistics > 0 ? text_of(" and %s", text_plural(statistics, "statistic")) : "");
+    return true;
 }
 
 static int inspect(settings *flags) {
-    inspected it = {0};
-    bool opened = check_model_name(flags->operand) && open_inspected(&it, flags);
-    if (opened) {
+    inspected it = {.with_ops = given(&flags->precision) || given(&flags->opt_level)};
+    bool done = precision_resolve(flags) && check_model_name(flags->operand) &&
+                open_inspected(&it, flags) && (!it.with_ops || precision_apply(it.model, flags));
+    if (done) {
         output_release();
-        (flags->json.integer ? report_json : report)(&it);
+        done = (flags->json.integer ? report_json : report)(&it);
     }
     trga_model_free(it.model);
     trga_weights_free(it.file);
-    return opened ? EXIT_DONE : EXIT_USAGE;
+    return done ? EXIT_DONE : EXIT_USAGE;
 }
 
 static const flag model_table[] = {MODEL_CONFIG_FLAG};
@@ -199,8 +243,8 @@ const command inspect_command = {
     .usage = "MODEL [FLAGS]",
     .summary = "Show a model's layers, tensors and metadata",
     .details = "MODEL is a built-in name, a run, any .safetensors or .pt file, a Hugging Face "
-               "folder, or hf:OWNER/NAME.",
+               "folder, or hf:OWNER/NAME. With a precision, it also lists each op and its types.",
     .example = "triga inspect lenet",
-    .groups = (const flag_group *const[]){&model_flags, &format_flags, NULL},
+    .groups = (const flag_group *const[]){&model_flags, &precision_flags, &format_flags, NULL},
     .run = inspect,
 };

@@ -7,6 +7,7 @@
 
 #include "files.h"
 #include "inputs.h"
+#include "precision.h"
 #include "setup.h"
 #include "sheet.h"
 #include "subject.h"
@@ -311,6 +312,6 @@ const command predict_command = {
                "a text itself.",
     .example = "triga predict runs/resnet18-1 photos/ --out predictions.csv",
     .groups = (const flag_group *const[]){&output_flags, &model_flags, &text_flags, &batch_flags,
-                                          &device_flags, NULL},
+                                          &precision_flags, &device_flags, NULL},
     .run = predict,
 };

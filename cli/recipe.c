@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "past_run.h"
+#include "precision.h"
 #include "setup.h"
 
 static const flag length_table[] = {
@@ -265,6 +266,7 @@ bool recipe_make(trga_recipe *recipe, const settings *flags, int64_t samples) {
     recipe->weight_decay = flags->weight_decay.number;
     recipe->decay_matrices_only = flags->weight_decay_on.integer == DECAY_MATRICES;
     recipe->clip_norm = flags->clip_norm.number;
+    recipe->loss_scale = precision_loss_scale(flags);
     recipe->schedule = (trga_schedule)flags->schedule.integer;
     recipe->gamma = flags->lr_gamma.number;
     recipe->warmup_steps = flags->warmup.integer;

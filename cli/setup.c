@@ -6,13 +6,16 @@
 #include <time.h>
 
 #include "files.h"
+#include "precision.h"
 
 static const flag batch_table[] = {
     FLAG("batch-size", batch_size, COUNT, "N", "samples in a step, over all the devices"),
     FLAG("batch-size-per-device", batch_size_per_device, COUNT, "N",
          "samples in a step on each device"),
-    FLAG("micro-batches", micro_batches, COUNT, "N",
-         "cut each batch into N pieces, to save memory; only batch norm's result changes"),
+    FLAG(
+        "micro-batches", micro_batches, COUNT, "N",
+        "cut each batch into N pieces, to save memory; by default as few as fit. Only batch norm's "
+        "result changes"),
 };
 
 static const flag device_table[] = {
@@ -78,7 +81,9 @@ bool place_model(trga_model *model, const settings *flags) {
     options.memory_limit = (uint64_t)flags->memory_limit.integer;
     options.timeout = flags->timeout.number;
     options.local_batch_norm = flags->local_bn.integer;
-    return succeeded(trga_model_to(model, flags->devices.text, &options));
+    options.recompute = flags->recompute.integer;
+    return precision_apply(model, flags) &&
+           succeeded(trga_model_to(model, flags->devices.text, &options));
 }
 
 const char *describe_devices(const trga_model *model, const settings *flags) {
@@ -100,6 +105,38 @@ const char *describe_devices(const trga_model *model, const settings *flags) {
         text = text_of("%s, %s each", text, text_plural(flags->threads.integer, "thread"));
     }
     return flags->local_bn.integer ? text_of("%s, local batch norm", text) : text;
+}
+
+trga_memory_plan memory_plan(const trga_model *model) {
+    trga_memory_plan plan = TRGA_INIT(trga_memory_plan);
+    (void)trga_model_memory(&plan, model);
+    return plan;
+}
+
+const char *describe_plan(const trga_memory_plan *plan) {
+    return text_of("weights %s, gradients %s, optimizer %s, activations %s%s, workspace %s",
+                   text_bytes(plan->parameters), text_bytes(plan->gradients),
+                   text_bytes(plan->optimizer), text_bytes(plan->activations),
+                   plan->recompute ? " with recomputation" : "", text_bytes(plan->workspace));
+}
+
+const char *describe_batch(const trga_memory_plan *plan, const settings *flags) {
+    return text_of("batch %s%s", flags->batch_size.text,
+                   plan->micro_batches > 1
+                       ? text_of(" in %s micro-batches", text_count(plan->micro_batches))
+                       : "");
+}
+
+json_t *with_plan(json_t *line, const trga_memory_plan *plan) {
+    json_object_update_new(line, json_pack("{sf sf sf sf sf sf si sb}", "planned_mib",
+                                           (double)plan->total / 0x1p20, "parameters_mib",
+                                           (double)plan->parameters / 0x1p20, "gradients_mib",
+                                           (double)plan->gradients / 0x1p20, "optimizer_mib",
+                                           (double)plan->optimizer / 0x1p20, "activations_mib",
+                                           (double)plan->activations / 0x1p20, "workspace_mib",
+                                           (double)plan->workspace / 0x1p20, "micro_batches",
+                                           plan->micro_batches, "recompute", plan->recompute));
+    return line;
 }
 
 bool is_builtin_model(const char *name) {

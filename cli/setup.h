@@ -41,11 +41,20 @@ bool resolve_devices(int *device_count, settings *flags);
  */
 bool resolve_batch(int *device_count, settings *flags, int64_t usual_batch);
 
-/* Moves the model to --devices. */
+/* Gives the model its resolved precision, and moves it to --devices. */
 bool place_model(trga_model *model, const settings *flags);
 
 /* Such as "cpu:0, cpu:1 (AMD EPYC, avx2)". */
 const char *describe_devices(const trga_model *model, const settings *flags);
+
+trga_memory_plan memory_plan(const trga_model *model);
+
+/* Such as "weights 1.2 MiB, gradients ..." and "batch 64 in 2 micro-batches". */
+const char *describe_plan(const trga_memory_plan *plan);
+const char *describe_batch(const trga_memory_plan *plan, const settings *flags);
+
+/* Adds the plan's figures to a JSON object, and returns that. */
+json_t *with_plan(json_t *line, const trga_memory_plan *plan);
 
 bool is_builtin_model(const char *name);
 

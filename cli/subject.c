@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "files.h"
+#include "precision.h"
 #include "setup.h"
 #include "subject_text.h"
 
@@ -37,6 +38,9 @@ static bool learn_from_weights(subject *opened, const char *path) {
 bool subject_begin(subject *opened, settings *flags, const char *name, trga_model_options options) {
     options.config = flags->model_config.text;
     *opened = (subject){.name = name, .options = options};
+    if (!precision_resolve(flags)) {
+        return false;
+    }
     opened->task = given(&flags->task) ? (trga_task)(flags->task.integer + 1) : TRGA_TASK_INFER;
     bool builtin = is_builtin_model(name);
     if (!builtin) {

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "files.h"
+#include "precision.h"
 #include "recipe.h"
 #include "setup.h"
 #include "signals.h"
@@ -373,8 +374,9 @@ const command train_command = {
     .details = "A model and data are enough: the rest defaults to a recipe that suits the model, "
                "and the run begins by printing it. Ctrl-C stops at a checkpoint.",
     .example = "triga train --model lenet --data fashion-mnist --devices cpu:0-1",
-    .groups = (const flag_group *const[]){&model_flags, &data_flags, &reading_flags,
-                                          &validation_flags, &length_flags, &batch_flags,
-                                          &optimizer_flags, &device_flags, &output_flags, NULL},
+    .groups =
+        (const flag_group *const[]){&model_flags, &data_flags, &reading_flags, &validation_flags,
+                                    &length_flags, &batch_flags, &optimizer_flags,
+                                    &training_precision_flags, &device_flags, &output_flags, NULL},
     .run = train,
 };

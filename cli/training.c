@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "files.h"
+#include "precision.h"
 #include "recipe.h"
 #include "setup.h"
 
@@ -49,9 +50,7 @@ static void report_start(const training *run, const trga_progress *progress) {
     int64_t samples = trga_dataset_size(run->subject.data);
     int64_t classes = trga_dataset_class_count(run->subject.data);
     int64_t held_out = run->subject.held_out == NULL ? 0 : trga_dataset_size(run->subject.held_out);
-    int64_t pieces = flags->micro_batches.integer;
-    trga_memory_plan plan = TRGA_INIT(trga_memory_plan);
-    (void)trga_model_memory(&plan, model);
+    trga_memory_plan plan = memory_plan(model);
 
     output_release();
     print_notice("model       %s, %s, from %s", flags->model.text,
@@ -66,26 +65,24 @@ static void report_start(const training *run, const trga_progress *progress) {
                                                  : text_of("%s, %s", run->validation_source,
                                                            text_plural(held_out, "sample")));
     print_notice(
-        "length      %s%s, batch %s%s, seed %s",
+        "length      %s%s, %s, seed %s",
         given(&flags->steps) ? "" : text_of("%s, ", text_plural(flags->epochs.integer, "epoch")),
-        text_plural(run->recipe.steps, "step"), flags->batch_size.text,
-        pieces > 1 ? text_of(" in %s micro-batches", text_count(pieces)) : "", flags->seed.text);
+        text_plural(run->recipe.steps, "step"), describe_batch(&plan, flags), flags->seed.text);
     print_notice("recipe      %s", recipe_describe(flags));
+    print_notice("precision   %s%s", precision_describe(flags), precision_describe_scale(flags));
     print_notice("devices     %s", describe_devices(model, flags));
-    print_notice("memory      %s (weights %s, gradients %s, optimizer %s, activations %s)",
-                 text_bytes(plan.total), text_bytes(plan.parameters), text_bytes(plan.gradients),
-                 text_bytes(plan.optimizer), text_bytes(plan.activations));
+    print_notice("memory      %s (%s)", text_bytes(plan.total), describe_plan(&plan));
     print_notice("out         %s%s", run->out,
                  progress->resumed_from > 0
                      ? text_of(", resumed after step %s", text_count(progress->resumed_from))
                      : "");
     if (flags->json.integer) {
-        print_json(json_pack(
-            "{ss so sO sI sI sI sI sI sf}", "event", "start", "out", json_text(run->out), "config",
+        json_t *line = json_pack(
+            "{ss so sO sI sI sI sI sI}", "event", "start", "out", json_text(run->out), "config",
             run->config, "parameters", (json_int_t)count_parameters(model), "samples",
             (json_int_t)samples, "val_samples", (json_int_t)held_out, "total_steps",
-            (json_int_t)run->recipe.steps, "resumed_from", (json_int_t)progress->resumed_from,
-            "planned_mib", (double)plan.total / 0x1p20));
+            (json_int_t)run->recipe.steps, "resumed_from", (json_int_t)progress->resumed_from);
+        print_json(with_plan(line, &plan));
     }
 }
 
@@ -138,10 +135,11 @@ void training_report_event(trga_event event, const trga_progress *progress, void
         progress_start(&run->display, tokens_per_sample(run));
     } else if (event == TRGA_EVENT_STEP) {
         progress_step(&run->display, progress);
-        line = json_pack("{ss sI sI so so so}", "event", "step", "step", (json_int_t)progress->step,
-                         "epoch", (json_int_t)progress->epoch, "loss", json_figure(progress->loss),
-                         "lr", json_figure(progress->lr), "grad_norm",
-                         json_figure(progress->grad_norm));
+        line = json_pack("{ss sI sI so so so so}", "event", "step", "step",
+                         (json_int_t)progress->step, "epoch", (json_int_t)progress->epoch, "loss",
+                         json_figure(progress->loss), "lr", json_figure(progress->lr), "grad_norm",
+                         json_figure(progress->grad_norm), "loss_scale",
+                         json_figure(progress->loss_scale));
     } else if (event == TRGA_EVENT_VALIDATION) {
         progress_validation(&run->display, progress, describe_score(run, progress).chars);
         line =
@@ -165,6 +163,7 @@ static void report_json(const training *run, const trga_progress *result) {
                   "interrupted", result->interrupted, "stopped", result->stopped, "out_of_patience",
                   result->out_of_patience, "resumed_from", (json_int_t)result->resumed_from,
                   "best_step", (json_int_t)result->best_step, "out", json_text(run->out));
+    json_object_set_new(line, "loss_scale", json_figure(result->loss_scale));
     if (tokens_per_sample(run) > 0) {
         json_object_set_new(line, "tokens_per_s",
                             json_figure(result->samples_per_s * (double)tokens_per_sample(run)));
@@ -205,8 +204,13 @@ void training_report_result(const training *run, const trga_progress *result) {
         print_result("It ended early, with no better validation since step %s.",
                      text_count(result->best_step));
     }
-    if (result->skipped_steps > 0) {
-        print_result("%s had nothing to learn from.", text_plural(result->skipped_steps, "step"));
+    if (result->skipped_steps > 0 && precision_loss_scale(run->flags) == 1) {
+        print_result("Skipped %s that had nothing to learn from.",
+                     text_plural(result->skipped_steps, "step"));
+    } else if (result->skipped_steps > 0) {
+        print_result(
+            "Skipped %s that overflowed or had nothing to learn from; the loss scale is %.9g.",
+            text_plural(result->skipped_steps, "step"), result->loss_scale);
     }
     if (finished) {
         report_validation(run, result);

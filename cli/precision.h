@@ -1,0 +1,26 @@
+/* The flags of precision. Functions that return false have printed the error. */
+#ifndef TRIGA_CLI_PRECISION_H
+#define TRIGA_CLI_PRECISION_H
+
+#include "flags.h"
+
+/* The second is for commands that train. */
+extern const flag_group precision_flags, training_precision_flags;
+
+/* Leaves a value in --precision, and refuses flags that contradict it or would do nothing. */
+bool precision_resolve(settings *flags);
+
+/* The rest take resolved flags. */
+
+bool precision_apply(trga_model *model, const settings *flags);
+
+/* For trga_recipe.loss_scale. */
+double precision_loss_scale(const settings *flags);
+
+/* Such as "fp16 (O1), with fc2 in fp32". */
+const char *precision_describe(const settings *flags);
+
+/* Such as ", dynamic loss scale", or empty if the loss is not scaled. */
+const char *precision_describe_scale(const settings *flags);
+
+#endif
