@@ -85,11 +85,8 @@ INLINE void convert_as(trga_dtype to_dtype, void *to, trga_dtype from_dtype, con
                        int64_t count) {
     int64_t i = 0;
     for (; i + LANES <= count; i += LANES) {
-        if (to_dtype == TRGA_F32) { /* the half side is the one in memory */
-            prefetch_stream(from_dtype, from, i);
-        } else {
-            prefetch_stream(to_dtype, to, i);
-        }
+        prefetch_stream(from_dtype, from, i);
+        prefetch_stream(to_dtype, to, i);
         vec_write(to_dtype, to, i, vec_read(from_dtype, from, i));
     }
     if (i < count) {
