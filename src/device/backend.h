@@ -94,6 +94,10 @@ struct backend {
     /* Whether it has a kernel for the node with all its fused steps. NULL if it never fuses. */
     bool (*can_fuse)(const stream *s, const node *candidate);
 
+    /* Whether `can_fuse` may be offered a half product with the cast of its input 1 left out. The
+     * kernel then rounds that input as it reads it. */
+    bool rounds_weights;
+
     /* Chooses how `s` will run `k->node`, by shape and hardware and never by timing, and keeps the
      * plan in `plans`. At least one output has elements; an input may have none. */
     trga_status (*prepare)(kernel *k, const stream *s, arena *plans);

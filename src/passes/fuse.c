@@ -41,8 +41,29 @@ static bool try_fusing(graph *g, const stream *s, node *n, int index) {
     return true;
 }
 
+/* Has a product read a master weight in place of the cast that comes just before it. */
+static void try_skipping_cast(const stream *s, node *n) {
+    if (n->op->precision != PRECISION_PRODUCT || n->own_input_count != 2) {
+        return;
+    }
+    value *rounded = n->inputs[1];
+    const node *cast = rounded->producer;
+    if (cast == NULL || cast != n->previous || cast->op != &op_cast || cast->step_count > 0 ||
+        rounded->use_count > 1 || input_type(cast, 0)->dtype != TRGA_F32 ||
+        input_type(cast, 0)->layout != rounded->type.layout) {
+        return;
+    }
+    n->inputs[1] = cast->inputs[0];
+    if (!stream_backend(s)->can_fuse(s, n)) {
+        n->inputs[1] = rounded;
+    }
+}
+
 trga_status pass_fuse(graph *g, const stream *s) {
     for (node *n = g->first; n != NULL && stream_backend(s)->can_fuse != NULL; n = n->next) {
+        if (stream_backend(s)->rounds_weights) {
+            try_skipping_cast(s, n);
+        }
         for (int i = 0; n->op->scalar != NULL && i < n->input_count; i++) {
             if (feeds_only(n->inputs[i], n) && try_fusing(g, s, n, i)) {
                 break;

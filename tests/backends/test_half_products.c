@@ -137,21 +137,6 @@ static void end_case(void) {
     g = NULL;
 }
 
-/* An F32 input 1 beside a half input 0 stands for its cast. */
-static float **expected_of(const node *n, void **inputs) {
-    tensor_type *type = &n->inputs[1]->type;
-    trga_dtype stored = type->dtype;
-    void *given = inputs[1];
-    type->dtype = input_type(n, 0)->dtype;
-    inputs[1] = memory_allocate(1, type_bytes(type));
-    dtype_convert(inputs[1], type->dtype, given, stored, shape_elements(&type->shape));
-    float **expected = audit_begin(n, inputs, NULL);
-    memory_free(inputs[1]);
-    inputs[1] = given;
-    type->dtype = stored;
-    return expected;
-}
-
 /* On every instruction set that runs here. It ends the case. */
 static void check(const node *n) {
     static const char *const names[] = {"avx512", "avx2", "neon", "portable"};
@@ -159,7 +144,7 @@ static void check(const node *n) {
     for (int i = 0; i < n->input_count; i++) {
         inputs[i] = random_array(input_type(n, i));
     }
-    float **expected = expected_of(n, inputs);
+    float **expected = audit_begin(n, inputs, NULL);
     for (int i = 0; i < COUNT_OF(names); i++) {
         setenv("TRIGA_ISA", names[i], 1);
         if (isa_choose(&(isa_choice){0}) == TRGA_OK) {

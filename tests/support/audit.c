@@ -51,6 +51,16 @@ static void apply_step(const node *n, const fused_step *step, void *const *input
     }
 }
 
+/* A product rounds a weight whose cast has been left out. */
+static void round_weight(const node *n, float *weight) {
+    trga_dtype dtype = input_type(n, 0)->dtype;
+    for (int64_t i = 0, count = shape_elements(input_shape(n, 1)); i < count; i++) {
+        uint32_t stored = 0;
+        dtype_convert(&stored, dtype, &weight[i], TRGA_F32, 1);
+        dtype_convert(&weight[i], TRGA_F32, &stored, dtype, 1);
+    }
+}
+
 /* An elementwise op at the head of a chain has the chain's shape, so the node serves as it is. */
 float **audit_begin(const node *n, void *const *inputs, void *const *outputs) {
     arena memory = {0};
@@ -61,6 +71,9 @@ float **audit_begin(const node *n, void *const *inputs, void *const *outputs) {
     float **expected = allocate((size_t)n->output_count * sizeof(float *));
     for (int i = 0; i < n->input_count; i++) {
         plan->addresses[i] = widened(n->inputs[i], inputs[i]);
+    }
+    if (n->op->precision == PRECISION_PRODUCT && input_type(n, 1)->dtype == TRGA_F32) {
+        round_weight(n, plan->addresses[1]);
     }
     for (int i = 0; i < n->output_count; i++) { /* an update starts from what is there */
         expected[i] = widened(n->outputs[i], value_has_home(n->outputs[i]) ? outputs[i] : NULL);

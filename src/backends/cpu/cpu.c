@@ -227,6 +227,7 @@ const backend backend_cpu = {
     .zero = zero,
     .combine = combine,
     .can_fuse = can_fuse,
+    .rounds_weights = true,
     .prepare = prepare,
     .launch = launch,
 };
