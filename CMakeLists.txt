@@ -25,6 +25,7 @@ endif()
 include(cmake/Compiler.cmake)
 include(cmake/Kernels.cmake)
 include(cmake/Library.cmake)
+include(cmake/Cuda.cmake)
 
 if(NOT TRIGA_CORE_ONLY)
   add_subdirectory(cli)

@@ -7,17 +7,20 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 add_compile_definitions(_XOPEN_SOURCE=700 _FILE_OFFSET_BITS=64)
+set(c_options -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wvla -Wformat=2 -Wundef
+              -Wstrict-prototypes -Wmissing-prototypes)
 add_compile_options(
-  -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wvla -Wformat=2 -Wundef
-  -Wstrict-prototypes -Wmissing-prototypes
+  "$<$<COMPILE_LANGUAGE:C>:${c_options}>"
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-unknown-pragmas>"
   # Results must not depend on whether a compiler chooses to fuse a multiply and an add.
-  -ffp-contract=off -fno-math-errno)
+  "$<$<COMPILE_LANGUAGE:C,CXX>:-ffp-contract=off;-fno-math-errno>")
 
 if(TRIGA_WERROR)
-  add_compile_options(-Werror)
+  add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-Werror>)
 endif()
 
 if(TRIGA_SANITIZE)
-  add_compile_options(-fsanitize=${TRIGA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  set(sanitize -fsanitize=${TRIGA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${sanitize}>")
   add_link_options(-fsanitize=${TRIGA_SANITIZE})
 endif()

@@ -2,8 +2,11 @@
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.c)
 
+list(FILTER sources EXCLUDE REGEX "/src/backends/cuda/") # a module of its own
+
+include(GNUInstallDirs)
 find_package(Threads REQUIRED)
-set(libraries Threads::Threads m)
+set(libraries Threads::Threads m ${CMAKE_DL_LIBS})
 
 if(TRIGA_CORE_ONLY)
   list(FILTER sources EXCLUDE REGEX
@@ -18,6 +21,9 @@ endif()
 add_library(triga_objects OBJECT ${sources})
 target_include_directories(triga_objects PUBLIC include src)
 target_compile_definitions(triga_objects PUBLIC TRIGA_CORE_ONLY=$<BOOL:${TRIGA_CORE_ONLY}>)
+set_source_files_properties(
+  src/runtime/modules.c PROPERTIES COMPILE_DEFINITIONS
+                                   TRIGA_MODULE_FOLDER="${CMAKE_INSTALL_FULL_LIBDIR}/triga")
 target_link_libraries(triga_objects PUBLIC ${libraries})
 
 add_library(triga_shared SHARED $<TARGET_OBJECTS:triga_objects>)

@@ -12,7 +12,8 @@
 typedef enum trga_precision {
     TRGA_PRECISION_FP32 = 0,
     TRGA_PRECISION_BF16 = 1,
-    TRGA_PRECISION_FP16 = 2
+    TRGA_PRECISION_FP16 = 2,
+    TRGA_PRECISION_TF32 = 3 /* FP32, but products may round their inputs to 11 bits; for GPUs */
 } trga_precision;
 
 /* Apex's levels, of which O0 is TRGA_PRECISION_FP32. At all of them sums, gradients of parameters

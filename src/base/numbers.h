@@ -4,26 +4,28 @@
 
 #include <stdint.h>
 
+#include "base/everywhere.h"
+
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
-static inline int64_t min_i64(int64_t a, int64_t b) {
+EVERYWHERE int64_t min_i64(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
 
-static inline int64_t max_i64(int64_t a, int64_t b) {
+EVERYWHERE int64_t max_i64(int64_t a, int64_t b) {
     return a > b ? a : b;
 }
 
-static inline int64_t ceil_div(int64_t a, int64_t b) {
+EVERYWHERE int64_t ceil_div(int64_t a, int64_t b) {
     return a / b + (a % b > 0);
 }
 
-static inline int64_t round_up(int64_t a, int64_t multiple) {
+EVERYWHERE int64_t round_up(int64_t a, int64_t multiple) {
     return ceil_div(a, multiple) * multiple;
 }
 
 /* A total that stays at UINT64_MAX once it gets there, and so exceeds any limit. */
-static inline uint64_t add_saturating(uint64_t a, uint64_t b) {
+EVERYWHERE uint64_t add_saturating(uint64_t a, uint64_t b) {
     return a > UINT64_MAX - b ? UINT64_MAX : a + b;
 }
 
@@ -34,10 +36,11 @@ typedef struct range {
 
 /* Part `index` of `total` items cut into `parts` runs; the first runs take the remainder. Batches,
  * collectives and kernels are all divided by this one rule. */
-static inline range range_part(int64_t total, int64_t parts, int64_t index) {
+EVERYWHERE range range_part(int64_t total, int64_t parts, int64_t index) {
     int64_t base = total / parts;
     int64_t extra = total % parts;
-    return (range){index * base + min_i64(index, extra), base + (index < extra)};
+    range part = {index * base + min_i64(index, extra), base + (index < extra)};
+    return part;
 }
 
 #endif

@@ -1,9 +1,10 @@
 /* Cores, memory and time, from Linux's own calls where they exist and from POSIX elsewhere. */
-#define _GNU_SOURCE /* for affinity and madvise */
+#define _GNU_SOURCE /* for affinity, madvise and dladdr */
 #define _DARWIN_C_SOURCE
 
 #include "base/system.h"
 
+#include <dlfcn.h>
 #include <math.h>
 #include <pthread.h>
 #include <sched.h>
@@ -83,4 +84,18 @@ double system_seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+/* For the program itself, dladdr gives only the name that it was started by. */
+void system_own_file(char *path, size_t size) {
+    static const char here = 0;
+    Dl_info own = {0};
+    path[0] = '\0';
+    bool known = dladdr(&here, &own) != 0 && own.dli_fname != NULL;
+    if (known && strstr(own.dli_fname, ".so") != NULL) {
+        text_append(path, size, "%s", own.dli_fname);
+        return;
+    }
+    ssize_t length = readlink("/proc/self/exe", path, size - 1);
+    path[length > 0 ? length : 0] = '\0';
 }

@@ -33,6 +33,9 @@ typedef struct event {
     const device *device;
 } event;
 
+/* Work that a stream has taken down, to be queued again as a whole. */
+typedef struct recording recording;
+
 /* A node that a back end has prepared to run. */
 typedef struct kernel {
     const node *node;
@@ -40,8 +43,8 @@ typedef struct kernel {
     size_t workspace_bytes; /* scratch that it needs during a launch */
 } kernel;
 
-/* In the order of the node's values. Each address is aligned to its element type at least, and the
- * workspace to MEMORY_ALIGNMENT. An output shares memory with an input only if they have the same
+/* In the order of the node's values. The workspace and every operand of more than one element are
+ * aligned to MEMORY_ALIGNMENT. An output shares memory with an input only if they have the same
  * home or the op is `in_place`, and then they coincide exactly. */
 typedef struct kernel_operands {
     device_memory *const *inputs;
@@ -65,6 +68,11 @@ struct backend {
     const char *name;
     bool shares_host;     /* its devices divide the host's cores and memory among them */
     bool single_threaded; /* its streams use only the calling thread */
+
+    bool has_tf32;
+
+    /* How many devices there are; NULL if any number can be had. */
+    int (*device_count)(void);
 
     trga_status (*describe)(trga_device_info *info, const device *d);
 
@@ -104,6 +112,17 @@ struct backend {
 
     /* Allocates nothing, and gives the same bits every time. */
     trga_status (*launch)(stream *s, const kernel *k, const kernel_operands *operands);
+
+    /* Frees what `prepare` keeps outside `plans`, once the stream is idle. May be NULL. */
+    void (*discard)(stream *s, const kernel *k);
+
+    /* All NULL, or else: between the first two, launches and a `recordable` transport's collectives
+     * are taken down and not run, and the stream is given nothing else. `record_end` ends that even
+     * if it fails, and drops the work if `made` is NULL. */
+    trga_status (*record_begin)(stream *s);
+    trga_status (*record_end)(recording **made, stream *s);
+    trga_status (*replay)(stream *s, recording *r);
+    void (*recording_free)(stream *s, recording *r);
 };
 
 static inline const backend *stream_backend(const stream *s) {

@@ -40,6 +40,7 @@ typedef uint64_t ticket;
 /* A rank passes the same stream to all its calls. */
 typedef struct transport {
     const char *name;
+    bool recordable; /* its calls only queue work on streams, so a back end can record them */
 
     /* Starts a collective behind the work queued on `s`, without waiting for other ranks. Any
      * number may be under way. Its memory is left alone until it has been finished. */

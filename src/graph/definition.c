@@ -109,10 +109,13 @@ bool definition_has_sequence(const definition *d) {
     return false;
 }
 
+bool definition_layer_has_precision(const definition *d, int layer) {
+    return layer > 0 && d->layer_precisions != NULL &&
+           d->layer_precisions[layer - 1] != TRGA_SAME_DTYPE;
+}
+
 trga_dtype definition_layer_precision(const definition *d, int layer) {
-    bool own = layer > 0 && d->layer_precisions != NULL &&
-               d->layer_precisions[layer - 1] != TRGA_SAME_DTYPE;
-    return own ? d->layer_precisions[layer - 1] : d->precision;
+    return definition_layer_has_precision(d, layer) ? d->layer_precisions[layer - 1] : d->precision;
 }
 
 bool definition_uses(const definition *d, trga_dtype precision) {

@@ -84,6 +84,7 @@ struct trga_graph {
 
     trga_dtype precision; /* F32, or the half type */
     trga_level level;
+    bool tf32; /* for the products of layers that have no precision of their own */
     trga_dtype *layer_precisions; /* NULL, or by layer; TRGA_SAME_DTYPE where it is the model's */
 };
 
@@ -100,7 +101,8 @@ static inline tensor_type variable_type(const variable *v) {
     return (tensor_type){v->storage, parameter_layout(&v->info.shape), v->info.shape};
 }
 
-/* F32 or the half type, of a layer that is numbered as in `variable`. */
+/* Layers are numbered as in `variable`. A precision is F32 or the half type. */
+bool definition_layer_has_precision(const definition *d, int layer);
 trga_dtype definition_layer_precision(const definition *d, int layer);
 
 /* Whether the model or any layer has this precision. */

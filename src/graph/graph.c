@@ -138,6 +138,7 @@ node *graph_repeat(graph *g, const node *n) {
     }
     node *twin = first->producer;
     twin->origin = n->origin;
+    twin->tf32 = n->tf32;
     for (int i = 0; i < n->output_count; i++) {
         twin->outputs[i]->type = n->outputs[i]->type;
         twin->outputs[i]->placement = n->outputs[i]->placement;

@@ -116,6 +116,7 @@ struct node {
     int output_count;
     phase phase;
     origin origin;
+    bool tf32; /* it is a product that may round its F32 inputs so */
     fused_step steps[MAX_FUSED_STEPS];
     int step_count;
     node *previous;

@@ -44,12 +44,6 @@ typedef struct attention_sizes {
 
 attention_sizes attention_sizes_of(const node *n);
 
-/* A weight's element, for dropout_counter, is this plus the number of its key. It does not depend
- * on the lengths, so padding cannot change a mask. */
-static inline int64_t attention_dropout_row(int64_t heads, int64_t head, int64_t query) {
-    return (int64_t)((uint64_t)(query * heads + head) << 32 & INT64_MAX);
-}
-
 /* `mask` may be NULL. */
 value *emit_attention(value *query, value *key, value *values, value *mask,
                       const attention_attributes *attributes);

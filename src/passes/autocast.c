@@ -126,8 +126,10 @@ trga_status pass_autocast(graph *g, const definition *model) {
     TRY(ALLOCATE(notes, g->value_count));
     note_parameters(notes, g, model);
     for (node *n = g->first; n != NULL && g->error.status == TRGA_OK; n = n->next) {
-        trga_dtype half =
-            definition_layer_precision(model, n->origin.inside ? n->origin.layers_begun : 0);
+        int layer = n->origin.inside ? n->origin.layers_begun : 0;
+        trga_dtype half = definition_layer_precision(model, layer);
+        n->tf32 = model->tf32 && n->op->precision == PRECISION_PRODUCT &&
+                  !definition_layer_has_precision(model, layer);
         for (int i = 0; i < n->output_count; i++) {
             value *y = n->outputs[i];
             y->type.dtype = is_float(y) ? output_dtype(g, n, y, half, model->level) : y->type.dtype;

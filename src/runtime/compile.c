@@ -40,6 +40,7 @@ static trga_status add_instruction(program *p, const node *n, const stream *s) {
     added->awaits = find_awaited(p, added);
     if (n->op->exchange != EXCHANGE_NONE) {
         added->deferred = is_between_homes(n);
+        p->has_exchange = true;
         return TRGA_OK;
     }
     return stream_backend(s)->prepare(&added->kernel, s, &p->graph->arena);
@@ -52,12 +53,16 @@ static trga_status schedule(program *p, const stream *s) {
     for (const node *n = g->first; n != NULL; n = n->next, node_count++) {
         most_operands = max_i64(most_operands, operand_count(n));
     }
+    for (int id = 0; id < g->value_count; id++) {
+        p->slot_count = (int)max_i64(p->slot_count, g->values[id]->home.slot + 1);
+    }
+    p->last_slots = arena_allocate(&g->arena, (size_t)p->slot_count, sizeof(device_memory *));
     p->instructions = arena_allocate(&g->arena, (size_t)node_count, sizeof(instruction));
     p->addresses = arena_allocate(&g->arena, (size_t)most_operands, sizeof(device_memory *));
     uint64_t *workspace_bytes = arena_allocate(&g->arena, (size_t)node_count, sizeof(uint64_t));
     int *places = arena_allocate(&g->arena, (size_t)node_count, sizeof(int));
     if (p->instructions == NULL || p->addresses == NULL || workspace_bytes == NULL ||
-        places == NULL) {
+        places == NULL || p->last_slots == NULL) {
         return TRGA_ERROR_MEMORY;
     }
     int place = 0;
@@ -89,8 +94,9 @@ static trga_status compile(program *p, const graph *source, const stream *s) {
 }
 
 trga_status program_compile(program **compiled, const graph *source, const piece_shape *piece,
-                            const stream *s) {
+                            stream *s) {
     TRY(ALLOCATE(*compiled, 1));
+    (*compiled)->stream = s;
     (*compiled)->piece = *piece;
     trga_status status = compile(*compiled, source, s);
     if (status != TRGA_OK) {
@@ -101,8 +107,24 @@ trga_status program_compile(program **compiled, const graph *source, const piece
 }
 
 void program_free(program *p) {
-    if (p != NULL) {
-        graph_free(p->graph);
-        memory_free(p);
+    if (p == NULL) {
+        return;
     }
+    const backend *owner = stream_backend(p->stream);
+    if (owner->discard != NULL || p->recorded != NULL) {
+        saved_error pending = {0}; /* a failure to compile may be why it is freed */
+        error_save(&pending, TRGA_ERROR_INTERNAL);
+        (void)owner->synchronize(p->stream);
+        (void)error_restore(&pending);
+    }
+    if (p->recorded != NULL) {
+        owner->recording_free(p->stream, p->recorded);
+    }
+    for (int i = 0; owner->discard != NULL && i < p->instruction_count; i++) {
+        if (p->instructions[i].kernel.plan != NULL) {
+            owner->discard(p->stream, &p->instructions[i].kernel);
+        }
+    }
+    graph_free(p->graph);
+    memory_free(p);
 }

@@ -8,41 +8,93 @@
 
 #include "backends/cpu/cpu.h"
 #include "backends/reference/reference.h"
+#include "base/log.h"
 #include "base/numbers.h"
 #include "base/versioned.h"
-
-/* Best first. */
-static const backend *const backends[] = {&backend_cpu, &backend_reference};
+#include "runtime/modules.h"
 
 typedef struct device_entry {
     device device;
     _Atomic(stream *) spare_stream;
 } device_entry;
 
-static device_entry entries[COUNT_OF(backends)][TRGA_MAX_DEVICES];
+/* Best first. */
+enum { KIND_CUDA, KIND_CPU, KIND_REFERENCE, KIND_COUNT };
+
+static const char *const kind_names[KIND_COUNT] = {"cuda", "cpu", "reference"};
+
+static device_entry entries[KIND_COUNT][TRGA_MAX_DEVICES];
 
 static _Atomic(const device *) default_device;
 
-static void fill_entries(void) {
-    for (int kind = 0; kind < COUNT_OF(backends); kind++) {
-        for (int index = 0; index < TRGA_MAX_DEVICES; index++) {
-            device *d = &entries[kind][index].device;
-            d->backend = backends[kind];
-            d->index = index;
-            text_append(d->name, sizeof d->name, "%s:%d", d->backend->name, index);
-        }
+static void fill_entries(int kind, const backend *owner) {
+    for (int index = 0; index < TRGA_MAX_DEVICES; index++) {
+        device *d = &entries[kind][index].device;
+        d->backend = owner;
+        d->index = index;
+        text_append(d->name, sizeof d->name, "%s:%d", kind_names[kind], index);
     }
 }
 
+static void fill_built_in(void) {
+    fill_entries(KIND_CPU, &backend_cpu);
+    fill_entries(KIND_REFERENCE, &backend_reference);
+}
+
+/* Of a kind that is present. */
 static const device *device_at(int kind, int index) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, fill_entries);
+    pthread_once(&once, fill_built_in);
     return &entries[kind][index].device;
+}
+
+static saved_error cuda_absence;
+static bool cuda_has_driver;
+
+/* The driver comes first, so that a machine without one never maps CUDA's libraries. */
+static void load_cuda(void) {
+    const backend *offered = NULL;
+    cuda_has_driver = library_is_present("libcuda.so.1");
+    error_save(&cuda_absence,
+               cuda_has_driver
+                   ? module_load(&offered, kind_names[KIND_CUDA])
+                   : FAIL(TRGA_ERROR_DEVICE,
+                          "there is no NVIDIA driver (libcuda.so.1); install one, or use cpu"));
+    if (cuda_absence.status == TRGA_OK) {
+        fill_entries(KIND_CUDA, offered);
+    }
+}
+
+static trga_status require_kind(int kind) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (kind != KIND_CUDA) {
+        return TRGA_OK;
+    }
+    pthread_once(&once, load_cuda);
+    return error_restore(&cuda_absence);
+}
+
+static int kind_size(int kind) {
+    const backend *owner = device_at(kind, 0)->backend;
+    return owner->device_count != NULL ? (int)min_i64(owner->device_count(), TRGA_MAX_DEVICES)
+                                       : TRGA_MAX_DEVICES;
+}
+
+/* Someone with a driver expects a GPU, and is told once why there is none. */
+static int best_kind(void) {
+    static atomic_flag told = ATOMIC_FLAG_INIT;
+    if (require_kind(KIND_CUDA) == TRGA_OK) {
+        return KIND_CUDA;
+    }
+    if (cuda_has_driver && !atomic_flag_test_and_set(&told)) {
+        log_line(TRGA_LOG_INFO, "using the CPU: %s", cuda_absence.message);
+    }
+    return KIND_CPU;
 }
 
 static const device *current_default(void) {
     const device *chosen = atomic_load(&default_device);
-    return chosen != NULL ? chosen : device_at(0, 0);
+    return chosen != NULL ? chosen : device_at(KIND_CPU, 0);
 }
 
 /* ---- Names and lists ------------------------------------------------------------------------ */
@@ -64,8 +116,8 @@ static bool take_number(int *number, const char **text) {
 }
 
 static bool take_kind(int *kind, const char **text) {
-    for (int i = 0; i < COUNT_OF(backends); i++) {
-        if (take(text, backends[i]->name)) {
+    for (int i = 0; i < KIND_COUNT; i++) {
+        if (take(text, kind_names[i])) {
             *kind = i;
             return true;
         }
@@ -75,8 +127,8 @@ static bool take_kind(int *kind, const char **text) {
 
 static trga_status malformed(void) {
     short_text kinds = {""};
-    for (int i = 0; i < COUNT_OF(backends); i++) {
-        text_append(kinds.chars, sizeof kinds.chars, "%s%s", i > 0 ? ", " : "", backends[i]->name);
+    for (int i = 0; i < KIND_COUNT; i++) {
+        text_append(kinds.chars, sizeof kinds.chars, "%s%s", i > 0 ? ", " : "", kind_names[i]);
     }
     return FAIL(TRGA_ERROR_INVALID,
                 "expected a kind (%s), a device (cpu:1), a range (cpu:0-3), a selection (cpu:0,2), "
@@ -91,6 +143,10 @@ static trga_status add_range(device_list *list, int kind, int first, int last) {
     }
     if (first > last) {
         return FAIL(TRGA_ERROR_INVALID, "the range runs backwards; write %d-%d", last, first);
+    }
+    if (last >= kind_size(kind)) {
+        return FAIL(TRGA_ERROR_DEVICE, "there is no %s:%d; the last that is visible is %s",
+                    kind_names[kind], last, device_at(kind, kind_size(kind) - 1)->name);
     }
     for (int index = first; index <= last; index++) {
         const device *d = device_at(kind, index);
@@ -108,13 +164,38 @@ static trga_status add_range(device_list *list, int kind, int first, int last) {
     return TRGA_OK;
 }
 
-/* One of KIND, KIND:RANGE, or a RANGE of the kind before it, where a range is N or N-M. */
-static trga_status take_item(device_list *list, int *kind, const char **text) {
-    if (take(text, "cuda")) {
-        return FAIL(TRGA_ERROR_DEVICE, "this build has no CUDA back end; use cpu or auto");
+/* All of a kind's devices where they can be counted, and otherwise its first. */
+static trga_status add_kind(device_list *list, int kind) {
+    bool counted = device_at(kind, 0)->backend->device_count != NULL;
+    return add_range(list, kind, 0, counted ? kind_size(kind) - 1 : 0);
+}
+
+/* The first of those with the most free memory. */
+static trga_status add_best(device_list *list, int kind) {
+    const backend *owner = device_at(kind, 0)->backend;
+    int best = 0;
+    uint64_t most = 0;
+    for (int index = 0; owner->device_count != NULL && index < kind_size(kind); index++) {
+        trga_device_info info = TRGA_INIT(trga_device_info);
+        if (owner->describe(&info, device_at(kind, index)) == TRGA_OK && info.free_memory > most) {
+            most = info.free_memory;
+            best = index;
+        }
     }
-    if (take_kind(kind, text) && !take(text, ":")) {
-        return add_range(list, *kind, 0, 0);
+    return add_range(list, kind, best, best);
+}
+
+/* One of KIND, KIND:best, KIND:RANGE, or a RANGE of the kind before it, where a range is N or N-M.
+ */
+static trga_status take_item(device_list *list, int *kind, const char **text) {
+    if (take_kind(kind, text)) {
+        TRY(require_kind(*kind));
+        if (!take(text, ":")) {
+            return add_kind(list, *kind);
+        }
+        if (take(text, "best")) {
+            return add_best(list, *kind);
+        }
     }
     int first = 0;
     if (*kind < 0 || !take_number(&first, text)) {
@@ -137,10 +218,10 @@ static trga_status parse(device_list *list, const char *text) {
         if (count == 0) {
             return FAIL(TRGA_ERROR_INVALID, "a count of devices must be 1 or more");
         }
-        return add_range(list, 0, 0, count - 1);
+        return add_range(list, best_kind(), 0, count - 1);
     }
     if (strcmp(text, "auto") == 0) {
-        return add_range(list, 0, 0, 0);
+        return add_kind(list, best_kind());
     }
     int kind = -1;
     do {
@@ -174,7 +255,7 @@ trga_status device_find(const device **found, const char *name) {
     }
     device_list list;
     TRY(device_list_parse(&list, name));
-    if (list.count > 1) {
+    if (list.count > 1 && strpbrk(name, ":,") != NULL) {
         return FAIL(TRGA_ERROR_INVALID, "device \"%.100s\" is a list of %d; name one, as in %s",
                     name, list.count, list.items[0]->name);
     }
@@ -209,7 +290,8 @@ trga_status device_return_stream(stream *borrowed, trga_status status) {
 /* ---- The public API ------------------------------------------------------------------------- */
 
 const char *trga_device_kind(int index) {
-    return index >= 0 && index < COUNT_OF(backends) ? backends[index]->name : NULL;
+    int first = require_kind(KIND_CUDA) == TRGA_OK ? KIND_CUDA : KIND_CPU;
+    return index >= 0 && index < KIND_COUNT - first ? kind_names[first + index] : NULL;
 }
 
 trga_status trga_device_count(int *count, const char *devices) {

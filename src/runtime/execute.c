@@ -1,4 +1,6 @@
 /* The executor: hands a program's instructions to the back end and the communicator, in order. */
+#include <string.h>
+
 #include "base/dtype.h"
 #include "runtime/program.h"
 
@@ -75,7 +77,8 @@ static trga_status execute(program *p, instruction *in, trga_comm *rank,
     return stream_backend(rank->stream)->launch(rank->stream, &in->kernel, &operands);
 }
 
-trga_status program_run(program *p, trga_comm *rank, device_memory *const *slots, probe *watching) {
+static trga_status run_instructions(program *p, trga_comm *rank, device_memory *const *slots,
+                                    probe *watching) {
     const instruction *unfinished = NULL;
     for (instruction *in = p->instructions; in < p->instructions + p->instruction_count; in++) {
         TRY(execute(p, in, rank, slots));
@@ -85,4 +88,35 @@ trga_status program_run(program *p, trga_comm *rank, device_memory *const *slots
         unfinished = in->deferred ? in : unfinished;
     }
     return unfinished != NULL ? finish(unfinished, rank) : TRGA_OK;
+}
+
+static trga_status record(program *p, trga_comm *rank, device_memory *const *slots) {
+    const backend *owner = stream_backend(rank->stream);
+    TRY(owner->record_begin(rank->stream));
+    saved_error first = {0};
+    error_save(&first, run_instructions(p, rank, slots, NULL));
+    error_save(&first,
+               owner->record_end(first.status == TRGA_OK ? &p->recorded : NULL, rank->stream));
+    return error_restore(&first);
+}
+
+/* The first run is never recorded: libraries set themselves up in it, and many programs have no
+ * second. */
+trga_status program_run(program *p, trga_comm *rank, device_memory *const *slots, probe *watching) {
+    const backend *owner = stream_backend(rank->stream);
+    if (owner->replay == NULL || watching != NULL || p->instruction_count == 0 ||
+        (p->has_exchange && !rank->communicator->transport->recordable)) {
+        return run_instructions(p, rank, slots, watching);
+    }
+    size_t bytes = (size_t)p->slot_count * sizeof(device_memory *);
+    if (memcmp(p->last_slots, slots, bytes) == 0) {
+        TRY(p->recorded == NULL ? record(p, rank, slots) : TRGA_OK);
+        return owner->replay(rank->stream, p->recorded);
+    }
+    if (p->recorded != NULL) {
+        owner->recording_free(rank->stream, p->recorded);
+        p->recorded = NULL;
+    }
+    memcpy(p->last_slots, slots, bytes);
+    return run_instructions(p, rank, slots, NULL);
 }

@@ -203,20 +203,27 @@ static trga_status copy_in(const run *r, int rank, const piece *p, int64_t place
     return TRGA_OK;
 }
 
-/* Copies a piece's outputs to the batch's, and moves the inputs' slots on to the next piece. */
-static trga_status advance(const run *r, int rank, const piece *p) {
+/* Moves the piece at row `place` of the rank's share to its start, so that a program always finds
+ * its inputs at the same, aligned, addresses. No piece is larger than those before it. */
+static trga_status bring_forward(const run *r, int rank, const piece *p, int64_t place) {
     stream *s = rank_stream(r->job, rank);
-    device_memory **ports = r->job->ranks[rank].slots + SLOT_FIRST_PORT;
-    for (int i = 0; i < port_count(r->job); i++) {
+    for (int i = 0; place > 0 && i < input_count(r->job); i++) {
+        device_memory *start = r->job->ranks[rank].slots[SLOT_FIRST_PORT + i];
+        uint64_t row = uses_port(r->job, i) ? row_bytes(r->job, i, p) : 0;
+        TRY(stream_backend(s)->copy(s, start, device_offset(start, (uint64_t)place * row),
+                                    (uint64_t)p->shape.rows.count * row));
+    }
+    return TRGA_OK;
+}
+
+static trga_status copy_out(const run *r, int rank, const piece *p) {
+    stream *s = rank_stream(r->job, rank);
+    for (int i = input_count(r->job); i < port_count(r->job); i++) {
         uint64_t row = row_bytes(r->job, i, p);
-        uint64_t bytes = (uint64_t)p->shape.rows.count * row;
-        if (i >= input_count(r->job)) {
-            device_memory *all = r->batch->outputs[i - input_count(r->job)]->memory;
-            TRY(stream_backend(s)->copy(s, device_offset(all, (uint64_t)p->first_sample * row),
-                                        ports[i], bytes));
-        } else if (uses_port(r->job, i)) {
-            ports[i] = device_offset(ports[i], bytes);
-        }
+        device_memory *all = r->batch->outputs[i - input_count(r->job)]->memory;
+        TRY(stream_backend(s)->copy(s, device_offset(all, (uint64_t)p->first_sample * row),
+                                    r->job->ranks[rank].slots[SLOT_FIRST_PORT + i],
+                                    (uint64_t)p->shape.rows.count * row));
     }
     return TRGA_OK;
 }
@@ -248,10 +255,12 @@ static trga_status run_rank(trga_comm *comm, void *user) {
     if (share.graph != NULL) {
         TRY(run_piece(r, comm, &share, rank == 0));
     }
-    for (int64_t m = 0; m < micro_batch_count(r->job, size); m++) {
+    for (int64_t m = 0, place = 0; m < micro_batch_count(r->job, size); m++) {
         piece p = piece_of(r->job, size, m, rank);
+        TRY(bring_forward(r, rank, &p, place));
         TRY(run_piece(r, comm, &p, rank == 0 && m == 0));
-        TRY(advance(r, rank, &p));
+        TRY(copy_out(r, rank, &p));
+        place += p.shape.rows.count;
     }
     bool lent = r->batch->tensors != NULL || r->job->stages.output_count > 0;
     return lent ? stream_backend(comm->stream)->synchronize(comm->stream) : TRGA_OK;

@@ -91,6 +91,7 @@ trga_status trga_model_to(trga_model *model, const char *devices,
     }
     trga_model moved = {.definition = model->definition};
     trga_status status = place(&moved, devices, options);
+    status = status == TRGA_OK && model->definition->tf32 ? model_check_tf32(&moved) : status;
     bool local = status == TRGA_OK && team_options(moved.team)->local_batch_norm;
     if (local && model->definition->norm_count == 0) {
         status =

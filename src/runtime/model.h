@@ -86,6 +86,9 @@ trga_status model_check_length(const trga_model *model, int64_t length);
 trga_status port_check_range(const port *input, const int64_t *elements, batch_dims size,
                              const int64_t *samples);
 
+/* Refuses TF32 on the model's devices if they have no such mode. */
+trga_status model_check_tf32(const trga_model *model);
+
 /* Refuses a tensor that is on none of the model's devices. */
 trga_status model_check_device(const trga_model *model, const trga_tensor *tensor,
                                const char *name);

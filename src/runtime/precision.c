@@ -10,7 +10,8 @@ static trga_status check_request(trga_dtype *dtype, const trga_model *model,
                                  trga_precision precision) {
     static const trga_dtype dtypes[] = {[TRGA_PRECISION_FP32] = TRGA_F32,
                                         [TRGA_PRECISION_BF16] = TRGA_BF16,
-                                        [TRGA_PRECISION_FP16] = TRGA_F16};
+                                        [TRGA_PRECISION_FP16] = TRGA_F16,
+                                        [TRGA_PRECISION_TF32] = TRGA_F32};
     if ((unsigned)precision >= COUNT_OF(dtypes)) {
         return FAIL(TRGA_ERROR_INVALID, "precision %d is not a trga_precision", (int)precision);
     }
@@ -32,6 +33,7 @@ static trga_status follow_change(trga_model *model, definition *before) {
     if (status != TRGA_OK) {
         d->precision = before->precision;
         d->level = before->level;
+        d->tf32 = before->tf32;
         for (int i = 0; d->layer_precisions != NULL && i < d->layer_count; i++) {
             d->layer_precisions[i] = before->layer_precisions[i];
         }
@@ -39,6 +41,15 @@ static trga_status follow_change(trga_model *model, definition *before) {
     }
     definition_free(before);
     return status;
+}
+
+trga_status model_check_tf32(const trga_model *model) {
+    const device *first = team_rank(model->team, 0)->stream->device;
+    return first->backend->has_tf32 ? TRGA_OK
+                                    : FAIL(TRGA_ERROR_UNSUPPORTED,
+                                           "tf32 is a mode of NVIDIA's Tensor Cores, which %s "
+                                           "lacks; use fp32 or bf16 there",
+                                           first->name);
 }
 
 trga_status trga_model_set_precision(trga_model *model, trga_precision precision,
@@ -53,8 +64,10 @@ trga_status trga_model_set_precision(trga_model *model, trga_precision precision
                     "level %d is not one of BF16's and FP16's O1, O2 and O3; FP32 has none",
                     (int)o.level);
     }
+    TRY(precision == TRGA_PRECISION_TF32 ? model_check_tf32(model) : TRGA_OK);
     definition *before = NULL;
     TRY(definition_clone(&before, model->definition));
+    model->definition->tf32 = precision == TRGA_PRECISION_TF32;
     model->definition->precision = dtype;
     model->definition->level = o.level != 0 ? o.level : TRGA_O1;
     return follow_change(model, before);
@@ -66,6 +79,9 @@ trga_status trga_model_set_layer_precision(trga_model *model, const char *patter
     REQUIRE(pattern);
     trga_dtype dtype = TRGA_F32;
     TRY(check_request(&dtype, model, precision));
+    if (precision == TRGA_PRECISION_TF32) {
+        return FAIL(TRGA_ERROR_INVALID, "TF32 is for a whole model; give its other layers FP32");
+    }
     definition *d = model->definition;
     if (d->layer_precisions == NULL) {
         d->layer_precisions =

@@ -20,17 +20,24 @@ typedef struct instruction {
 
 typedef struct program {
     graph *graph; /* whose arena holds the rest */
+    stream *stream;
     piece_shape piece;
     memory_plan memory;
     instruction *instructions;
     int instruction_count;
     uint64_t workspace_bytes;  /* the most that a kernel needs, which is part of the arena */
     device_memory **addresses; /* room for the operands of any node */
+
+    /* Where the back end can record, a program that is run again on the same slots is replayed. */
+    bool has_exchange;
+    int slot_count;
+    device_memory **last_slots; /* of its latest run */
+    recording *recorded;        /* on those, or NULL */
 } program;
 
 /* Runs the passes that depend on the piece over a copy of `source`, for the stream's back end. */
 trga_status program_compile(program **compiled, const graph *source, const piece_shape *piece,
-                            const stream *s);
+                            stream *s);
 void program_free(program *p);
 
 /* Queues the program on the rank's stream. `slots` has the address of each slot that the graph

@@ -11,7 +11,7 @@ static bool matches(const struct cached_program *entry, const graph *source,
 }
 
 trga_status program_cache_get(program **found, program_cache *cache, const graph *source,
-                              const piece_shape *piece, const stream *s) {
+                              const piece_shape *piece, stream *s) {
     int place = 0;
     while (place < cache->count && !matches(&cache->entries[place], source, piece)) {
         place++;

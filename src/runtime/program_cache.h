@@ -19,7 +19,7 @@ typedef struct program_cache {
 
 /* Finds or compiles a program, which is valid until the next call. */
 trga_status program_cache_get(program **found, program_cache *cache, const graph *source,
-                              const piece_shape *piece, const stream *s);
+                              const piece_shape *piece, stream *s);
 void program_cache_clear(program_cache *cache);
 
 #endif

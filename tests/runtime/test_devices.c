@@ -36,7 +36,7 @@ TEST(a_malformed_list_gets_the_valid_forms) {
     for (int i = 0; i < COUNT_OF(lists); i++) {
         int count = 1;
         assert_fails(trga_device_count(&count, lists[i]), TRGA_ERROR_INVALID, lists[i]);
-        assert_message("a kind (cpu, reference), a device (cpu:1), a range (cpu:0-3)");
+        assert_message("a kind (cuda, cpu, reference), a device (cpu:1), a range (cpu:0-3)");
         assert_int_equal(count, 0);
     }
 }
@@ -53,7 +53,7 @@ TEST(an_impossible_list_gets_its_reason) {
                  "cpu:9 is listed twice");
     assert_fails(trga_device_count(&count, "cpu:0-255,reference"), TRGA_ERROR_DEVICE,
                  "cpu:0 and reference:0");
-    assert_fails(trga_device_count(&count, "cuda:0,1"), TRGA_ERROR_DEVICE, "no CUDA back end");
+    assert_fails(trga_device_count(&count, "cuda:0,1"), TRGA_ERROR_DEVICE, "NVIDIA driver");
     assert_ok(trga_device_count(&count, "256"));
     assert_int_equal(count, 256);
 }
