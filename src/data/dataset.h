@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 
 #include "base/memory.h"
+#include "ops/pixel_scale.h"
 #include "triga/data.h"
 
 enum { MOST_READING_THREADS = 16 };
@@ -18,6 +19,7 @@ typedef struct sample_context {
     int64_t epoch;
     bool training;       /* only then may it be augmented */
     uint64_t random_key; /* for Philox; it follows from the seed, the epoch and the sample */
+    bool wants_bytes;    /* for field 0, from a source that has `pixels` */
 } sample_context;
 
 /* Writes each field that the source does not hold to `fields[i]`. Several threads may call it at
@@ -37,6 +39,7 @@ struct trga_dataset {
     const char *const *class_names; /* NULL, or one per class */
     const char *preprocessing;      /* a JSON object (see docs/formats.md), or NULL */
     const char *tokenizer;          /* the text of its tokenizer.json, or NULL */
+    pixel_scale pixels;             /* if field 0 is made from bytes, and can be read as those */
     trga_augment augment;
     bool is_costly;  /* its samples take long enough to make to be worth several threads */
     bool is_running; /* its samples are consecutive pieces of one text */

@@ -117,11 +117,15 @@ static trga_status read_sample(worker *w, const slot *into, int64_t row, const t
     }
     for (int c = 0; c < l->options.column_count; c++) {
         loader_column column = l->options.columns[c];
-        if (!column.is_sequence && column.dtype == source->fields[column.field].dtype) {
+        bool as_bytes = l->options.wants_bytes && column.field == 0;
+        if (as_bytes ||
+            (!column.is_sequence && column.dtype == source->fields[column.field].dtype)) {
             w->destinations[column.field] = cell(l, into, c, row);
         }
     }
-    sample_context context = {.epoch = into->batch.epoch, .training = l->options.training};
+    sample_context context = {.epoch = into->batch.epoch,
+                              .training = l->options.training,
+                              .wants_bytes = l->options.wants_bytes};
     context.random_key =
         philox_u64(philox_key(l->options.seed, RANDOM_AUGMENT, (uint64_t)context.epoch),
                    (uint64_t)into->samples[row]);

@@ -22,6 +22,8 @@ typedef struct loader_options {
     int64_t batch_count;
     int64_t first_epoch;
     int64_t first_batch; /* those before it are not read, nor counted in `batch_count` */
+    bool
+        wants_bytes; /* the one column of field 0 is U8, and gets the dataset's `pixels` unscaled */
     bool shuffle;
     bool training; /* only then are samples augmented */
     uint64_t seed;

@@ -20,6 +20,7 @@ static trga_status view_create(trga_dataset **view, const char *name, trga_datas
     (*view)->class_names = first->class_names;
     (*view)->preprocessing = first->preprocessing;
     (*view)->tokenizer = first->tokenizer;
+    (*view)->pixels = first->pixels;
     (*view)->is_costly = first->is_costly;
     (*view)->is_running = first->is_running;
     return TRGA_OK;
@@ -202,6 +203,9 @@ trga_status trga_dataset_join(trga_dataset **joined, trga_dataset *first, trga_d
     view->is_running &= second->is_running;
     view->class_count = view->class_count > 0 ? view->class_count : second->class_count;
     view->class_names = view->class_names != NULL ? view->class_names : second->class_names;
+    if (second->pixels.channels == 0) { /* else it scales alike, having the same preprocessing */
+        view->pixels = (pixel_scale){0};
+    }
     view->preprocessing = view->preprocessing != NULL ? view->preprocessing : second->preprocessing;
     return TRGA_OK;
 }

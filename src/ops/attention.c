@@ -75,12 +75,6 @@ static value *backward(const node *n, value *dy) {
                                              ATTENTION_BACKWARD_INPUTS, 3});
 }
 
-static int label_batch(const node *n, int operand, int axis) {
-    (void)n;
-    (void)operand;
-    return axis == 0 ? 0 : LABEL_WHOLE;
-}
-
 static void drop_nothing(void *attributes) {
     ((attention_attributes *)attributes)->dropout.probability = 0;
 }

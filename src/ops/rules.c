@@ -50,3 +50,9 @@ int label_rows(const node *n, int operand, int axis) {
     (void)operand;
     return axis < rank - 1 ? axis : LABEL_WHOLE;
 }
+
+int label_batch(const node *n, int operand, int axis) {
+    (void)n;
+    (void)operand;
+    return axis == 0 ? 0 : LABEL_WHOLE;
+}

@@ -23,4 +23,7 @@ value *gradient_from_joint(const node *n, value *joint, int index);
 int label_broadcast(const node *n, int operand, int axis);
 int label_rows(const node *n, int operand, int axis);
 
+/* Placement rule: every operand has the batch first, and is otherwise needed whole. */
+int label_batch(const node *n, int operand, int axis);
+
 #endif

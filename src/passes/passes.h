@@ -7,6 +7,7 @@
 #include "device/backend.h"
 #include "graph/definition.h"
 #include "ops/optimizer.h"
+#include "ops/pixel_scale.h"
 
 /* How every pass ends: tidies the graph, dumps it if TRIGA_DUMP names the pass, and verifies it. */
 trga_status pass_finish(graph *g, const char *name);
@@ -25,6 +26,9 @@ trga_status pass_shard(graph *g);
 
 /* The same for nodes that another pass has added after `last_placed`. */
 void shard_new_nodes(graph *g, node *last_placed);
+
+/* Has an F32 input come as the bytes of images, and scales them. */
+trga_status pass_take_bytes(graph *g, value *input, const pixel_scale *scale);
 
 /* Where in SLOT_TOTALS the loss and the counts of a batch are. */
 #define LOSS_HOME ((home){SLOT_TOTALS, 0})

@@ -66,6 +66,8 @@ static tensor_type port_type(const job *j, int index, batch_dims size) {
     tensor_type type = index < d->input_count ? d->graph->values[d->inputs[index].value]->type
                                               : j->stages.outputs[index - d->input_count];
     type.shape = shape_resolve(&type.shape, size);
+    type.dtype =
+        j->use.bytes.scale.channels > 0 && index == j->use.bytes.index ? TRGA_U8 : type.dtype;
     return type;
 }
 

@@ -133,6 +133,10 @@ static trga_status build(stages *s, graph *g, const definition *model, const job
     }
     TRY(pass_shard(g));
     TRY(find_inputs(s, g, model, use));
+    if (wanted->bytes.scale.channels > 0) {
+        TRY(pass_take_bytes(g, g->values[model->inputs[wanted->bytes.index].value],
+                            &wanted->bytes.scale));
+    }
 
     TRY(graph_clone(&s->count, g));
     TRY(pass_count(s->count));

@@ -4,6 +4,7 @@
 
 #include "graph/definition.h"
 #include "ops/optimizer.h"
+#include "ops/pixel_scale.h"
 
 typedef enum job_purpose {
     PURPOSE_PREDICT,  /* the model's outputs */
@@ -12,8 +13,15 @@ typedef enum job_purpose {
     PURPOSE_GENERATE  /* the first output, for positions that follow those in a cache */
 } job_purpose;
 
+/* The input, if `scale` is not zeroed, that batches have as the bytes of images. */
+typedef struct byte_input {
+    int index;
+    pixel_scale scale;
+} byte_input;
+
 typedef struct job_use {
     job_purpose purpose;
+    byte_input bytes;
     update_rule rule;       /* for training */
     int64_t cache_capacity; /* positions, for generation */
     int micro_batches;      /* the job sets these two, from the devices' options and the memory */

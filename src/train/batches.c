@@ -99,6 +99,24 @@ static trga_status bound_lengths(batch_source *source) {
     return TRGA_OK;
 }
 
+/* Images cross a bus as bytes. In the host's own memory that would only add a pass. */
+static void choose_bytes(batch_source *source) {
+    const definition *d = source->model->definition;
+    int users = 0;
+    int input = 0;
+    for (int i = 0; i < d->input_count; i++) {
+        users += source->columns[i].field == 0;
+        input = source->columns[i].field == 0 ? i : input;
+    }
+    if (users == 1 && source->data->pixels.channels > 0 &&
+        source->columns[input].dtype == TRGA_F32 && !source->columns[input].is_sequence &&
+        !stream_backend(team_rank(source->model->team, 0)->stream)->shares_host) {
+        source->bytes = (byte_input){input, source->data->pixels};
+        source->columns[input].dtype = TRGA_U8;
+        source->options.wants_bytes = true;
+    }
+}
+
 trga_status batches_open(batch_source *source, const trga_model *model, trga_dataset *data,
                          int64_t rows) {
     const definition *d = model->definition;
@@ -122,6 +140,7 @@ trga_status batches_open(batch_source *source, const trga_model *model, trga_dat
                                        .batch_size = min_i64(rows, trga_dataset_size(data)),
                                        .seed = model->seed,
                                        .timeout = team_options(model->team)->timeout};
+    choose_bytes(source);
     trga_status status = bound_lengths(source);
     if (status != TRGA_OK) {
         error_prefix("%s", dataset_name(data));

@@ -9,6 +9,7 @@ typedef struct batch_source {
     const trga_model *model;
     trga_dataset *data;
     loader_column *columns; /* by the model's inputs and targets */
+    byte_input bytes;       /* for the job that is fed */
     loader_options options;
     loader *loader;
 } batch_source;

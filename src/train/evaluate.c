@@ -28,7 +28,8 @@ struct evaluator {
 static trga_status set_up(evaluator *e, trga_dataset *data, int64_t rows) {
     TRY(batches_open(&e->batches, e->model, data, rows));
     batch_dims largest = batches_largest(&e->batches);
-    TRY(job_create(&e->job, e->model, &(job_use){.purpose = PURPOSE_EVALUATE}));
+    TRY(job_create(&e->job, e->model,
+                   &(job_use){.purpose = PURPOSE_EVALUATE, .bytes = e->batches.bytes}));
     TRY(job_reserve(e->job, largest));
     TRY(ALLOCATE(e->totals, 1 + e->job->stages.count_count));
     for (int kind = 0; e->class_count > 0 && kind < LABEL_KINDS; kind++) {

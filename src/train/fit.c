@@ -79,7 +79,7 @@ static trga_status prepare(fit *f, trga_dataset *data, const trga_recipe *recipe
     f->batches.options.batch_count = p->total_steps;
     f->rule.recipe.seq_len = batches_largest(&f->batches).length;
     f->model->host_bytes = host_bytes(f);
-    TRY(trainer_create(&f->trainer, f->model, &f->rule));
+    TRY(trainer_create(&f->trainer, f->model, &f->rule, f->batches.bytes));
     TRY(validation_prepare(f));
     TRY(describe_data(f->model, data));
     TRY(f->validator != NULL ? check_class_names(f->model, f->options.validation) : TRGA_OK);

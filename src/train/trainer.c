@@ -16,7 +16,7 @@ struct trga_trainer {
     const trga_tensor **tensors; /* of the present batch */
 };
 
-static trga_status set_up(trga_trainer *trainer, const update_rule *rule) {
+static trga_status set_up(trga_trainer *trainer, const update_rule *rule, byte_input bytes) {
     TRY(recipe_check_length(&rule->recipe));
     trainer->tensors =
         memory_allocate((size_t)trainer->model->definition->input_count, sizeof(trga_tensor *));
@@ -32,7 +32,7 @@ static trga_status set_up(trga_trainer *trainer, const update_rule *rule) {
     if (definition_has_sequence(d) && planned.length == 0) {
         planned.length = max_i64(d->shortest_sequence, 1);
     }
-    job_use use = {.purpose = PURPOSE_TRAIN, .rule = *rule};
+    job_use use = {.purpose = PURPOSE_TRAIN, .bytes = bytes, .rule = *rule};
     double *scale = &use.rule.recipe.loss_scale;
     if (*scale == 0) {
         *scale = definition_uses(d, TRGA_F16) && d->level != TRGA_O3 ? TRGA_DYNAMIC_LOSS_SCALE : 1;
@@ -44,11 +44,12 @@ static trga_status set_up(trga_trainer *trainer, const update_rule *rule) {
     return trainer_seek(trainer, &first);
 }
 
-trga_status trainer_create(trga_trainer **created, trga_model *model, const update_rule *rule) {
+trga_status trainer_create(trga_trainer **created, trga_model *model, const update_rule *rule,
+                           byte_input bytes) {
     TRY(ALLOCATE(*created, 1));
     **created = (trga_trainer){.model = model, .lr = rule->recipe.lr};
     model->references++;
-    trga_status status = set_up(*created, rule);
+    trga_status status = set_up(*created, rule, bytes);
     if (status != TRGA_OK) {
         trga_trainer_free(*created);
         *created = NULL;
@@ -64,7 +65,7 @@ trga_status trga_trainer_create(trga_trainer **trainer, trga_model *model,
     REQUIRE(recipe);
     update_rule rule;
     TRY(recipe_read(&rule, recipe));
-    return trainer_create(trainer, model, &rule);
+    return trainer_create(trainer, model, &rule, (byte_input){0});
 }
 
 void trga_trainer_free(trga_trainer *trainer) {

@@ -4,7 +4,8 @@
 
 #include "runtime/job.h"
 
-trga_status trainer_create(trga_trainer **created, trga_model *model, const update_rule *rule);
+trga_status trainer_create(trga_trainer **created, trga_model *model, const update_rule *rule,
+                           byte_input bytes);
 
 /* Queues a step on a batch whose `rows` and `host` or `tensors` are set, and have been checked. */
 trga_status trainer_run(trga_trainer *trainer, feed *batch);

@@ -127,7 +127,8 @@ static void prepare(float *to, const char *path, const trga_dataset_options *opt
     size_t size = 0;
     const uint8_t *file = (const uint8_t *)scratch_read(path, &size);
     assert_ok(preprocessing_create(&p, options, NULL, &TRGA_SHAPE(1, 1, 1), &memory));
-    assert_ok(preprocess_file(to, &p, file, size, &(sample_context){0, true, key}));
+    assert_ok(preprocess_file(to, &p, file, size,
+                              &(sample_context){.training = true, .random_key = key}));
     arena_release(&memory);
 }
 

@@ -6,6 +6,9 @@
 
 /* clang-format off */
 #define CUDA_KERNELS(KERNEL) \
+    /* Input */ \
+    KERNEL(pixels) \
+    \
     /* Products */ \
     \
     /* Convolution and attention */ \

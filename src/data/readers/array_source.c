@@ -144,6 +144,10 @@ static trga_status fill(trga_dataset *data, array_pair *pair, const preprocessin
     data->augment = p->augment;
     data->is_costly = p->divide_by == 0;
     data->read = read_image;
+    if (pair->images.dtype == TRGA_U8) {
+        data->pixels = p->scale;
+        data->pixels.channels = p->divide_by > 0 ? 1 : (int)p->shape.dims[0];
+    }
     data->release = release_images;
     pair->images.contents = NULL;
     return TRGA_OK;

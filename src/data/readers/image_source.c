@@ -50,7 +50,7 @@ trga_status advise_on_bad_image(trga_status status) {
 }
 
 typedef struct sample_request {
-    float *to;
+    void *to;
     const preprocessing *preprocessing;
     const sample_context *context;
 } sample_request;
@@ -243,6 +243,8 @@ trga_status image_source_create(trga_dataset **created, const image_part *part,
     data->state = state;
     data->release = release_state;
     data->read = read_image;
+    data->pixels = p->scale;
+    data->pixels.channels = (int)p->shape.dims[0];
     data->is_costly = true;
     data->identity = identify(part);
     data->augment = p->augment;

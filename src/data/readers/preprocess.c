@@ -1,6 +1,7 @@
 /* Applies a preprocessing: chooses what part of an image to keep, resizes it, and scales its bytes.
  * Sizes and offsets are rounded as torchvision rounds them. */
 #include <math.h>
+#include <string.h>
 
 #include "base/dtype.h"
 #include "base/philox.h"
@@ -106,21 +107,27 @@ static pixel_view make_gray(uint8_t *to, const pixel_view *rgb) {
 }
 
 /* One plane serves every channel. */
-static void write_levels(float *restrict to, const preprocessing *p, const uint8_t *planes,
+static void write_levels(void *to, bool as_bytes, const preprocessing *p, const uint8_t *planes,
                          int64_t plane_count, bool mirrors) {
     int64_t height = p->shape.dims[1];
     int64_t width = p->shape.dims[2];
+    uint8_t *restrict bytes = to;
+    float *restrict floats = to;
     for (int64_t c = 0; c < p->shape.dims[0]; c++) {
         for (int64_t y = 0; y < height; y++) {
             const uint8_t *row = planes + (c % plane_count * height + y) * width;
-            for (int64_t x = 0; x < width; x++) {
-                *to++ = p->levels[c][row[mirrors ? width - 1 - x : x]];
+            for (int64_t x = 0; as_bytes && x < width; x++) {
+                *bytes++ = row[mirrors ? width - 1 - x : x];
+            }
+            for (int64_t x = 0; !as_bytes && x < width; x++) {
+                *floats++ = p->levels[c][row[mirrors ? width - 1 - x : x]];
             }
         }
     }
 }
 
-static trga_status render(float *to, const preprocessing *p, pixel_view from, framing f) {
+static trga_status render(void *to, bool as_bytes, const preprocessing *p, pixel_view from,
+                          framing f) {
     bool needs_gray = from.channels > p->shape.dims[0];
     int64_t plane_bytes = shape_elements(&p->shape);
     uint8_t *planes = NULL;
@@ -130,7 +137,7 @@ static trga_status render(float *to, const preprocessing *p, pixel_view from, fr
     }
     trga_status status = resample(planes, &from, f.x, f.y, p->filter);
     if (status == TRGA_OK) {
-        write_levels(to, p, planes, from.channels, f.mirrors);
+        write_levels(to, as_bytes, p, planes, from.channels, f.mirrors);
     }
     memory_free(planes);
     return status;
@@ -143,7 +150,7 @@ static int64_t harmless_shrink(resample_axis axis) {
     return axis.crop.count / (2 * axis.resized);
 }
 
-trga_status preprocess_file(float *to, const preprocessing *p, const uint8_t *file, size_t size,
+trga_status preprocess_file(void *to, const preprocessing *p, const uint8_t *file, size_t size,
                             const sample_context *context) {
     image whole;
     image decoded;
@@ -161,7 +168,7 @@ trga_status preprocess_file(float *to, const preprocessing *p, const uint8_t *fi
                        .x_step = decoded.channels,
                        .y_step = (int64_t)decoded.channels * decoded.width,
                        .channel_step = 1};
-    trga_status status = render(to, p, view, f);
+    trga_status status = render(to, context->wants_bytes, p, view, f);
     memory_free(decoded.pixels);
     return status;
 }
@@ -184,24 +191,30 @@ bool array_pixels(pixel_view *view, const sample_array *array, int64_t index) {
            max_i64(view->width, view->height) <= IMAGE_LONGEST_SIDE;
 }
 
-trga_status preprocess_array(float *to, const preprocessing *p, const sample_array *array,
+trga_status preprocess_array(void *to, const preprocessing *p, const sample_array *array,
                              int64_t index, const sample_context *context) {
     int64_t count = shape_elements(&p->shape);
     pixel_view view;
     if ((p->divide_by == 0 || count != shape_elements(&array->shape)) &&
         array_pixels(&view, array, index)) {
-        return render(to, p, view, choose_framing(p, view.width, view.height, context));
+        return render(to, context->wants_bytes, p, view,
+                      choose_framing(p, view.width, view.height, context));
     }
     const uint8_t *from = array->elements + (size_t)index * sample_array_stride(array);
+    if (context->wants_bytes) {
+        memcpy(to, from, (size_t)count);
+        return TRGA_OK;
+    }
+    float *floats = to;
     if (array->dtype == TRGA_U8) {
         for (int64_t i = 0; i < count; i++) {
-            to[i] = p->levels[0][from[i]];
+            floats[i] = p->levels[0][from[i]];
         }
         return TRGA_OK;
     }
     dtype_convert(to, TRGA_F32, from, array->dtype, count);
     for (int64_t i = 0; i < count; i++) {
-        to[i] /= p->divide_by;
+        floats[i] /= p->divide_by;
     }
     return TRGA_OK;
 }

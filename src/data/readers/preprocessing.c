@@ -43,9 +43,13 @@ static bool is_divisor(double number) {
 }
 
 /* In F32 and in torchvision's order, so that the last bit agrees. */
-static void fill_levels(float *levels, float divide_by, float mean, float deviation) {
+static void fill_levels(preprocessing *p, int channel, float divide_by, float mean,
+                        float deviation) {
+    p->scale.divide_by = divide_by;
+    p->scale.mean[channel] = mean;
+    p->scale.deviation[channel] = deviation;
     for (int byte = 0; byte <= UINT8_MAX; byte++) {
-        levels[byte] = ((float)byte / divide_by - mean) / deviation;
+        p->levels[channel][byte] = pixel_value((uint8_t)byte, divide_by, mean, deviation);
     }
 }
 
@@ -65,7 +69,7 @@ static trga_status read_levels(preprocessing *p, const json_t *object) {
         if (!is_divisor(deviation)) {
             return wrong("std", "a list of positive numbers");
         }
-        fill_levels(p->levels[c], UINT8_MAX, (float)json_number_value(mean), (float)deviation);
+        fill_levels(p, (int)c, UINT8_MAX, (float)json_number_value(mean), (float)deviation);
     }
     p->shape.dims[0] = (int64_t)channels;
     return TRGA_OK;
@@ -111,7 +115,7 @@ static trga_status read_array_kind(preprocessing *p, const json_t *object) {
     }
     p->divide_by = (float)divide_by;
     for (int c = 0; c < COUNT_OF(p->levels); c++) {
-        fill_levels(p->levels[c], p->divide_by, 0, 1);
+        fill_levels(p, c, p->divide_by, 0, 1);
     }
     return TRGA_OK;
 }

@@ -18,7 +18,8 @@ typedef struct preprocessing {
     int resize;       /* the short side; 0 stretches the whole image to the shape */
     resample_filter filter;
     trga_augment augment;
-    float levels[3][256]; /* what each byte becomes in each channel */
+    pixel_scale scale;
+    float levels[MOST_PIXEL_CHANNELS][256]; /* what that makes of each byte in each channel */
 } preprocessing;
 
 /* From the options' preprocessing, or else the text `usual`, or else the default for photographs.
@@ -36,10 +37,11 @@ bool holds_an_image(const trga_shape *shape);
 /* False unless the samples are bytes of [height, width], or of 1 or 3 channels before or after. */
 bool array_pixels(pixel_view *view, const sample_array *array, int64_t index);
 
-/* Both write a sample of `p->shape`. An array that is not of pixels has just as many elements. */
-trga_status preprocess_file(float *to, const preprocessing *p, const uint8_t *file, size_t size,
+/* Both write a sample of `p->shape`, in F32 unless bytes are wanted. An array that is not of pixels
+ * has just as many elements. */
+trga_status preprocess_file(void *to, const preprocessing *p, const uint8_t *file, size_t size,
                             const sample_context *context);
-trga_status preprocess_array(float *to, const preprocessing *p, const sample_array *array,
+trga_status preprocess_array(void *to, const preprocessing *p, const sample_array *array,
                              int64_t index, const sample_context *context);
 
 #endif
