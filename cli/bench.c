@@ -9,7 +9,10 @@
 #include "recipe.h"
 #include "setup.h"
 
-enum { WARM_UP_STEPS = 3, FEWEST_STEPS = 3, MOST_INPUTS = 4 };
+enum { WARM_UP_STEPS = 3, FEWEST_TIMES = 3, MOST_INPUTS = 4 };
+
+/* A GPU is left to run ahead of the host, as in training, so its steps are timed in bursts. */
+enum { USUAL_BURSTS = 10, LONGEST_BURST = 100 };
 
 typedef struct workload {
     const char *name;
@@ -48,8 +51,11 @@ typedef struct benchmark {
     int batch_count;
     int64_t skipped_steps;
     double loss_scale;
-    double *times; /* seconds of each step that was not skipped */
-    size_t steps, capacity;
+    uint64_t free_at_first; /* of the first device's memory */
+    int burst;              /* steps that are timed together */
+    double *times;          /* seconds per step, of each burst in which none was skipped */
+    size_t count, capacity;
+    int64_t steps; /* in those bursts */
 } benchmark;
 
 static const workload *find_workload(const char *name) {
@@ -118,6 +124,11 @@ static bool add_input(benchmark *bench, const trga_tensor_info *input, const wor
     return succeeded(status);
 }
 
+static uint64_t free_memory(const settings *flags) {
+    trga_device_info info = TRGA_INIT(trga_device_info);
+    return trga_device_describe(&info, flags->devices.text, 0) == TRGA_OK ? info.free_memory : 0;
+}
+
 static bool prepare(benchmark *bench, const workload *work, settings *flags) {
     trga_model_options options = TRGA_INIT(trga_model_options);
     options.input_shape = work->input_shape;
@@ -132,8 +143,11 @@ static bool prepare(benchmark *bench, const workload *work, settings *flags) {
         }
     }
     int device_count = 0;
-    if (!precision_resolve(flags) || !resolve_batch(&device_count, flags, work->batch_size) ||
-        !succeeded(trga_model_open(&bench->model, work->model, &options)) ||
+    if (!precision_resolve(flags) || !resolve_batch(&device_count, flags, work->batch_size)) {
+        return false;
+    }
+    bench->free_at_first = free_memory(flags);
+    if (!succeeded(trga_model_open(&bench->model, work->model, &options)) ||
         !place_model(bench->model, flags)) {
         return false;
     }
@@ -153,8 +167,11 @@ static bool prepare(benchmark *bench, const workload *work, settings *flags) {
     return ready;
 }
 
-/* Asking for the result makes the time that of the whole step, on any device. */
-static trga_status step(benchmark *bench) {
+/* Asking for a result waits for the devices, and so does a prediction. */
+static trga_status step(benchmark *bench, bool waits) {
+    if (bench->trainer != NULL && !waits) {
+        return trga_trainer_step(NULL, bench->trainer, bench->batch, bench->batch_count);
+    }
     if (bench->trainer != NULL) {
         trga_step_result result = TRGA_INIT(trga_step_result);
         trga_status status =
@@ -176,37 +193,44 @@ static int compare_times(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
-/* A step that overflows skips the optimizer, so this goes on to one that does not. The library ends
- * a run that never has one. */
-static trga_status time_update(double *seconds, benchmark *bench) {
-    trga_status status = TRGA_OK;
-    int64_t skipped = 0;
-    do {
-        skipped = bench->skipped_steps;
+/* A step that overflows skips the optimizer, so this goes on, in ever shorter bursts, to one that
+ * has none. The library ends a run in which every step overflows. */
+static trga_status time_burst(double *seconds, benchmark *bench) {
+    for (;; bench->burst = (bench->burst + 1) / 2) {
+        int64_t skipped = bench->skipped_steps;
+        trga_status status = TRGA_OK;
         double start = seconds_now();
-        status = step(bench);
-        *seconds = seconds_now() - start;
-    } while (status == TRGA_OK && bench->skipped_steps > skipped);
-    return status;
+        for (int i = 1; i <= bench->burst && status == TRGA_OK; i++) {
+            status = step(bench, i == bench->burst);
+        }
+        *seconds = (seconds_now() - start) / bench->burst;
+        if (status != TRGA_OK || bench->skipped_steps == skipped) {
+            return status;
+        }
+    }
 }
 
 /* Leaves the times sorted. */
 static trga_status measure(benchmark *bench, double seconds) {
     trga_status status = TRGA_OK;
+    double warm = 0;
     for (int i = 0; i < WARM_UP_STEPS && status == TRGA_OK; i++) {
-        double unused = 0;
-        status = time_update(&unused, bench);
+        status = time_burst(&warm, bench);
+    }
+    if (is_gpu(trga_model_device(bench->model, 0))) {
+        bench->burst = (int)fmax(1, fmin(seconds / USUAL_BURSTS / warm, LONGEST_BURST));
     }
     double end = seconds_now() + seconds;
-    while (status == TRGA_OK && (bench->steps < FEWEST_STEPS || seconds_now() < end)) {
-        if (bench->steps == bench->capacity) {
+    while (status == TRGA_OK && (bench->count < FEWEST_TIMES || seconds_now() < end)) {
+        if (bench->count == bench->capacity) {
             bench->capacity = 2 * bench->capacity + 1024;
             bench->times = allocated(realloc(bench->times, bench->capacity * sizeof(double)));
         }
-        status = time_update(&bench->times[bench->steps++], bench);
+        status = time_burst(&bench->times[bench->count++], bench);
+        bench->steps += bench->burst;
     }
     if (status == TRGA_OK) {
-        qsort(bench->times, bench->steps, sizeof(double), compare_times);
+        qsort(bench->times, bench->count, sizeof(double), compare_times);
     }
     return status;
 }
@@ -235,21 +259,26 @@ static double peak_resident_mib(void) {
 
 static void report(const benchmark *bench, const workload *work, const settings *flags) {
     const double *times = bench->times;
-    double median = (times[(bench->steps - 1) / 2] + times[bench->steps / 2]) / 2;
+    double median = (times[(bench->count - 1) / 2] + times[bench->count / 2]) / 2;
     double rate = (double)flags->batch_size.integer / median;
     trga_memory_plan plan = memory_plan(bench->model);
     const char *mode = bench->trainer != NULL ? "training" : "inference";
+    bool on_gpu = is_gpu(trga_model_device(bench->model, 0));
+    double device_mib = ((double)bench->free_at_first - (double)free_memory(flags)) / 0x1p20;
 
     output_release();
     if (flags->json.integer) {
         json_t *line = json_pack(
             "{ss ss ss so ss ss* sI sI sI so so so so}", "workload", work->name, "triga",
-            trga_version(), "mode", mode, "devices", json_text(flags->devices.text), "precision",
-            flags->precision.text, "opt_level", flags->opt_level.text, "batch_size",
+            trga_version(), "mode", mode, "devices", json_text(chosen_devices(bench->model, flags)),
+            "precision", flags->precision.text, "opt_level", flags->opt_level.text, "batch_size",
             (json_int_t)flags->batch_size.integer, "steps", (json_int_t)bench->steps,
             "skipped_steps", (json_int_t)bench->skipped_steps, "loss_scale",
             json_figure(bench->loss_scale), "step_ms", json_figure(1e3 * median), "samples_per_s",
             json_figure(rate), "peak_rss_mib", json_figure(peak_resident_mib()));
+        if (on_gpu) {
+            json_object_set_new(line, "peak_device_mib", json_figure(device_mib));
+        }
         print_json(with_plan(line, &plan));
         return;
     }
@@ -258,8 +287,9 @@ static void report(const benchmark *bench, const workload *work, const settings 
                  bench->trainer != NULL ? precision_describe_scale(flags) : "");
     print_result("devices   %s", describe_devices(bench->model, flags));
     print_result("step      %.3f ms (median of %s; 80%% between %.3f and %.3f)", 1e3 * median,
-                 text_count((int64_t)bench->steps), 1e3 * times[bench->steps / 10],
-                 1e3 * times[bench->steps * 9 / 10]);
+                 bench->steps > (int64_t)bench->count ? text_of("%zu bursts", bench->count)
+                                                      : text_count(bench->steps),
+                 1e3 * times[bench->count / 10], 1e3 * times[bench->count * 9 / 10]);
     if (bench->skipped_steps > 0) {
         print_result("skipped   %s that overflowed, which are not timed; the loss scale is %.9g",
                      text_plural(bench->skipped_steps, "step"), bench->loss_scale);
@@ -267,13 +297,17 @@ static void report(const benchmark *bench, const workload *work, const settings 
     print_result("speed     %s samples/s", text_count(llround(rate)));
     print_result("memory    %.1f MiB at the peak; %.1f MiB planned", peak_resident_mib(),
                  (double)plan.total / 0x1p20);
+    if (on_gpu) {
+        print_result("          %.1f MiB taken on %s, with what its libraries hold", device_mib,
+                     trga_model_device(bench->model, 0));
+    }
     print_result("plan      %s", describe_plan(&plan));
 }
 
 static int run_benchmark(settings *flags) {
     setting_default(&flags->seconds, "5");
     const workload *work = find_workload(flags->operand);
-    benchmark bench = {.loss_scale = 1};
+    benchmark bench = {.loss_scale = 1, .burst = 1};
     int exit_status = EXIT_USAGE;
     if (work != NULL && prepare(&bench, work, flags)) {
         print_status(text_of("Timing %s for %g s", work->name, flags->seconds.number));

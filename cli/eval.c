@@ -211,6 +211,9 @@ static int evaluate(settings *flags) {
         choose_loss(&opened, &run);
         ready = subject_finish_model(&opened, flags) && choose_part(&chosen, &opened, flags, &run);
     }
+    if (ready) {
+        mention_gpus(opened.model, flags);
+    }
     int status = ready ? score(&opened, flags, chosen) : EXIT_USAGE;
     subject_free(&opened);
     return status;

@@ -20,7 +20,8 @@ static const flag batch_table[] = {
 
 static const flag device_table[] = {
     FLAG("devices", devices, TEXT, "LIST",
-         "auto (the default), a number, cpu, cpu:0-3, cpu:0,2 or reference"),
+         "auto (the default: the GPUs, or else cpu), a number, cpu, cpu:0-3, cuda, cuda:0,2, "
+         "cuda:best or reference"),
     FLAG("threads", threads, COUNT, "N", "per device; by default they share out the cores"),
     FLAG("memory-limit", memory_limit, SIZE, "SIZE",
          "per device, such as 512M; by default its share of what is free"),
@@ -98,13 +99,38 @@ const char *describe_devices(const trga_model *model, const settings *flags) {
     }
     trga_device_info info = TRGA_INIT(trga_device_info);
     if (trga_device_describe(&info, flags->devices.text, 0) == TRGA_OK) {
-        text = text_of("%s (%s, %s, %s)", text, info.description, text_plural(info.cores, "core"),
-                       info.kernels);
+        text =
+            text_of("%s (%s, %s, %s)", text, info.description, describe_cores(&info), info.kernels);
     }
     if (given(&flags->threads)) {
         text = text_of("%s, %s each", text, text_plural(flags->threads.integer, "thread"));
     }
     return flags->local_bn.integer ? text_of("%s, local batch norm", text) : text;
+}
+
+bool is_gpu(const char *device) {
+    return strncmp(device, "cuda", strlen("cuda")) == 0;
+}
+
+const char *describe_cores(const trga_device_info *info) {
+    return text_plural(info->cores, is_gpu(info->name) ? "multiprocessor" : "core");
+}
+
+const char *chosen_devices(const trga_model *model, const settings *flags) {
+    if (strcmp(flags->devices.text, "auto") != 0) {
+        return flags->devices.text;
+    }
+    const char *list = trga_model_device(model, 0);
+    for (int i = 1; trga_model_device(model, i) != NULL; i++) {
+        list = text_of("%s,%s", list, strchr(trga_model_device(model, i), ':') + 1);
+    }
+    return list;
+}
+
+void mention_gpus(const trga_model *model, const settings *flags) {
+    if (is_gpu(trga_model_device(model, 0)) && !is_gpu(flags->devices.text)) {
+        print_notice("using %s", describe_devices(model, flags));
+    }
 }
 
 trga_memory_plan memory_plan(const trga_model *model) {

@@ -44,6 +44,18 @@ bool resolve_batch(int *device_count, settings *flags, int64_t usual_batch);
 /* Gives the model its resolved precision, and moves it to --devices. */
 bool place_model(trga_model *model, const settings *flags);
 
+/* Of a device's name, or of a list that begins with one. */
+bool is_gpu(const char *device);
+
+/* Such as "8 cores" or "132 multiprocessors". */
+const char *describe_cores(const trga_device_info *info);
+
+/* --devices, or the list that `auto` came to. */
+const char *chosen_devices(const trga_model *model, const settings *flags);
+
+/* Says which GPUs were taken, if --devices did not name any. */
+void mention_gpus(const trga_model *model, const settings *flags);
+
 /* Such as "cpu:0, cpu:1 (AMD EPYC, avx2)". */
 const char *describe_devices(const trga_model *model, const settings *flags);
 

@@ -217,9 +217,13 @@ bool subject_open_alone(subject *opened, settings *flags, const char *name) {
         return false;
     }
     bool builtin = is_builtin_model(name);
-    return (opened->model != NULL || open_unsized(opened)) &&
-           (!builtin || size_alone(opened, flags)) && choose_image_size(opened, flags) &&
-           (!builtin || reopen(opened)) && place_and_load(opened, flags);
+    bool ready = (opened->model != NULL || open_unsized(opened)) &&
+                 (!builtin || size_alone(opened, flags)) && choose_image_size(opened, flags) &&
+                 (!builtin || reopen(opened)) && place_and_load(opened, flags);
+    if (ready) {
+        mention_gpus(opened->model, flags);
+    }
+    return ready;
 }
 
 void subject_free(subject *opened) {

@@ -99,14 +99,7 @@ static json_t *recorded_flags(const training *run) {
             paths[i]->text = path_absolute(paths[i]->text);
         }
     }
-    if (strcmp(flags.devices.text, "auto") == 0) {
-        const char *devices = trga_model_device(run->subject.model, 0);
-        for (int i = 1; trga_model_device(run->subject.model, i) != NULL; i++) {
-            devices = text_of("%s,%s", devices,
-                              strchr(trga_model_device(run->subject.model, i), ':') + 1);
-        }
-        flags.devices.text = devices;
-    }
+    flags.devices.text = chosen_devices(run->subject.model, &flags);
     return flags_to_json(&flags, &train_command);
 }
 

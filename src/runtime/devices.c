@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "backends/cpu/cpu.h"
@@ -51,9 +52,16 @@ static const device *device_at(int kind, int index) {
 static saved_error cuda_absence;
 static bool cuda_has_driver;
 
-/* The driver comes first, so that a machine without one never maps CUDA's libraries. */
+/* The driver comes first, so that a machine without one never maps CUDA's libraries. Nor does a
+ * process from which all GPUs are hidden. */
 static void load_cuda(void) {
     const backend *offered = NULL;
+    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+    if (visible != NULL && *visible == '\0') {
+        error_save(&cuda_absence, FAIL(TRGA_ERROR_DEVICE,
+                                       "no GPU is visible, with CUDA_VISIBLE_DEVICES set to \"\""));
+        return;
+    }
     cuda_has_driver = library_is_present("libcuda.so.1");
     error_save(&cuda_absence,
                cuda_has_driver

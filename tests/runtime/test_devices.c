@@ -53,7 +53,7 @@ TEST(an_impossible_list_gets_its_reason) {
                  "cpu:9 is listed twice");
     assert_fails(trga_device_count(&count, "cpu:0-255,reference"), TRGA_ERROR_DEVICE,
                  "cpu:0 and reference:0");
-    assert_fails(trga_device_count(&count, "cuda:0,1"), TRGA_ERROR_DEVICE, "NVIDIA driver");
+    assert_fails(trga_device_count(&count, "cuda:0,1"), TRGA_ERROR_DEVICE, "device \"cuda:0,1\"");
     assert_ok(trga_device_count(&count, "256"));
     assert_int_equal(count, 256);
 }

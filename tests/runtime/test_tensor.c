@@ -96,7 +96,7 @@ static void check_refused(const char *device, trga_dtype dtype, trga_shape shape
 }
 
 TEST(bad_descriptions_are_refused) {
-    check_refused("cuda", TRGA_F32, TRGA_SCALAR, TRGA_ERROR_DEVICE, "no CUDA");
+    check_refused("cuda", TRGA_F32, TRGA_SCALAR, TRGA_ERROR_DEVICE, "device \"cuda\"");
     check_refused(NULL, TRGA_SAME_DTYPE, TRGA_SCALAR, TRGA_ERROR_INVALID, "not an element type");
     check_refused(NULL, (trga_dtype)99, TRGA_SCALAR, TRGA_ERROR_INVALID, "99 is not");
     check_refused(NULL, TRGA_F32, TRGA_SHAPE(2, -1), TRGA_ERROR_INVALID, "dimension 1");
