@@ -10,7 +10,7 @@ function(add_example name)
   set(command ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:example_${name}> ${ARGN})
   add_test(NAME examples/${name} COMMAND ${CMAKE_COMMAND} "-DCOMMAND=${command}"
                                          -DEXPECTED=${checks}/${name}.txt -P ${checks}/check.cmake)
-  set_tests_properties(examples/${name} PROPERTIES TIMEOUT 600)
+  set_tests_properties(examples/${name} PROPERTIES TIMEOUT 600 ENVIRONMENT CUDA_VISIBLE_DEVICES=)
 endfunction()
 
 add_example(tensors)

@@ -1,4 +1,5 @@
-# Every tests/FOLDER/test_NAME.c is a cmocka program, and the CTest test FOLDER/NAME.
+# Every tests/FOLDER/test_NAME.c is a cmocka program, and the CTest test FOLDER/NAME. GPUs are
+# hidden from all but those of tests/cuda, so that `auto` and `2` are the CPU on any machine.
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
@@ -19,7 +20,7 @@ foreach(source ${tests})
   add_executable(${target} ${source})
   target_link_libraries(${target} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${target})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT CUDA_VISIBLE_DEVICES=)
 endforeach()
 
 add_subdirectory(api)
