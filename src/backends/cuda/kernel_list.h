@@ -10,6 +10,7 @@
     KERNEL(pixels) \
     \
     /* Products */ \
+    KERNEL(matmul) \
     \
     /* Convolution and attention */ \
     \
