@@ -6,6 +6,7 @@
 #include "ops/movement.h"
 #include "ops/reduce.h"
 #include "ops/rules.h"
+#include "ops/scalar_functions.h"
 
 value *emit_unary(const op *operation, value *x) {
     return APPLY(operation, NULL, NULL, x);
@@ -62,23 +63,6 @@ static void reference(const kernel_call *call) {
             n->op->scalar(a[strides_offset(shape, &a_walk, i)], second, n->attributes);
     }
 }
-
-/* Defines op_NAME to mean `expression`, of a, b and the scalar_pair p. */
-#define ELEMENTWISE(NAME, expression, ...)                                                         \
-    static float NAME##_scalar(float a, float b, const void *attributes) {                         \
-        const scalar_pair *p = attributes;                                                         \
-        (void)b;                                                                                   \
-        (void)p;                                                                                   \
-        return (expression);                                                                       \
-    }                                                                                              \
-    const op op_##NAME = {.name = #NAME,                                                           \
-                          .infer = infer,                                                          \
-                          .label = label_broadcast,                                                \
-                          .layout = NEEDS_ONE_LAYOUT,                                              \
-                          .in_place = true,                                                        \
-                          .scalar = NAME##_scalar,                                                 \
-                          .reference = reference,                                                  \
-                          __VA_ARGS__}
 
 /* Defines NAME_gradient to be `expression`, of dy, the input x whose gradient it is, the other
  * input, the output y and the graph g. A broadcast is summed away afterwards. */
@@ -141,6 +125,26 @@ static float gated_slope(gate at, double x) {
     return (float)(at.value + x * at.slope);
 }
 
+#define DEFINE_SCALAR(NAME, expression)                                                            \
+    static float NAME##_scalar(float a, float b, const void *attributes) {                         \
+        const scalar_pair *p = attributes;                                                         \
+        (void)b;                                                                                   \
+        (void)p;                                                                                   \
+        return (expression);                                                                       \
+    }
+SCALAR_FUNCTIONS(DEFINE_SCALAR)
+
+/* Defines op_NAME to mean the scalar function of that name. */
+#define ELEMENTWISE(NAME, ...)                                                                     \
+    const op op_##NAME = {.name = #NAME,                                                           \
+                          .infer = infer,                                                          \
+                          .label = label_broadcast,                                                \
+                          .layout = NEEDS_ONE_LAYOUT,                                              \
+                          .in_place = true,                                                        \
+                          .scalar = NAME##_scalar,                                                 \
+                          .reference = reference,                                                  \
+                          __VA_ARGS__}
+
 /* clang-format off */
 GRADIENT(pow, times(dy, power_slope(n)))
 GRADIENT(clamp, times(dy, within_bounds(n)))
@@ -164,39 +168,36 @@ GRADIENT(div, index == 0 ? emit_binary(&op_div, dy, other)
 GRADIENT(maximum, times(dy, wins(x, other)))
 GRADIENT(minimum, times(dy, wins(other, x)))
 
-static float greatest(float a, float b) { return a > b || isnan(a) ? a : b; }
-static float least(float a, float b) { return a < b || isnan(a) ? a : b; }
-
-ELEMENTWISE(pow, powf(a, p->a), .gradient = pow_gradient, .attributes_size = sizeof(scalar_pair),
+ELEMENTWISE(pow, .gradient = pow_gradient, .attributes_size = sizeof(scalar_pair),
             .precision = PRECISION_WIDE);
-ELEMENTWISE(clamp, least(greatest(a, p->a), p->b), .gradient = clamp_gradient,
+ELEMENTWISE(clamp, .gradient = clamp_gradient,
             .attributes_size = sizeof(scalar_pair));
-ELEMENTWISE(abs, fabsf(a), .gradient = abs_gradient);
-ELEMENTWISE(square, a * a, .gradient = square_gradient, .precision = PRECISION_WIDE);
-ELEMENTWISE(sqrt, sqrtf(a), .gradient = sqrt_gradient);
-ELEMENTWISE(exp, expf(a), .gradient = exp_gradient, .precision = PRECISION_WIDE);
-ELEMENTWISE(log, logf(a), .gradient = log_gradient, .precision = PRECISION_WIDE);
-ELEMENTWISE(sin, sinf(a), .gradient = sin_gradient);
-ELEMENTWISE(cos, cosf(a), .gradient = cos_gradient);
-ELEMENTWISE(tanh, tanhf(a), .gradient = tanh_gradient);
-ELEMENTWISE(sigmoid, 1 / (1 + expf(-a)), .gradient = sigmoid_gradient);
-ELEMENTWISE(relu, greatest(a, 0), .gradient = relu_gradient);
-ELEMENTWISE(gelu, (float)(a * normal_gate(a).value), .gradient = gelu_gradient);
-ELEMENTWISE(gelu_tanh, (float)(a * tanh_gate(a).value), .gradient = gelu_tanh_gradient);
-ELEMENTWISE(sign, (float)((a > 0) - (a < 0)), .gradient = NULL);
-ELEMENTWISE(inverse, a != 0 ? 1 / a : 0, .gradient = NULL);
-ELEMENTWISE(cast, a, .gradient = add_gradient, .additive = true, .precision = PRECISION_NORM);
-ELEMENTWISE(round, rounded(a, attributes), .attributes_size = sizeof(trga_dtype));
+ELEMENTWISE(abs, .gradient = abs_gradient);
+ELEMENTWISE(square, .gradient = square_gradient, .precision = PRECISION_WIDE);
+ELEMENTWISE(sqrt, .gradient = sqrt_gradient);
+ELEMENTWISE(exp, .gradient = exp_gradient, .precision = PRECISION_WIDE);
+ELEMENTWISE(log, .gradient = log_gradient, .precision = PRECISION_WIDE);
+ELEMENTWISE(sin, .gradient = sin_gradient);
+ELEMENTWISE(cos, .gradient = cos_gradient);
+ELEMENTWISE(tanh, .gradient = tanh_gradient);
+ELEMENTWISE(sigmoid, .gradient = sigmoid_gradient);
+ELEMENTWISE(relu, .gradient = relu_gradient);
+ELEMENTWISE(gelu, .gradient = gelu_gradient);
+ELEMENTWISE(gelu_tanh, .gradient = gelu_tanh_gradient);
+ELEMENTWISE(sign, .gradient = NULL);
+ELEMENTWISE(inverse, .gradient = NULL);
+ELEMENTWISE(cast, .gradient = add_gradient, .additive = true, .precision = PRECISION_NORM);
+ELEMENTWISE(round, .attributes_size = sizeof(trga_dtype));
 
-ELEMENTWISE(add, a + b, .gradient = add_gradient, .additive = true);
-ELEMENTWISE(sub, a - b, .gradient = sub_gradient, .additive = true);
-ELEMENTWISE(mul, a * b, .gradient = mul_gradient, .linear_in = EITHER_INPUT);
-ELEMENTWISE(div, a / b, .gradient = div_gradient, .linear_in = FIRST_INPUT);
-ELEMENTWISE(maximum, greatest(a, b), .gradient = maximum_gradient);
-ELEMENTWISE(minimum, least(a, b), .gradient = minimum_gradient);
-ELEMENTWISE(equal, (float)(a == b), .gradient = NULL);
-ELEMENTWISE(greater, (float)(a > b), .gradient = NULL);
-ELEMENTWISE(relu_backward, b <= 0 ? 0 : a, .linear_in = FIRST_INPUT);
-ELEMENTWISE(gelu_backward, a * gated_slope(normal_gate(b), b), .linear_in = FIRST_INPUT);
-ELEMENTWISE(gelu_tanh_backward, a * gated_slope(tanh_gate(b), b), .linear_in = FIRST_INPUT);
+ELEMENTWISE(add, .gradient = add_gradient, .additive = true);
+ELEMENTWISE(sub, .gradient = sub_gradient, .additive = true);
+ELEMENTWISE(mul, .gradient = mul_gradient, .linear_in = EITHER_INPUT);
+ELEMENTWISE(div, .gradient = div_gradient, .linear_in = FIRST_INPUT);
+ELEMENTWISE(maximum, .gradient = maximum_gradient);
+ELEMENTWISE(minimum, .gradient = minimum_gradient);
+ELEMENTWISE(equal, .gradient = NULL);
+ELEMENTWISE(greater, .gradient = NULL);
+ELEMENTWISE(relu_backward, .linear_in = FIRST_INPUT);
+ELEMENTWISE(gelu_backward, .linear_in = FIRST_INPUT);
+ELEMENTWISE(gelu_tanh_backward, .linear_in = FIRST_INPUT);
 /* clang-format on */

@@ -4,7 +4,7 @@
 #define TRIGA_BACKENDS_CPU_CHAIN_H
 
 #include "backends/cpu/staging.h"
-#include "backends/cpu/walk.h"
+#include "backends/walk.h"
 
 /* An input, read in the order of the output's memory. */
 typedef struct chain_operand {

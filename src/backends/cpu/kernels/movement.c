@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "backends/cpu/staging.h"
-#include "backends/cpu/walk.h"
+#include "backends/walk.h"
 #include "base/dtype.h"
 
 /* The side of the squares in which a transposition is shared out. */

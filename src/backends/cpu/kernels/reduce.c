@@ -3,7 +3,7 @@
 #include "ops/reduce.h"
 
 #include "backends/cpu/staging.h"
-#include "backends/cpu/walk.h"
+#include "backends/walk.h"
 
 enum {
     PIECE_ROWS = 256,      /* of an axis that has others inside it */

@@ -1,7 +1,7 @@
 /* A strided copy in its simplest form: axes in the order of the destination's memory, without
  * those of length 1, and joined wherever two run on as one. */
-#ifndef TRIGA_BACKENDS_CPU_WALK_H
-#define TRIGA_BACKENDS_CPU_WALK_H
+#ifndef TRIGA_BACKENDS_WALK_H
+#define TRIGA_BACKENDS_WALK_H
 
 #include "base/numbers.h"
 #include "graph/type.h"

@@ -1,5 +1,5 @@
 /* Simplifying strided copies, and doing them a row at a time. */
-#include "backends/cpu/walk.h"
+#include "backends/walk.h"
 
 #include <string.h>
 
