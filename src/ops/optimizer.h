@@ -5,44 +5,12 @@
 
 #include "base/numbers.h"
 #include "graph/op.h"
-#include "triga/train.h"
+#include "ops/update_state.h"
 
 /* (x, ...) -> the F64 scalar sum of the squares of all their elements. */
 extern const op op_sum_of_squares;
 
-/* A U8 tensor of this size, which the host sets before step 1. */
-typedef struct update_state {
-    int64_t updates;       /* applied so far */
-    int64_t skipped;       /* batches that overflowed, or had nothing to learn from */
-    int64_t diverged_step; /* the first that was not finite and could not be skipped, or 0 */
-    float loss_scale;      /* for the next backward pass, which reads it here */
-    int32_t clean_steps;   /* updates since it last changed */
-    int32_t overflows;     /* in a row */
-    double loss;           /* the rest is about the latest step */
-    double grad_norm;
-    double lr;
-    float gradient_scale; /* unscales and clips */
-    float step_size;      /* lr, for Adam over the first moment's bias correction */
-    float moment_scale;   /* for Adam, 1 / sqrt of the second moment's bias correction */
-    int32_t skip;         /* if set, the ops below leave everything as it is */
-} update_state;
-
 #define LOSS_SCALE_HOME ((home){SLOT_OPTIMIZER, offsetof(update_state, loss_scale)})
-
-enum {
-    FIRST_LOSS_SCALE = 1 << 16,
-    GREATEST_LOSS_SCALE = 1 << 24,
-    LOSS_SCALE_GROWTH_INTERVAL = 2000,
-    MOST_FIXED_SCALE_OVERFLOWS = 16
-};
-
-enum { MAX_MILESTONES = 64 };
-
-/* The attributes of the three ops below. */
-typedef struct update_rule {
-    trga_recipe recipe; /* whose own `milestones` is NULL; a job's has its `loss_scale` resolved */
-    int64_t milestones[MAX_MILESTONES];
-} update_rule;
 
 static inline int moment_count(const trga_recipe *recipe) {
     return recipe->optimizer != TRGA_SGD ? 2 : recipe->momentum > 0;
@@ -61,10 +29,37 @@ static inline home moment_home(uint64_t gradient_bytes, uint64_t gradient_offset
  * check for overflow, and every rank decides alike. */
 extern const op op_plan_update;
 
-/* Each output has the home, and so the memory, of the input that it succeeds. The tensors of a node
- * all have one layout, and only the parameter may be half. SGD has a velocity only with momentum.
- */
-extern const op op_sgd;  /* (state, gradient, parameter[, velocity]) -> (parameter[, velocity]) */
-extern const op op_adam; /* (state, gradient, parameter, mean, square) -> the last three */
+enum { PLAN_STATE, PLAN_SQUARES, PLAN_LOSS, PLAN_LR, PLAN_FIRST_COUNT };
+
+/* (state, tensors..., gradients...) -> tensors..., for all the parameters at once. The tensors are
+ * each parameter followed by its moments: Adam's mean and square, or SGD's velocity if it has
+ * momentum. Each output has the home, and so the memory, of the input that it succeeds. Only a
+ * parameter may be half. */
+extern const op op_sgd, op_adam;
+
+static inline const trga_recipe *recipe_of(const node *update) {
+    return &((const update_rule *)update->attributes)->recipe;
+}
+
+static inline int updated_count(const node *update) {
+    return update->own_input_count - 1 - update->output_count;
+}
+
+/* One of the parameters of such a node. */
+typedef struct updated_parameter {
+    int gradient; /* among the inputs */
+    int output;   /* those of its moments follow */
+    int64_t elements;
+    double weight_decay;
+} updated_parameter;
+
+static inline updated_parameter updated_parameter_of(const node *update, int index) {
+    const trga_recipe *recipe = recipe_of(update);
+    int output = index * (1 + moment_count(recipe));
+    const trga_shape *shape = output_shape(update, output);
+    bool decays = !recipe->decay_matrices_only || shape->rank >= 2;
+    return (updated_parameter){1 + update->output_count + index, output, shape_elements(shape),
+                               decays ? recipe->weight_decay : 0};
+}
 
 #endif

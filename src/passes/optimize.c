@@ -31,27 +31,31 @@ static value *plan_update(graph *g, const gradient_table *table, int count_count
     return value_succeed(graph_apply(&op_plan_update, rule, NULL, scratch, count), state);
 }
 
-static void update(graph *g, const gradient_table *table, const gradient_entry *entry,
-                   const update_rule *rule, value *state) {
-    bool adam = rule->recipe.optimizer != TRGA_SGD;
+/* Backwards, so that the gradients that were read last are still in the cache. */
+static void update(graph *g, const gradient_table *table, const update_rule *rule, value *state,
+                   value **inputs) {
     int moments = moment_count(&rule->recipe);
-    value *parameter = g->values[entry->parameter];
-    value *inputs[5] = {state, graph_latest(g, (home){SLOT_GRADIENTS, entry->offset}), parameter};
-    for (int i = 0; i < moments; i++) {
-        inputs[3 + i] = graph_source(g, "moment", inputs[1]->type, REPLICATED,
-                                     moment_home(table->bytes, entry->offset, i));
+    int tensors = table->count * (1 + moments);
+    value **tensor = inputs + 1;
+    value **gradient = tensor + tensors;
+    inputs[0] = state;
+    for (int i = table->count - 1; i >= 0; i--, gradient++) {
+        const gradient_entry *entry = &table->entries[i];
+        *gradient = graph_latest(g, (home){SLOT_GRADIENTS, entry->offset});
+        *tensor++ = g->values[entry->parameter];
+        for (int moment = 0; moment < moments; moment++) {
+            *tensor++ = graph_source(g, "moment", (*gradient)->type, REPLICATED,
+                                     moment_home(table->bytes, entry->offset, moment));
+        }
     }
-    update_rule own = *rule;
-    if (rule->recipe.decay_matrices_only && parameter->type.shape.rank < 2) {
-        own.recipe.weight_decay = 0;
-    }
-    value *updated = graph_add(g, &(node_spec){.op = adam ? &op_adam : &op_sgd,
-                                               .attributes = &own,
-                                               .inputs = inputs,
-                                               .input_count = 3 + moments,
-                                               .output_count = 1 + moments});
-    for (int i = 0; updated != NULL && i <= moments; i++) {
-        value_succeed(updated->producer->outputs[i], inputs[2 + i]);
+    value *updated =
+        graph_add(g, &(node_spec){.op = rule->recipe.optimizer == TRGA_SGD ? &op_sgd : &op_adam,
+                                  .attributes = rule,
+                                  .inputs = inputs,
+                                  .input_count = 1 + tensors + table->count,
+                                  .output_count = tensors});
+    for (int i = 0; updated != NULL && i < tensors; i++) {
+        value_succeed(updated->producer->outputs[i], inputs[1 + i]);
     }
 }
 
@@ -77,20 +81,17 @@ static void track(graph *g, const staged_moments *staged, value *state) {
 
 trga_status pass_optimize(graph *g, const gradient_table *gradients, int count_count,
                           const update_rule *rule) {
+    size_t operands = (size_t)gradients->count * (size_t)(2 + moment_count(&rule->recipe));
     value **scratch =
-        memory_allocate((size_t)gradients->count + (size_t)count_count + 4, sizeof(value *));
+        memory_allocate(operands + PLAN_FIRST_COUNT + (size_t)count_count, sizeof(value *));
     if (scratch == NULL) {
         return TRGA_ERROR_MEMORY;
     }
     g->phase = PHASE_UPDATE;
     g->origin = (origin){0};
     value *state = plan_update(g, gradients, count_count, rule, scratch);
+    update(g, gradients, rule, state, scratch);
     memory_free(scratch);
-
-    /* Backwards, so that the gradients that were read last are still in the cache. */
-    for (int i = gradients->count - 1; i >= 0; i--) {
-        update(g, gradients, &gradients->entries[i], rule, state);
-    }
     for (int i = 0; i < gradients->staged_count; i++) {
         track(g, &gradients->staged[i], state);
     }

@@ -3,31 +3,37 @@
 
 #include "backends/cpu/kernel.h"
 
-enum { STATE, GRADIENT };         /* inputs */
-enum { PARAMETER, MEAN, SQUARE }; /* outputs, which are also the remaining inputs */
+typedef struct update_task {
+    const cpu_call *call;
+    updated_parameter parameter;
+} update_task;
 
-static float *output_at(const cpu_call *call, int index, int64_t first) {
-    return index < call->node->output_count ? (float *)call->outputs[index] + first : NULL;
+static float *moment_at(const update_task *task, int moment, int64_t first) {
+    return moment < moment_count(recipe_of(task->call->node))
+               ? (float *)task->call->outputs[task->parameter.output + 1 + moment] + first
+               : NULL;
 }
 
 static void update(const void *context, range lines, int worker) {
     (void)worker;
-    const cpu_call *call = context;
-    const trga_recipe *recipe = &((const update_rule *)call->node->attributes)->recipe;
-    const update_state *state = call->inputs[STATE];
+    const update_task *task = context;
+    const cpu_call *call = task->call;
+    updated_parameter p = task->parameter;
+    const trga_recipe *recipe = recipe_of(call->node);
+    const update_state *state = call->inputs[0];
     bool adam = call->node->op == &op_adam;
     bool decoupled = recipe->optimizer == TRGA_ADAMW;
-    range elements = line_elements(lines, shape_elements(output_shape(call->node, PARAMETER)));
+    range elements = line_elements(lines, p.elements);
     update_job job = {.count = elements.count,
-                      .gradient = (const float *)call->inputs[GRADIENT] + elements.first,
-                      .parameter = floats_at(output_floats(call, PARAMETER), elements.first),
-                      .mean = output_at(call, MEAN, elements.first),
-                      .square = output_at(call, SQUARE, elements.first),
+                      .gradient = (const float *)call->inputs[p.gradient] + elements.first,
+                      .parameter = floats_at(output_floats(call, p.output), elements.first),
+                      .mean = moment_at(task, 0, elements.first),
+                      .square = moment_at(task, 1, elements.first),
                       .gradient_scale = state->gradient_scale,
                       .step_size = state->step_size,
                       .moment_scale = state->moment_scale,
-                      .coupled_decay = decoupled ? 0 : (float)recipe->weight_decay,
-                      .kept = decoupled ? (float)(1 - state->lr * recipe->weight_decay) : 1,
+                      .coupled_decay = decoupled ? 0 : (float)p.weight_decay,
+                      .kept = decoupled ? (float)(1 - state->lr * p.weight_decay) : 1,
                       .beta1 = (float)(adam ? recipe->beta1 : recipe->momentum),
                       .beta2 = (float)recipe->beta2,
                       .rest1 = (float)(1 - recipe->beta1),
@@ -38,9 +44,11 @@ static void update(const void *context, range lines, int worker) {
 }
 
 static void launch(const cpu_call *call) {
-    const update_state *state = call->inputs[STATE];
-    if (!state->skip) {
-        run_by_lines(call, shape_elements(output_shape(call->node, PARAMETER)), update);
+    const update_state *state = call->inputs[0];
+    for (int i = 0; !state->skip && i < updated_count(call->node); i++) {
+        update_task task = {call, updated_parameter_of(call->node, i)};
+        workers_run(call->workers, ceil_div(task.parameter.elements, LINE_FLOATS),
+                    grain_of(LINE_FLOATS), update, &task);
     }
 }
 
