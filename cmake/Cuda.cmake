@@ -60,7 +60,7 @@ file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backe
 file(GLOB_RECURSE cuda_kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backends/cuda/*.cu)
 
 # Functions without state, of which the module has its own copy.
-set(cuda_support base/dtype.c base/half.c base/shape.c base/text.c graph/type.c)
+set(cuda_support backends/walk.c base/dtype.c base/half.c base/shape.c base/text.c graph/type.c)
 list(TRANSFORM cuda_support PREPEND ${PROJECT_SOURCE_DIR}/src/)
 
 add_library(triga_cuda_headers INTERFACE)

@@ -1,4 +1,5 @@
 /* The choice of a kernel for each node, and the back end's table. */
+#include "backends/cuda/combine.h"
 #include "backends/cuda/kernel_list.h"
 #include "backends/cuda/staging.h"
 #include "base/numbers.h"
@@ -106,6 +107,7 @@ const backend backend_cuda = {
     .download = cuda_download,
     .copy = cuda_copy,
     .zero = cuda_zero,
+    .combine = cuda_combine,
     .can_fuse = can_fuse,
     .prepare = prepare,
     .launch = launch,

@@ -15,7 +15,13 @@
     /* Convolution and attention */ \
     \
     /* Elementwise ops, movement and the update */ \
+    KERNEL(chain) \
+    KERNEL(dropout) \
     KERNEL(count_up) \
+    KERNEL(movement) \
+    KERNEL(sum_of_squares) \
+    KERNEL(plan_update) \
+    KERNEL(optimizer) \
     \
     /* Norms, pooling and embedding */ \
     \

@@ -35,6 +35,7 @@ void cuda_stream_destroy(stream *base) {
         (void)cudaStreamSynchronize(s->queue);
         shared_release_all(s);
         staging_free(s->staging);
+        cuda_release(base->device, s->combining);
         if (s->marker != NULL) {
             (void)cudaEventDestroy(s->marker);
         }

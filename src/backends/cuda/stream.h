@@ -13,10 +13,11 @@ typedef struct cuda_watch {
 typedef struct cuda_stream {
     stream base;
     cudaStream_t queue;
-    cudaEvent_t marker;      /* for cuda_synchronize */
-    cuda_watch *watch;       /* or NULL */
-    struct staging *staging; /* made on first use */
-    struct shared *shared;   /* see shared.h */
+    cudaEvent_t marker;       /* for cuda_synchronize */
+    cuda_watch *watch;        /* or NULL */
+    struct staging *staging;  /* made on first use */
+    device_memory *combining; /* likewise, by combine.c */
+    struct shared *shared;    /* see shared.h */
 } cuda_stream;
 
 static inline cuda_stream *as_cuda(const stream *s) {

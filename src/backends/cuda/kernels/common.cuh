@@ -43,8 +43,6 @@ __device__ inline void store(cuda_operand y, int64_t at, float value) {
 
 /* ---- Packs: N neighbouring elements, where N is 1, or PACK for accesses of 16 bytes ---- */
 
-constexpr int PACK = 8;
-
 template <int N> struct pack { float of[N]; };
 
 /* `at` is a multiple of N. */

@@ -15,6 +15,9 @@ typedef struct cuda_operand {
     trga_dtype dtype;
 } cuda_operand;
 
+/* The elements that a thread takes at once where it can: 16 bytes of halves. */
+enum { PACK = 8 };
+
 /* Begins the declaration of a function that a .cu file defines, to launch its kernels. */
 #ifdef __cplusplus
 #define LAUNCHER extern "C" cudaError_t
