@@ -239,7 +239,7 @@ bool flags_parse(settings *flags, const command *chosen, int count, char *const 
     bool valid = true;
     bool flags_ended = false;
     for (int next = 0; valid && next < count;) {
-        if (flags_ended || arguments[next][0] != '-') {
+        if (flags_ended || arguments[next][0] != '-' || arguments[next][1] == '\0') {
             valid = read_operand(flags, chosen, arguments[next++]);
         } else if (strcmp(arguments[next], "--") == 0) {
             flags_ended = true;

@@ -7,7 +7,6 @@
 #include "setup.h"
 #include "subject.h"
 
-static const char END_OF_TEXT[] = "<|endoftext|>";
 static const char REPLACEMENT[] = "\xEF\xBF\xBD"; /* U+FFFD */
 
 enum { NO_TOKEN = -1 };
@@ -22,7 +21,7 @@ typedef struct writer {
     int64_t count, shown, capacity;
     FILE *gathered; /* with --json, in place of standard output */
     int64_t generated;
-    bool ended, failed;
+    bool ended, failed, met_unknown;
 } writer;
 
 static void add_id(writer *to, int64_t id) {
@@ -68,25 +67,27 @@ static bool take(int64_t id, void *user) {
         return false;
     }
     to->generated++;
+    const char *text = NULL;
+    if (trga_tokenizer_decode(&text, NULL, to->tokenizer, &id, 1) == TRGA_ERROR_INVALID) {
+        to->met_unknown = true; /* a model's vocabulary is often padded to a round size */
+        return true;
+    }
     add_id(to, id);
     to->failed = !show(to, false);
     return !to->failed && output_is_open();
 }
 
-static trga_status encode(const trga_tokens **tokens, trga_tokenizer *tokenizer, const char *text) {
-    return trga_tokenizer_encode(tokens, tokenizer, text, strlen(text),
-                                 TRGA_OPTIONS(trga_encode_options, .no_special_tokens = true));
-}
-
 /* Without a prompt a text begins as it did in training: after another's end, or on a new line. */
 static bool read_prompt(writer *to, const char *prompt) {
-    const trga_tokens *tokens = NULL;
-    if (!succeeded(encode(&tokens, to->tokenizer, END_OF_TEXT))) {
-        return false;
+    to->end_id = trga_tokenizer_end_of_text(to->tokenizer);
+    if (prompt[0] == '\0' && to->end_id != NO_TOKEN) {
+        add_id(to, to->end_id);
     }
-    to->end_id = tokens->count == 1 ? tokens->ids[0] : NO_TOKEN;
-    const char *start = to->end_id != NO_TOKEN ? END_OF_TEXT : "\n";
-    if (encode(&tokens, to->tokenizer, prompt[0] != '\0' ? prompt : start) != TRGA_OK) {
+    const char *text = prompt[0] != '\0' || to->count > 0 ? prompt : "\n";
+    const trga_tokens *tokens = NULL;
+    if (trga_tokenizer_encode(&tokens, to->tokenizer, text, strlen(text),
+                              TRGA_OPTIONS(trga_encode_options, .no_special_tokens = true)) !=
+        TRGA_OK) {
         return REFUSE("--prompt: %s", trga_error_message());
     }
     for (int64_t i = 0; i < tokens->count; i++) {
@@ -94,6 +95,21 @@ static bool read_prompt(writer *to, const char *prompt) {
     }
     to->shown = to->count;
     return to->count > 0 || REFUSE("--prompt has no tokens for this tokenizer; give some words");
+}
+
+static bool check_prompt_length(const subject *opened, int64_t count) {
+    int64_t positions = trga_model_longest_sequence(opened->model);
+    if (positions > 0 && count > positions) {
+        return REFUSE("--prompt has %s, more than the %s that %s has; shorten it",
+                      text_plural(count, "token"), text_plural(positions, "position"),
+                      opened->name);
+    }
+    int64_t trained = subject_trained_positions(opened);
+    if (trained > 0 && count > trained) {
+        print_warning("--prompt has %s, and the model sees only the last %s, as in its training",
+                      text_plural(count, "token"), text_count(trained));
+    }
+    return true;
 }
 
 static int continue_prompt(writer *to, const subject *opened, const settings *flags) {
@@ -112,6 +128,10 @@ static int continue_prompt(writer *to, const subject *opened, const settings *fl
     to->failed = to->failed || (status == TRGA_OK && !show(to, true));
     if (to->gathered == NULL) {
         print_prose("\n", 1);
+    }
+    if (to->met_unknown) {
+        print_warning(
+            "the model drew tokens that its tokenizer lacks; they are left out of the text");
     }
     if (!succeeded(status)) {
         return exit_status_of(status);
@@ -164,7 +184,7 @@ static int generate(settings *flags) {
     if (resolve_flags(flags) && subject_open_alone(&opened, flags, flags->operand) &&
         check_model(&opened)) {
         writer to = {.tokenizer = opened.tokenizer};
-        if (read_prompt(&to, flags->prompt.text)) {
+        if (read_prompt(&to, flags->prompt.text) && check_prompt_length(&opened, to.count)) {
             status =
                 (flags->json.integer ? continue_as_json : continue_prompt)(&to, &opened, flags);
         }

@@ -1,12 +1,56 @@
-/* Keeps a mistyped file name from being classified as a text. */
 #include "inputs.h"
 
 #include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "files.h"
 
 #define SPACES " \t\r\n"
+
+/* ---- Standard input ------------------------------------------------------------------------- */
+
+static const char STANDARD_INPUT[] = "/dev/stdin";
+
+/* Readers go back to the start of a file, so a nameless copy takes the place of the pipe. */
+static bool copy_standard_input(void) {
+    char chunk[BUFSIZ];
+    size_t count = fread(chunk, 1, sizeof chunk, stdin);
+    if (count >= 2 && memcmp(chunk, "{\"", 2) == 0) {
+        return REFUSE(
+            "standard input looks like JSON Lines, which is told by a file's name; save it "
+            "as a .jsonl file");
+    }
+    FILE *copy = tmpfile();
+    bool copied = copy != NULL;
+    for (; copied && count > 0; count = fread(chunk, 1, sizeof chunk, stdin)) {
+        copied = fwrite(chunk, 1, count, copy) == count;
+    }
+    copied = copied && !ferror(stdin) && fflush(copy) == 0 && dup2(fileno(copy), STDIN_FILENO) >= 0;
+    if (!copied) {
+        print_error("cannot copy standard input to a temporary file: %s", strerror(errno));
+    }
+    if (copy != NULL) {
+        (void)fclose(copy);
+    }
+    return copied;
+}
+
+bool inputs_take_standard_input(settings *flags) {
+    int count = 0;
+    for (int i = 0; !flags->literal.integer && i < flags->input_count; i++) {
+        if (strcmp(flags->inputs[i], "-") == 0 || strcmp(flags->inputs[i], STANDARD_INPUT) == 0) {
+            flags->inputs[i] = STANDARD_INPUT;
+            count++;
+        }
+    }
+    return count > 1 ? REFUSE("standard input is named twice; name it once")
+                     : count == 0 || copy_standard_input();
+}
+
+/* ---- Texts, told from mistyped file names ---------------------------------------------------- */
 
 /* Such as ".csv" or ".jsonl", but not the end of "3.14" or of "wait...no". */
 static bool has_file_ending(const char *input) {

@@ -205,10 +205,13 @@ static bool check_out(const settings *flags) {
 
 static bool check_flags_suit(const subject *opened, const settings *flags) {
     const trga_model *model = opened->model;
-    if (is_language_task(model_task(model))) {
-        return REFUSE("%s is a language model, with no classes to predict; %s", opened->name,
-                      model_task(model) == TRGA_TASK_LM ? "use `triga generate`"
-                                                        : "train it on labelled text first");
+    if (model_task(model) == TRGA_TASK_LM) {
+        return REFUSE("%s is a language model, with no classes to predict; use `triga generate`",
+                      opened->name);
+    }
+    if (model_task(model) == TRGA_TASK_MLM && given(&flags->classes)) {
+        return REFUSE("--classes does nothing for a masked language model; drop it, or train it on "
+                      "labelled text first");
     }
     bool table = opened->tokenizer != NULL ||
                  preprocessing_is(trga_model_metadata(model, "triga.preprocessing"), "table");
@@ -264,7 +267,7 @@ static int predict(settings *flags) {
     subject opened = {0};
     bool texts = false;
     bool ready = subject_open_alone(&opened, flags, flags->operand) &&
-                 check_flags_suit(&opened, flags) &&
+                 check_flags_suit(&opened, flags) && inputs_take_standard_input(flags) &&
                  (opened.tokenizer == NULL || inputs_are_texts(&texts, flags));
     int status = ready ? stream(&opened, flags, texts) : EXIT_USAGE;
     subject_free(&opened);
@@ -309,7 +312,7 @@ const command predict_command = {
     .details = "MODEL is a run, a .safetensors file, a Hugging Face folder, hf:OWNER/NAME, or a "
                "built-in name with --weights. INPUT is an image, a folder of them, an array file, "
                "or a table. For a model of text it is a table, a file with a text on each line, or "
-               "a text itself.",
+               "a text itself. - is standard input.",
     .example = "triga predict runs/resnet18-1 photos/ --out predictions.csv",
     .groups = (const flag_group *const[]){&output_flags, &model_flags, &text_flags, &batch_flags,
                                           &precision_flags, &device_flags, NULL},

@@ -152,8 +152,12 @@ static bool load_weights(subject *opened, const char *path) {
 }
 
 static bool place_and_load(subject *opened, const settings *flags) {
-    return place_model(opened->model, flags) &&
-           (!given(&flags->weights) || load_weights(opened, flags->weights.text));
+    if (!place_model(opened->model, flags) ||
+        (given(&flags->weights) && !load_weights(opened, flags->weights.text))) {
+        return false;
+    }
+    subject_warn_of_new_positions(opened);
+    return true;
 }
 
 bool subject_finish_model(subject *opened, const settings *flags) {

@@ -50,7 +50,7 @@ double subject_rmse(const subject *opened, double loss);
 /* The most tokens in a sample of the data, or 0 if it is not text. */
 int64_t subject_seq_len(const subject *opened);
 
-/* A language model that triga has trained from the start has learned only the positions that its
+/* A model of text that triga has trained from the start has learned only the positions that its
  * samples had. Training records how many; for any other model the number is 0. */
 bool subject_record_positions(subject *opened, const settings *flags);
 int64_t subject_trained_positions(const subject *opened);

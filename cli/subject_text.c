@@ -142,7 +142,17 @@ bool subject_record_positions(subject *opened, const settings *flags) {
     int64_t before = subject_trained_positions(opened);
     bool is_new = is_builtin_model(opened->name) && !given(&flags->weights);
     bool grows = (is_new || before > 0) && subject_seq_len(opened) > before;
-    return opened->options.task != TRGA_TASK_LM || !grows ||
+    return !grows ||
            succeeded(trga_model_set_metadata(opened->model, TRAINED_POSITIONS_KEY,
                                              text_of("%" PRId64, subject_seq_len(opened))));
+}
+
+void subject_warn_of_new_positions(const subject *opened) {
+    int64_t trained = subject_trained_positions(opened);
+    if (!opened->options.replace_head && trained > 0 && opened->seq_len > trained) {
+        print_warning(
+            "the model has learned only its first %s, so samples of up to %s may do badly; "
+            "lower --seq-len",
+            text_plural(trained, "position"), text_plural(opened->seq_len, "token"));
+    }
 }

@@ -16,4 +16,7 @@ bool subject_open_given_tokenizer(subject *opened, const settings *flags);
 /* Once the model is open: its tokenizer, and the task, length and columns to read text with. */
 bool subject_settle_text(subject *opened, const settings *flags);
 
+/* Outside training, if samples may be longer than any that the finished model has seen. */
+void subject_warn_of_new_positions(const subject *opened);
+
 #endif

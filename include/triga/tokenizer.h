@@ -18,6 +18,9 @@ TRGA_API void trga_tokenizer_free(trga_tokenizer *tokenizer);
 /* One more than the largest id. */
 TRGA_API int64_t trga_tokenizer_size(const trga_tokenizer *tokenizer);
 
+/* The id that stands between documents, at which generation should stop; or -1. */
+TRGA_API int64_t trga_tokenizer_end_of_text(const trga_tokenizer *tokenizer);
+
 /* The tokenizer owns it, until its next call. */
 typedef struct trga_tokens {
     int64_t count;

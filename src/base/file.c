@@ -249,23 +249,27 @@ trga_status draft_end(file_draft *draft, trga_status status) {
 }
 
 typedef struct sweep {
-    const char *folder;
+    const char *folder, *pattern;
     double idle_seconds;
 } sweep;
 
-static trga_status remove_if_abandoned(const char *name, void *user) {
+static trga_status remove_if_idle(const char *name, void *user) {
     const sweep *s = user;
     file_path path = path_join(s->folder, name);
     struct stat info;
-    if (fnmatch(DRAFT_PREFIX "[0-9]*-[0-9]*", name, 0) == 0 && stat(path.chars, &info) == 0 &&
+    if (fnmatch(s->pattern, name, 0) == 0 && stat(path.chars, &info) == 0 &&
         (s->idle_seconds == 0 || difftime(time(NULL), info.st_mtime) > s->idle_seconds)) {
         (void)unlink(path.chars);
     }
     return TRGA_OK;
 }
 
+void folder_remove_idle(const char *folder, const char *pattern, double idle_seconds) {
+    (void)folder_list(folder, remove_if_idle, &(sweep){folder, pattern, idle_seconds});
+}
+
 void draft_remove_abandoned(const char *folder, double idle_seconds) {
-    (void)folder_list(folder, remove_if_abandoned, &(sweep){folder, idle_seconds});
+    folder_remove_idle(folder, DRAFT_PREFIX "[0-9]*-[0-9]*", idle_seconds);
 }
 
 trga_status file_write(const char *path, const void *data, size_t size) {

@@ -34,6 +34,10 @@ trga_status folder_make(const char *path);
 trga_status folder_list(const char *path, trga_status (*visit)(const char *name, void *user),
                         void *user);
 
+/* Removes the files that match a shell pattern and were last modified over `idle_seconds` ago, or
+ * with 0, all that match. */
+void folder_remove_idle(const char *folder, const char *pattern, double idle_seconds);
+
 /* Makes the folder's renames and removals survive a power cut, where the file system can. */
 void folder_sync(const char *path);
 

@@ -203,8 +203,10 @@ static trga_status find_bert_head(trga_task *task, int64_t *outputs, trga_weight
     }
     *outputs = classifier->shape.dims[0];
     if (strcmp(problem, "regression") == 0 || (problem[0] == '\0' && *outputs == 1)) {
-        *task = TRGA_TASK_REGRESSION;
-        return TRGA_OK;
+        *task = TRGA_TASK_REGRESSION; /* whose outputs are in the target's own units */
+        return set_json(weights, MODEL_KEY_PREPROCESSING,
+                        json_pack("{s:s, s:s, s:f, s:f}", "kind", "text", "task",
+                                  model_task_name(*task), "target_mean", 0.0, "target_std", 1.0));
     }
     return names_its_classes(config)
                ? set_class_names(weights, config, "id2label", (size_t)*outputs)

@@ -56,7 +56,10 @@ static trga_status parse(json_lines *j, const text_line *line) {
         size_t flags = JSON_REJECT_DUPLICATES | (overflows ? JSON_DECODE_INT_AS_REAL : 0);
         j->object = json_loads(lenient, flags, &error);
     }
-    if (!json_is_object(j->object)) {
+    if (j->object == NULL && json_error_code(&error) == json_error_null_character) {
+        text_append(j->fault.chars, sizeof j->fault.chars,
+                    "it holds \\u0000, which is not text; remove it");
+    } else if (!json_is_object(j->object)) {
         text_append(j->fault.chars, sizeof j->fault.chars,
                     "it is not a JSON object (%.100s); write one whole object on each line",
                     j->object != NULL ? "it is an array" : error.text);

@@ -168,13 +168,3 @@ trga_status model_file_load(trga_model *model, const trga_weights *file) {
 trga_status model_file_transfer(trga_model *model, const trga_weights *file) {
     return load_or_restore(model, file, true);
 }
-
-trga_status trga_model_load(trga_model *model, const char *path) {
-    REQUIRE(model);
-    REQUIRE(path);
-    trga_weights *file = NULL;
-    TRY(model_file_open(&file, path));
-    trga_status status = model_file_transfer(model, file);
-    trga_weights_free(file);
-    return status;
-}

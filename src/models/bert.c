@@ -16,7 +16,8 @@ static trga_value *norm(trga_value *x, const char *name, const json_t *s) {
         TRGA_OPTIONS(trga_layer_norm_options, .epsilon = setting_number(s, "layer_norm_eps")));
 }
 
-static trga_value *embed(trga_value *ids, trga_value *types, trga_value *positions, const json_t *s) {
+static trga_value *embed(trga_value *ids, trga_value *types, trga_value *positions,
+                         const json_t *s) {
     int64_t width = setting_integer(s, "hidden_size");
     int64_t words = setting_integer(s, "vocab_size");
     int64_t padding = setting_integer(s, "pad_token_id"); /* which may count from the end */
@@ -120,7 +121,8 @@ static const transformer bert = {
                 [TRGA_TASK_MLM] = "BertForMaskedLM"},
     .width = "hidden_size",
     .heads = "num_attention_heads",
-    .tokens = {{"pad_token_id", "[PAD]"}},
+    .tokens = {{"pad_token_id", TOKEN_PADDING}},
+    .unshaped = {"hidden_act", "layer_norm_eps"},
     .forward = forward,
 };
 

@@ -100,7 +100,9 @@ static const transformer gpt2 = {
                 {"num_hidden_layers", "n_layer"},
                 {"num_attention_heads", "n_head"},
                 {"max_position_embeddings", "n_positions"}},
-    .tokens = {{"bos_token_id", "<|endoftext|>"}, {"eos_token_id", "<|endoftext|>"}},
+    .tokens = {{"bos_token_id", TOKEN_END_OF_TEXT}, {"eos_token_id", TOKEN_END_OF_TEXT}},
+    .unshaped = {"activation_function", "layer_norm_epsilon", "scale_attn_weights",
+                 "scale_attn_by_inverse_layer_idx"},
     .forward = forward,
 };
 

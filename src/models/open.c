@@ -221,3 +221,43 @@ trga_status trga_model_open(trga_model **model, const char *name_or_path,
     }
     return status;
 }
+
+/* ---- Into a model that is open -------------------------------------------------------------- */
+
+/* Leaves no architecture unless these are the name and config of a model of text. */
+static blueprint transformer_blueprint(const char *name, const char *config) {
+    blueprint b = {.architecture = name != NULL ? architecture_find(name) : NULL,
+                   .settings = json_object()};
+    if (b.architecture == NULL || b.architecture->transformer == NULL || config == NULL ||
+        blueprint_parse(&b, config) != TRGA_OK) {
+        b.architecture = NULL;
+    }
+    return b;
+}
+
+/* Tensors that fit do not show that the model is theirs. */
+static void compare_settings(const trga_model *model, const trga_weights *file) {
+    blueprint ours = transformer_blueprint(trga_model_metadata(model, MODEL_KEY_ARCHITECTURE),
+                                           trga_model_metadata(model, MODEL_KEY_CONFIG));
+    blueprint theirs = transformer_blueprint(trga_weights_metadata(file, MODEL_KEY_ARCHITECTURE),
+                                             trga_weights_metadata(file, MODEL_KEY_CONFIG));
+    if (ours.architecture != NULL && theirs.architecture != NULL) {
+        transformer_warn_of_differences(ours.architecture->transformer, ours.settings,
+                                        theirs.settings, file->path.chars);
+    }
+    json_decref(ours.settings);
+    json_decref(theirs.settings);
+}
+
+trga_status trga_model_load(trga_model *model, const char *path) {
+    REQUIRE(model);
+    REQUIRE(path);
+    trga_weights *file = NULL;
+    TRY(model_file_open(&file, path));
+    trga_status status = model_file_transfer(model, file);
+    if (status == TRGA_OK) {
+        compare_settings(model, file);
+    }
+    trga_weights_free(file);
+    return status;
+}

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "base/numbers.h"
 
 /* ---- Activations and names ------------------------------------------------------------------ */
@@ -186,14 +187,40 @@ static trga_status put_missing(json_t *config, const char *key, json_t *value) {
     return TRGA_OK;
 }
 
-trga_status transformer_size_for(json_t *config, const transformer *t, trga_tokenizer *tokenizer) {
+trga_status transformer_size_for(json_t *config, const transformer *t,
+                                 const trga_tokenizer *tokenizer) {
     for (int i = 0; i < COUNT_OF(t->tokens) && t->tokens[i].setting != NULL; i++) {
-        const char *text = t->tokens[i].text;
-        const trga_tokens *tokens = NULL;
-        TRY(trga_tokenizer_encode(&tokens, tokenizer, text, strlen(text),
-                                  TRGA_OPTIONS(trga_encode_options, .no_special_tokens = true)));
+        int32_t id = tokenizer_role_id(tokenizer, t->tokens[i].role);
         TRY(put_missing(config, t->tokens[i].setting,
-                        tokens->count == 1 ? json_integer(tokens->ids[0]) : json_null()));
+                        id != NO_TOKEN ? json_integer(id) : json_null()));
     }
     return put_missing(config, "vocab_size", json_integer(trga_tokenizer_size(tokenizer)));
+}
+
+static bool means_the_same(const json_t *a, const json_t *b) {
+    return json_is_string(a)   ? find_activation(a) == find_activation(b)
+           : json_is_number(a) ? json_number_value(a) == json_number_value(b)
+                               : json_equal(a, b);
+}
+
+static short_text setting_text(const json_t *value) {
+    short_text text = {""};
+    (void)json_dumpb(value, text.chars, sizeof text.chars - 1,
+                     JSON_ENCODE_ANY | JSON_REAL_PRECISION(9));
+    return text;
+}
+
+void transformer_warn_of_differences(const transformer *t, const json_t *ours, const json_t *theirs,
+                                     const char *path) {
+    for (int i = 0; i <= COUNT_OF(t->unshaped); i++) {
+        const char *name = i < COUNT_OF(t->unshaped) ? t->unshaped[i] : t->heads;
+        const json_t *own = json_object_get(ours, name);
+        const json_t *other = json_object_get(theirs, name);
+        if (own != NULL && other != NULL && !means_the_same(own, other)) {
+            log_line(TRGA_LOG_WARNING,
+                     "%s was made with \"%s\": %s, and this model has %s, so its outputs will "
+                     "differ; if that is not meant, name the weights as the model",
+                     path, name, setting_text(other).chars, setting_text(own).chars);
+        }
+    }
 }

@@ -3,6 +3,7 @@
 #ifndef TRIGA_MODELS_TRANSFORMER_H
 #define TRIGA_MODELS_TRANSFORMER_H
 
+#include "data/tokenizers/tokenizer.h"
 #include "models/blueprint.h"
 
 #define TOKENS_SHAPE TRGA_SHAPE(TRGA_BATCH, TRGA_SEQUENCE)
@@ -20,8 +21,12 @@ typedef struct transformer {
 
     /* Settings that are the id of a token. */
     struct {
-        const char *setting, *text;
+        const char *setting;
+        token_role role;
     } tokens[2];
+
+    /* Other settings than `heads` that change the outputs, and no tensor's shape. */
+    const char *unshaped[4];
 
     /* Declares the inputs, and gives the output of the task's head. */
     trga_value *(*forward)(trga_graph *graph, const blueprint *b);
@@ -46,6 +51,11 @@ trga_status transformer_keep_settings(json_t *config, const architecture *a);
 trga_status transformer_check_heads(const transformer *t, const json_t *settings);
 
 /* Gives `config` the tokenizer's vocabulary size and special ids, where it names none. */
-trga_status transformer_size_for(json_t *config, const transformer *t, trga_tokenizer *tokenizer);
+trga_status transformer_size_for(json_t *config, const transformer *t,
+                                 const trga_tokenizer *tokenizer);
+
+/* Warns of each setting by which weights that were made with `theirs` compute something else. */
+void transformer_warn_of_differences(const transformer *t, const json_t *ours, const json_t *theirs,
+                                     const char *path);
 
 #endif

@@ -92,6 +92,10 @@ int64_t trga_tokenizer_size(const trga_tokenizer *tokenizer) {
     return 0;
 }
 
+int64_t trga_tokenizer_end_of_text(const trga_tokenizer *tokenizer) {
+    return -1;
+}
+
 trga_status trga_tokenizer_encode(const trga_tokens **tokens, trga_tokenizer *tokenizer,
                                   const char *text, size_t length,
                                   const trga_encode_options *options) {

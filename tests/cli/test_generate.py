@@ -1,10 +1,11 @@
 """`triga generate`."""
 
+import json
 import subprocess
 from pathlib import Path
 
 from harness import DEADLINE, command
-from texts import CAUSAL, CLASSIFY, GPT, VERSE, TextTest
+from texts import CAUSAL, CLASSIFY, GPT, GPT_CONFIG, VERSE, TextTest
 
 RANDOM = "generate gpt2-tiny --model-config gpt.json"
 LEARN = "--steps 150 --lr 0.01 --batch-size 8"
@@ -53,6 +54,31 @@ class Generate(TextTest):
             self.assertEqual(
                 [result[key] for key in ("text", "tokens", "end_of_text")], ["abc", tokens, True]
             )
+
+    def test_the_end_of_a_text_is_the_tokenizer_s_however_it_is_spelt(self):
+        source = self.trained(CAUSAL)
+        for path in Path(source).glob("*token*.json"):
+            Path("spelt").mkdir(exist_ok=True)
+            Path("spelt", path.name).write_text(path.read_text().replace("<|endoftext|>", "</s>"))
+        Path("rows.csv").write_text("text\n" + "abc\n" * 500)
+        run = self.trained(f"{GPT} --data rows.csv --tokenizer spelt", LEARN)
+        result = self.result(f"generate {run} --top-k 1")
+        self.assertEqual((result["text"], result["end_of_text"]), ("abc", True))
+        self.assertEqual(json.loads(Path(run, "config.json").read_text())["eos_token_id"], 256)
+
+    def test_tokens_that_only_pad_the_vocabulary_are_left_out(self):
+        Path("gpt.json").write_text(json.dumps(GPT_CONFIG | {"vocab_size": 2048}))
+        done = self.triga(f"{RANDOM} --prompt a --max-tokens 30 --json")
+        result = json.loads(done.stdout)
+        self.assertIn("tokenizer lacks", done.stderr)
+        self.assertEqual(result["tokens"], 30)
+        self.assertLess(len(result["text"]), 15)
+
+    def test_a_long_prompt_is_never_cut_in_silence(self):
+        line = f"generate {self.trained(f'{CAUSAL} --seq-len 12')} --prompt"
+        self.assertEqual(self.triga(f"{line} {'a' * 12}").stderr, "")
+        self.assertIn("only the last 12", self.triga(f"{line} {'a' * 13}").stderr)
+        self.refused(f"{line} {'a' * 33}", "--prompt", "32 positions")
 
     def test_what_cannot_generate_is_refused(self):
         self.refused(f"generate {self.trained(CLASSIFY)}", "cannot generate")

@@ -2,10 +2,24 @@
 
 import json
 import math
+import os
+import struct
+import time
 from pathlib import Path
 
 from harness import TRAIN, contents, logged, read_config, read_weights, write_weights
-from texts import BERT, CAUSAL, CLASSIFY, GPT, MASKED, POSITIONS, TextTest, reviews, write_table
+from texts import (
+    BERT,
+    CAUSAL,
+    CLASSIFY,
+    GPT,
+    GPT_CONFIG,
+    MASKED,
+    POSITIONS,
+    TextTest,
+    reviews,
+    write_table,
+)
 
 EACH_TASK = (CLASSIFY, MASKED, CAUSAL)
 LEARN = "--steps 60 --lr 0.01"
@@ -112,10 +126,70 @@ class LanguageModels(TextTest):
         again = self.trained(f"train --model {tuned} --data verse.txt")
         self.assertIn("perplexity", self.result(f"eval {again}"))
 
+    def test_a_masked_model_fills_in_a_mask(self):
+        Path("mostly.txt").write_text("qqqqqqqx" * 300)
+        run = self.trained(f"{BERT} --data mostly.txt", LEARN)
+        self.assertEqual(self.result(f"predict {run} 'qq[MASK]q' --literal")["label"], "q")
+        self.refused(f"predict {run} 'a [MASK]' --classes classes.txt", "--classes")
+
+    def test_the_cache_drops_a_corpus_that_has_gone_unused_for_a_month(self):
+        def cached_after_reading(path):
+            line = f"eval gpt2-tiny --model-config gpt.json --data {path}"
+            self.triga(line, env=os.environ | {"XDG_CACHE_HOME": str(Path("cache").resolve())})
+            return set(Path("cache/triga/tokens").iterdir())
+
+        for name in "abc":
+            Path(name).write_text(name * 9)
+        used = cached_after_reading("a")
+        both = cached_after_reading("b")
+        for path in both:
+            os.utime(path, (time.time() - 31 * 86400,) * 2)
+        cached_after_reading("a")
+        self.assertEqual(cached_after_reading("c") & both, used)
+
+
+class Mismatches(TextTest):
+    def test_weights_that_fit_but_were_made_with_other_settings_get_a_warning(self):
+        run = self.trained(CAUSAL)
+
+        def warnings(**changes):
+            config = json.dumps(GPT_CONFIG | changes)
+            return self.triga(
+                f"generate gpt2-tiny --weights {run} --model-config '{config}'"
+            ).stderr
+
+        self.assertEqual(warnings(attn_pdrop=0.5, activation_function="gelu_fast"), "")
+        self.assertIn('"n_head": 2, and this model has 4', warnings(n_head=4))
+        self.assertIn('"gelu_new", and this model has "gelu"', warnings(activation_function="gelu"))
+        self.assertIn("layer_norm_epsilon", warnings(layer_norm_epsilon=0.1))
+
+    def test_positions_that_were_never_trained_get_a_warning(self):
+        for line in EACH_TASK:
+            with self.subTest(line):
+                run = self.trained(f"{line} --seq-len 30")
+                scoring = f"eval {run} --split all --seq-len"
+                self.assertEqual(self.triga(f"{scoring} 30").stderr.count("positions"), 0)
+                self.assertIn("first 30 positions", self.triga(f"{scoring} 31").stderr)
+
+    def test_a_regression_from_transformers_is_scored_in_the_target_s_units(self):
+        rows = [(text, 10.5 + len(text)) for text, _ in reviews(20)]
+        write_table("scores.tsv", ["sentence", "score"], rows)
+        run = self.trained(f"{BERT} --data scores.tsv --task regression")
+        raw = Path(run, "model.safetensors").read_bytes()
+        start = 8 + struct.unpack_from("<Q", raw)[0]
+        header = json.dumps(json.loads(raw[8:start]) | {"__metadata__": {"format": "pt"}}).encode()
+        Path(run, "model.safetensors").write_bytes(
+            struct.pack("<Q", len(header)) + header + raw[start:]
+        )
+        lines = self.triga(f"predict {run} scores.tsv --json").stdout.splitlines()
+        errors = [json.loads(line)["value"] - row[1] for line, row in zip(lines, rows, strict=True)]
+        rmse = self.result(f"eval {run} --data scores.tsv --split all")["rmse"]
+        self.assert_close([rmse], [math.hypot(*errors) / math.sqrt(len(rows))], 1e-5)
+
 
 class Classifiers(TextTest):
-    def labels(self, line):
-        lines = self.triga(f"predict {line} --json").stdout.splitlines()
+    def labels(self, line, **options):
+        lines = self.triga(f"predict {line} --json", **options).stdout.splitlines()
         return [json.loads(line)["label"] for line in lines]
 
     def test_texts_lines_and_rows_get_the_labels_that_were_learned(self):
@@ -125,6 +199,11 @@ class Classifiers(TextTest):
         write_table("new.tsv", ["id", "body"], [(1, "abc dd"), (2, "zz wxy")])
         for inputs in ("'abc dd' 'zz wxy'", "lines.txt", "new.tsv --text body --devices 2"):
             self.assertEqual(self.labels(f"{run} {inputs}"), ["good", "bad"])
+        for piped in ("abc dd\nzz wxy", "id,sentence\nxyzw,abc dd\nabcd,zz wxy\n"):
+            self.assertEqual(self.labels(f"{run} -", input=piped), ["good", "bad"])
+        objects = self.triga(f"predict {run} -", status=2, input='{"sentence": "abc"}\n')
+        self.assertIn(".jsonl", objects.stderr)
+        self.refused(f"predict {run} - -", "twice")
         builtin = f"bert-tiny --model-config bert.json --weights {run}"
         self.assertEqual(self.labels(f"{builtin} lines.txt"), ["good", "bad"])
 
@@ -173,6 +252,8 @@ class BadInput(TextTest):
     def test_invalid_utf8_is_refused_with_its_place(self):
         Path("broken.txt").write_bytes("é\n".encode() * 200 + b"\xff\xc3(\n" + b"more\n" * 200)
         self.refused(f"{GPT} --data broken.txt", "broken.txt", "UTF-8")
+        Path("nul.jsonl").write_text('{"text": "a\\u0000", "label": 1}\n')
+        self.refused(f"{BERT} --data nul.jsonl", "line 1", "\\u0000, which is not text")
         self.refused(f"predict {self.trained(CLASSIFY)} 'caf\udce9 noir'", "UTF-8")
 
     def test_a_missing_column_is_named(self):

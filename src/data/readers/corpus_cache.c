@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -19,6 +20,7 @@
 /* Raise it when the layout, or the ids that the same files and tokenizer give, may change. */
 enum { CACHE_VERSION = 1 };
 enum { CHUNK_BYTES = 1 << 20, SLOW_BYTES = 32 << 20, ABANDONED_SECONDS = 3600 };
+enum { UNUSED_SECONDS = 30 * 24 * 3600 };
 
 typedef struct trailer {
     XXH128_hash_t key;
@@ -118,6 +120,7 @@ static trga_status map_cached(token_map *map, caching *c, const char *path) {
     if (!is_whole(c, descriptor, path, size)) {
         log_line(TRGA_LOG_WARNING, "%s is damaged, and will be replaced", path);
     } else {
+        (void)futimens(descriptor, NULL); /* a file's time is that of its last use */
         status = map_ids(map, c, descriptor, path);
     }
     file_close(descriptor);
@@ -171,6 +174,7 @@ static trga_status map_through_cache(token_map *map, caching *c) {
     }
     TRY(folder_make(folder.chars));
     draft_remove_abandoned(folder.chars, ABANDONED_SECONDS);
+    folder_remove_idle(folder.chars, "[0-9a-f]*", UNUSED_SECONDS);
     file_draft draft;
     TRY(draft_begin(&draft, path.chars));
     trga_status status = write_corpus(c, draft.descriptor, path.chars);

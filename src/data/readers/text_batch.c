@@ -81,7 +81,8 @@ trga_status text_batch_encode(text_sample *sample, text_batch *b, const char *co
     if (b->fills_masks && masks != 1) {
         return FAIL(TRGA_ERROR_INVALID,
                     "it has %d mask tokens among its first %" PRId64
-                    " tokens; write one, such as [MASK], for the model to fill in",
+                    " tokens; write one, such as [MASK], for the model to fill in, or train it on "
+                    "labelled text first",
                     masks, b->settings.seq_len);
     }
     return TRGA_OK;

@@ -72,7 +72,7 @@ static trga_status start(text_inputs *t, const text_settings *s) {
     const char *path = t->source->path;
     t->stream = (input_stream){.close = close_inputs, .name = t->name.chars};
     if (text_file_ends_in(path, TABLE_ENDINGS) ||
-        (s->texts[0] != NULL && table_recognizes(path) && csv_begins_as_table(path, s->texts[0]))) {
+        (s->texts[0] != NULL && csv_begins_as_table(path, s->texts[0]))) {
         TRY(text_table_open(&t->table, path, s, false, t->source->skip_bad));
         t->stream.next = next_row;
         t->stream.column_count = t->table.rows.file.column_count;

@@ -99,6 +99,10 @@ int64_t trga_tokenizer_size(const trga_tokenizer *tokenizer) {
     return tokenizer != NULL ? tokenizer->size : 0;
 }
 
+int64_t trga_tokenizer_end_of_text(const trga_tokenizer *tokenizer) {
+    return tokenizer != NULL ? tokenizer_role_id(tokenizer, TOKEN_END_OF_TEXT) : NO_TOKEN;
+}
+
 const char *tokenizer_document(const trga_tokenizer *tokenizer) {
     return tokenizer->document.chars;
 }
