@@ -68,7 +68,7 @@ class Generate(TextTest):
 
     def test_tokens_that_only_pad_the_vocabulary_are_left_out(self):
         Path("gpt.json").write_text(json.dumps(GPT_CONFIG | {"vocab_size": 2048}))
-        done = self.triga(f"{RANDOM} --prompt a --max-tokens 30 --json")
+        done = self.triga(f"{RANDOM} --seed 2 --prompt a --max-tokens 30 --json")
         result = json.loads(done.stdout)
         self.assertIn("tokenizer lacks", done.stderr)
         self.assertEqual(result["tokens"], 30)

@@ -144,8 +144,10 @@ TEST(masks_are_15_percent_and_80_10_10) {
     assert_close(kept, 0.1 * CHOSEN, 0.155);
     assert_close(early, 0.5 * CHOSEN, 0.052);
     for (int training = 0; training < 2; training++) {
-        sample a = sample_of(data, 5, (sample_context){0, training, 1});
-        sample b = sample_of(data, 5, (sample_context){1, training, 2});
+        sample a =
+            sample_of(data, 5, (sample_context){.epoch = 0, .training = training, .random_key = 1});
+        sample b =
+            sample_of(data, 5, (sample_context){.epoch = 1, .training = training, .random_key = 2});
         assert_int_equal(memcmp(&a, &b, sizeof a) != 0, training);
     }
     trga_dataset_free(data);
