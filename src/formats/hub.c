@@ -36,6 +36,7 @@ typedef struct repository {
     short_text commit; /* empty until it is known */
     bool has_fallback; /* an earlier download, which is better than waiting for a second try */
     bool wants_weights;
+    bool only_previews; /* stop at the config, before a first download of the weights */
 } repository;
 
 bool is_hub_name(const char *name) {
@@ -384,6 +385,14 @@ static trga_status update(repository *r, const char *cached) {
     return file_write(ref.chars, r->commit.chars, COMMIT_DIGITS);
 }
 
+static trga_status preview(file_path *config, repository *r) {
+    bool found = false;
+    TRY(r->has_fallback || r->settings.offline ? TRGA_OK
+                                               : fetch_file(&found, config, r, HUB_CONFIG_FILE));
+    *config = found ? *config : (file_path){""};
+    return TRGA_OK;
+}
+
 static trga_status fetch(file_path *folder, repository *r, const char *name) {
     TRY(parse_name(r, name));
     TRY(hub_settings_read(&r->settings));
@@ -395,6 +404,9 @@ static trga_status fetch(file_path *folder, repository *r, const char *name) {
     r->has_fallback =
         cached.chars[0] != '\0' && (r->wants_weights ? hub_find_weights(&weights, folder->chars)
                                                      : folder_has_tokenizer(folder->chars));
+    if (r->only_previews) {
+        return preview(folder, r);
+    }
     if (r->settings.offline) {
         return r->has_fallback
                    ? TRGA_OK
@@ -413,8 +425,7 @@ static trga_status fetch(file_path *folder, repository *r, const char *name) {
     return status;
 }
 
-static trga_status fetch_named(file_path *folder, const char *name, bool wants_weights) {
-    repository r = {.wants_weights = wants_weights};
+static trga_status fetch_named(file_path *folder, const char *name, repository r) {
     trga_status status = fetch(folder, &r, name);
     if (status != TRGA_OK) {
         error_prefix("%.300s", name);
@@ -423,9 +434,13 @@ static trga_status fetch_named(file_path *folder, const char *name, bool wants_w
 }
 
 trga_status hub_fetch(file_path *folder, const char *name) {
-    return fetch_named(folder, name, true);
+    return fetch_named(folder, name, (repository){.wants_weights = true});
 }
 
 trga_status hub_fetch_tokenizer(file_path *folder, const char *name) {
-    return fetch_named(folder, name, false);
+    return fetch_named(folder, name, (repository){.wants_weights = false});
+}
+
+trga_status hub_preview(file_path *config, const char *name) {
+    return fetch_named(config, name, (repository){.wants_weights = true, .only_previews = true});
 }

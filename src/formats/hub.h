@@ -25,4 +25,8 @@ trga_status hub_fetch(file_path *folder, const char *name);
 /* The same without the weights. */
 trga_status hub_fetch_tokenizer(file_path *folder, const char *name);
 
+/* Fetches just the config of a model whose weights have yet to be downloaded. The path is empty for
+ * any other model, and if there is no config. */
+trga_status hub_preview(file_path *config, const char *name);
+
 #endif

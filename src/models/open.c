@@ -91,9 +91,8 @@ static trga_status open_builtin(trga_model **model, blueprint *b, trga_model_opt
 
 /* ---- From a file ---------------------------------------------------------------------------- */
 
-static trga_status plan_from_file(blueprint *b, const trga_weights *file) {
+static trga_status find_architecture(blueprint *b, const trga_weights *file) {
     const char *name = trga_weights_metadata(file, MODEL_KEY_ARCHITECTURE);
-    const char *text = trga_weights_metadata(file, MODEL_KEY_CONFIG);
     bool is_ours = trga_weights_metadata(file, MODEL_KEY_VERSION) != NULL;
     b->architecture = name != NULL ? architecture_find(name) : NULL;
     if (name != NULL && b->architecture == NULL) {
@@ -102,8 +101,32 @@ static trga_status plan_from_file(blueprint *b, const trga_weights *file) {
                     TRGA_VERSION, architecture_names().chars,
                     is_ours ? "upgrade triga" : "choose one of those");
     }
+    return TRGA_OK;
+}
+
+/* A model that cannot be run is refused before its weights, which may be gigabytes, are fetched. */
+static trga_status check_before_download(blueprint *b, const char *name) {
+    file_path config;
+    trga_weights *described = NULL;
+    TRY(hub_preview(&config, name));
+    TRY(weights_create(&described, name));
+    trga_status status = TRGA_OK;
+    if (config.chars[0] != '\0' && hub_config_apply(described, config.chars) == TRGA_OK) {
+        status = find_architecture(b, described);
+    }
+    trga_weights_free(described);
+    if (status != TRGA_OK) {
+        error_prefix("%s", name);
+    }
+    return status;
+}
+
+static trga_status plan_from_file(blueprint *b, const trga_weights *file) {
+    const char *text = trga_weights_metadata(file, MODEL_KEY_CONFIG);
+    bool is_ours = trga_weights_metadata(file, MODEL_KEY_VERSION) != NULL;
+    TRY(find_architecture(b, file));
     TRY(error_restore(&file->config_error));
-    if (name == NULL || text == NULL) {
+    if (b->architecture == NULL || text == NULL) {
         return is_ours ? FAIL(TRGA_ERROR_INVALID, "it was saved from a program's own graph; build "
                                                   "that graph and call trga_model_load")
                        : FAIL(TRGA_ERROR_INVALID,
@@ -197,6 +220,7 @@ static trga_status open_saved(trga_model **model, blueprint *b, const char *path
                     "file or hf:OWNER/NAME",
                     path, architecture_names().chars);
     }
+    TRY(is_hub_name(path) ? check_before_download(b, path) : TRGA_OK);
     trga_weights *file = NULL;
     TRY(model_file_open(&file, path));
     trga_status status = rebuild(model, b, file, options);

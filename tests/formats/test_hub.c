@@ -240,6 +240,16 @@ TEST(a_tokenizer_comes_with_its_model_or_without_the_weights) {
     trga_tokenizer_free(tokenizer);
 }
 
+TEST(an_unsupported_model_is_refused_before_its_weights_are_fetched) {
+    trga_model *model = NULL;
+    publish('a');
+    scratch_write_text("served/config.json", "{\"model_type\": \"llama\"}");
+    assert_fails(trga_model_open(&model, "hf:me/net", NULL), TRGA_ERROR_UNSUPPORTED,
+                 "hf:me/net: its architecture is \"llama\"");
+    assert_null(strstr(requests_of(HUB), "model.safetensors"));
+    assert_opens("hf:me/net", "a");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         HUB_TEST(hashes_have_their_published_values),
@@ -253,6 +263,7 @@ int main(void) {
         HUB_TEST(the_token_goes_to_the_hub_alone_and_into_no_message),
         HUB_TEST(a_proxy_in_the_environment_is_used),
         HUB_TEST(shards_are_downloaded_with_their_index),
+        HUB_TEST(an_unsupported_model_is_refused_before_its_weights_are_fetched),
         HUB_TEST(a_tokenizer_comes_with_its_model_or_without_the_weights),
         HUB_TEST(no_name_from_the_user_or_the_server_leaves_the_cache),
     };
