@@ -8,9 +8,12 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources} $<TARGET_OBJECTS:triga_objects>)
 target_include_directories(test_support PUBLIC .)
 target_compile_definitions(test_support PUBLIC TRIGA_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
+set_source_files_properties(support/gpus.c PROPERTIES COMPILE_DEFINITIONS
+                                                      TRIGA_BUILD_FOLDER="${PROJECT_BINARY_DIR}")
 target_link_libraries(test_support PUBLIC triga_objects PkgConfig::cmocka)
 
 file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.c)
+list(FILTER tests EXCLUDE REGEX "^cuda/")
 if(TRIGA_CORE_ONLY)
   list(FILTER tests EXCLUDE REGEX "^(formats|models|readers)/")
 endif()
@@ -24,6 +27,7 @@ foreach(source ${tests})
 endforeach()
 
 add_subdirectory(api)
+add_subdirectory(cuda)
 
 if(NOT TRIGA_CORE_ONLY)
   add_subdirectory(cli)
@@ -40,4 +44,5 @@ foreach(header ${op_headers})
 endforeach()
 list(JOIN ops ") X(" ops)
 file(CONFIGURE OUTPUT generated/all_ops.h CONTENT "#define ALL_OPS(X) X(${ops})\n")
-target_include_directories(test_ops_ops PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
+set_source_files_properties(support/harness.c PROPERTIES INCLUDE_DIRECTORIES
+                                                         ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -1,6 +1,7 @@
 #include "support/op_cases.h"
 
 #include "base/numbers.h"
+#include "ops/pixels.h"
 #include "ops/reduce.h"
 
 /* ---- Random shapes ---- */
@@ -407,6 +408,19 @@ static trga_value *cached_attention(trial *t) {
     return x;
 }
 
+static trga_value *pixels(trial *t) {
+    pixel_scale scale = {t->rng.seed % 2 == 0 ? 3 : 1, 255, {0.4F, 0.5F, 0.6F}, {0.2F, 0.3F, 0.4F}};
+    int64_t width = t->rng.seed % 4 < 2 ? 8 * length(t, 5) : length(t, 20);
+    trga_shape shape = TRGA_SHAPE(TRGA_BATCH, scale.channels, length(t, 9), width);
+    trga_value *x = trial_bytes(t, shape);
+    x = APPLY(&op_scale_pixels, &scale, NULL, x);
+    if (t->rng.seed % 3 == 0) { /* in half precision, the scaling then does the cast */
+        x = trga_linear(x, "mix", 3, NULL);
+        trial_adopt_layers(t);
+    }
+    return trga_mul(x, operand(t, TRGA_SHAPE(scale.channels, 1, 1)));
+}
+
 /* ---- Samples that depend on each other, which takes collectives ---- */
 
 static trga_value *across_the_batch(trial *t) {
@@ -475,6 +489,7 @@ const op_case op_cases[] = {
     {"tied", tied, 12, false},
     {"attention", attention, 32, false},
     {"cached_attention", cached_attention, 6, false},
+    {"pixels", pixels, 8, false},
     {"across_the_batch", across_the_batch, 12, false},
     {"optimizer", optimizer, 24, true},
     {NULL, NULL, 0, false},

@@ -79,6 +79,18 @@ trga_value *trial_ids(trial *t, trga_shape shape, int64_t count) {
     return add_integers(t, shape, count, false);
 }
 
+trga_value *trial_bytes(trial *t, trga_shape shape) {
+    trial_array *array = add_array(t, true, TRGA_U8, shape);
+    for (int64_t i = 0; i < shape_elements(&array->shape); i++) {
+        ((uint8_t *)array->data)[i] = (uint8_t)rng_int(&t->rng, 0, UINT8_MAX);
+    }
+    trga_value *x = trga_input(t->graph, array->name, TRGA_I64, shape);
+    assert_non_null(x);
+    /* The builder offers no such input; only a pass makes one. */
+    x->type.dtype = t->graph->inputs[t->graph->input_count - 1].info.dtype = TRGA_U8;
+    return x;
+}
+
 void trial_adopt_layers(trial *t) {
     for (int i = t->parameter_count; i < t->graph->parameter_count; i++) {
         const variable *v = &t->graph->parameters[i];
@@ -167,6 +179,7 @@ bool trials_differentiated(const op *operation) {
 /* In half precision, a few units in the last place. */
 static double rounding_of(const trial_setup *setup) {
     const double by_precision[] = {[TRGA_PRECISION_FP32] = ROUNDING,
+                                   [TRGA_PRECISION_TF32] = 0x1p-8,
                                    [TRGA_PRECISION_BF16] = 0x1p-5,
                                    [TRGA_PRECISION_FP16] = 0x1p-8};
     return by_precision[setup->precision];
@@ -351,7 +364,11 @@ bool trial_compare_half(trial *t, const outcome *expected, const trial_setup *se
     outcome actual;
     assert_true(trial_run(&actual, t, setup));
     double coarser = rounding_of(setup) / ROUNDING;
-    compare(t->name, "half output", actual.output, expected->output, expected->output_count, coarser * magnitude(expected->output, expected->output_count));
+    char where[200] = "";
+    text_append(where, sizeof where, "%s, seed %" PRIu64 ", on %s in precision %d", t->name,
+                t->rng.seed, setup->devices, (int)setup->precision);
+    compare(where, "output", actual.output, expected->output, expected->output_count,
+            coarser * magnitude(expected->output, expected->output_count));
     double tolerance = rounding_of(setup) * magnitude(expected->moves, expected->move_count);
     bool near = true;
     for (int64_t i = 0; i < expected->move_count; i++) {

@@ -52,6 +52,9 @@ trga_value *trial_labels(trial *t, trga_shape shape, int64_t classes);
 /* I64 values below `count`, of a shape that begins with TRGA_BATCH. */
 trga_value *trial_ids(trial *t, trga_shape shape, int64_t count);
 
+/* U8 values, likewise. */
+trga_value *trial_bytes(trial *t, trga_shape shape);
+
 /* Gives the parameters that layers have added to the graph values like any other operand's. */
 void trial_adopt_layers(trial *t);
 
