@@ -2,6 +2,7 @@
 """Times triga and PyTorch's three modes in turn, and prints the ratios of speed and memory.
 
     ./run bench lenet --rounds 5
+    ./run bench bert --devices cuda:0 --precision bf16
 
 Each measurement is a process of its own. docs/performance.md describes the method.
 """
@@ -9,6 +10,7 @@ Each measurement is a process of its own. docs/performance.md describes the meth
 import argparse
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -16,7 +18,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-WORKLOADS = ("linear", "lenet", "resnet18-cifar", "resnet18", "resnet50", "bert", "gpt2")
+# With the batch that each takes on a GPU, which the CPU's would leave mostly idle.
+WORKLOADS = {
+    "linear": 4096,
+    "lenet": 256,
+    "resnet18-cifar": 512,
+    "resnet18": 256,
+    "resnet50": 128,
+    "bert": 64,
+    "gpt2": 64,
+}
+PRECISIONS = ("fp32", "tf32", "bf16", "fp16")
 TORCH_MODES = ("eager", "tuned", "compiled")
 
 
@@ -27,7 +39,18 @@ class MeasurementError(Exception):
 @dataclass(frozen=True)
 class Measurement:
     step_ms: float
-    peak_rss_mib: float
+    peak_mib: float  # the process's resident set, or on a GPU what it took of that
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What all the contenders are asked to do."""
+
+    workload: str
+    precision: str
+    devices: str
+    seconds: float
+    batch_size: int | None = None
 
 
 # Each contender's measurements, one per round.
@@ -42,7 +65,8 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3, help="default 3")
     parser.add_argument("--seconds", type=float, default=3, help="of each measurement; default 3")
     parser.add_argument("--batch-size", type=int, help="in place of the workload's own")
-    parser.add_argument("--devices", default="cpu", help="triga's; default cpu")
+    parser.add_argument("--devices", default="cpu", help="default cpu; or one GPU, as cuda:0")
+    parser.add_argument("--precision", choices=PRECISIONS, default="fp32", help="default fp32")
     parser.add_argument("--triga", default=str(HERE.parent / "build/triga"), help="the command")
     parser.add_argument("--json", action="store_true", help="print a line of JSON per workload")
     args = parser.parse_args()
@@ -55,17 +79,28 @@ def parse() -> argparse.Namespace:
         or (args.batch_size is not None and args.batch_size < 1)
     ):
         parser.error("--rounds, --seconds and --batch-size must be above 0")
+    if not re.fullmatch(r"(cpu|reference).*|cuda:\d+", args.devices):
+        parser.error("--devices must name CPU devices, as cpu:0-1, or one GPU, as cuda:0")
+    if args.precision == "tf32" and not args.devices.startswith("cuda"):
+        parser.error("--precision tf32 needs a GPU")
     return args
 
 
-def contenders(workload: str, args: argparse.Namespace) -> dict[str, list[str]]:
-    shared = [workload, "--seconds", str(args.seconds)]
-    if args.batch_size:
-        shared += ["--batch-size", str(args.batch_size)]
-    commands = {"triga": [args.triga, "bench", *shared, "--devices", args.devices, "--json"]}
+def contenders(setting: Setting, triga: str) -> dict[str, list[str]]:
+    on_gpu = setting.devices.startswith("cuda")
+    shared = [setting.workload, "--seconds", str(setting.seconds), "--precision", setting.precision]
+    if setting.batch_size or on_gpu:
+        shared += ["--batch-size", str(setting.batch_size or WORKLOADS[setting.workload])]
+    commands = {"triga": [triga, "bench", *shared, "--devices", setting.devices, "--json"]}
+    peer = [sys.executable, str(HERE / "torch_bench.py"), *shared]
     for mode in TORCH_MODES:
-        commands[mode] = [sys.executable, str(HERE / "torch_bench.py"), *shared, "--mode", mode]
+        commands[mode] = [*peer, "--mode", mode, "--device", setting.devices if on_gpu else "cpu"]
     return commands
+
+
+def read_measurement(line: str) -> Measurement:
+    result = json.loads(line)
+    return Measurement(result["step_ms"], result.get("peak_device_mib", result["peak_rss_mib"]))
 
 
 def measure(command: list[str]) -> Measurement:
@@ -73,13 +108,13 @@ def measure(command: list[str]) -> Measurement:
     if done.returncode != 0:
         reason = done.stderr.strip().splitlines()[-1:] or [f"exit status {done.returncode}"]
         raise MeasurementError(f"{' '.join(command)}: {reason[0]}")
-    result = json.loads(done.stdout.splitlines()[-1])
-    return Measurement(result["step_ms"], result["peak_rss_mib"])
+    return read_measurement(done.stdout.splitlines()[-1])
 
 
 def run_rounds(workload: str, args: argparse.Namespace) -> Results:
     """Each round starts with another contender, so that none always follows the same one."""
-    commands = contenders(workload, args)
+    setting = Setting(workload, args.precision, args.devices, args.seconds, args.batch_size)
+    commands = contenders(setting, args.triga)
     names = list(commands)
     results: Results = {name: [] for name in names}
     for number in range(args.rounds):
@@ -100,8 +135,8 @@ class Comparison:
     def step_ms(self, name: str) -> float:
         return statistics.median(m.step_ms for m in self.results[name])
 
-    def peak_rss_mib(self, name: str) -> float:
-        return statistics.median(m.peak_rss_mib for m in self.results[name])
+    def peak_mib(self, name: str) -> float:
+        return statistics.median(m.peak_mib for m in self.results[name])
 
     @property
     def fastest(self) -> str:
@@ -109,7 +144,7 @@ class Comparison:
 
     @property
     def smallest(self) -> str:
-        return min(TORCH_MODES, key=self.peak_rss_mib)
+        return min(TORCH_MODES, key=self.peak_mib)
 
     @property
     def speed_ratio(self) -> float:
@@ -122,14 +157,14 @@ class Comparison:
 
     @property
     def memory_ratio(self) -> float:
-        return self.peak_rss_mib("triga") / self.peak_rss_mib(self.smallest)
+        return self.peak_mib("triga") / self.peak_mib(self.smallest)
 
     def as_json(self) -> str:
         return json.dumps(
             {
                 "workload": self.workload,
                 "step_ms": {name: self.step_ms(name) for name in self.results},
-                "peak_rss_mib": {name: self.peak_rss_mib(name) for name in self.results},
+                "peak_mib": {name: self.peak_mib(name) for name in self.results},
                 "speed_ratio": self.speed_ratio,
                 "round_ratios": self.round_ratios,
                 "memory_ratio": self.memory_ratio,
@@ -143,8 +178,7 @@ class Comparison:
             label = name if name == "triga" else f"PyTorch {name}"
             spread = f"{min(times):.3f} to {max(times):.3f}"
             lines.append(
-                f"{label:<18}{self.step_ms(name):>10.3f}{spread:>22}"
-                f"{self.peak_rss_mib(name):>10.0f}"
+                f"{label:<18}{self.step_ms(name):>10.3f}{spread:>22}{self.peak_mib(name):>10.0f}"
             )
         lines += [
             f"speed   {self.speed_ratio:.2f} times that of PyTorch's fastest mode, {self.fastest} "

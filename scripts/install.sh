@@ -25,6 +25,7 @@ have() {
     libc6-dev-arm64-cross) echo '#include <stdio.h>' | aarch64-linux-gnu-gcc -E - ;;
     gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
     qemu-user) command -v qemu-aarch64 ;;
+    nvcc) command -v nvcc || test -x /usr/local/cuda/bin/nvcc ;;
     ninja-build) command -v ninja ;;
     libjansson-dev) pkg-config jansson ;;
     zlib1g-dev) pkg-config zlib ;;
@@ -41,6 +42,15 @@ have() {
     ca-certificates) ! uses_apt || test -s /etc/ssl/certs/ca-certificates.crt ;;
     *) command -v "$1" ;;
     esac >/dev/null 2>&1
+}
+
+have_gpu() {
+    nvidia-smi --list-gpus >/dev/null 2>&1
+}
+
+# have_pytorch PYTHON, without the seconds that an import takes.
+have_pytorch() {
+    "$1" -c 'import importlib.util as u, sys; sys.exit(not u.find_spec("torch"))' 2>/dev/null
 }
 
 uses_apt() {
@@ -152,7 +162,7 @@ need_pytorch() {
     say "Installing PyTorch in $VENV"
     local builds
     read -ra builds <<<"$(grep -E '^torch(vision)?==' $file | tr '\n' ' ')" # they must be of one kind
-    pip_install --quiet --no-deps --retries 0 --timeout 10 \
+    have_gpu || pip_install --quiet --no-deps --retries 0 --timeout 10 \
         --index-url https://download.pytorch.org/whl/cpu "${builds[@]}" 2>/dev/null ||
         say "PyTorch's CPU index did not answer; the default index has a build of a few gigabytes"
     need_python $file

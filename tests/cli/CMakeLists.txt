@@ -15,3 +15,10 @@ foreach(script ${scripts})
     set_tests_properties(cli/${name} PROPERTIES DISABLED TRUE)
   endif()
 endforeach()
+
+if(Python3_FOUND AND CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_test(NAME scripts/gpu_check COMMAND ${Python3_EXECUTABLE} -B -m unittest test_gpu_check.py
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests/scripts)
+  set(modules ${PROJECT_SOURCE_DIR}/scripts/gpu:${PROJECT_SOURCE_DIR}/bench)
+  set_tests_properties(scripts/gpu_check PROPERTIES TIMEOUT 600 ENVIRONMENT PYTHONPATH=${modules})
+endif()
