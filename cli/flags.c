@@ -217,7 +217,7 @@ static bool read_flag(settings *flags, const command *chosen, int count, char *c
 
 static bool read_operand(settings *flags, const command *chosen, const char *argument) {
     if (chosen->operand == NULL || (flags->operand != NULL && !chosen->takes_inputs) ||
-        argument[0] == '\0') {
+        (argument[0] == '\0' && flags->operand == NULL)) {
         return REFUSE("unexpected argument '%s'; usage: triga %s %s", argument, chosen->name,
                       chosen->usage);
     }

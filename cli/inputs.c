@@ -70,7 +70,7 @@ static bool has_file_ending(const char *input) {
 /* A slash counts in the first word, or at the end: "and/or" later in a sentence does not. */
 static bool looks_like_path(const char *input) {
     return has_file_ending(input) || input[strcspn(input, SPACES "/")] == '/' ||
-           input[strlen(input) - 1] == '/';
+           (input[0] != '\0' && input[strlen(input) - 1] == '/');
 }
 
 static bool check_texts(const settings *flags) {

@@ -4,7 +4,7 @@
 
 #include "formats/csv_records.h"
 
-#define JSON_LINES_ENDINGS ".jsonl .ndjson"
+#define JSON_LINES_ENDINGS ".jsonl .ndjson .json"
 
 typedef struct json_lines json_lines;
 

@@ -207,13 +207,34 @@ class Classifiers(TextTest):
         builtin = f"bert-tiny --model-config bert.json --weights {run}"
         self.assertEqual(self.labels(f"{builtin} lines.txt"), ["good", "bad"])
 
+    def test_labelled_text_under_another_name_is_not_taken_for_prose_in_silence(self):
+        rows = [{"text": text, "label": label} for text, label in reviews(40)]
+        Path("rows.json").write_text("\n".join(map(json.dumps, rows)))
+        run = self.trained(f"{BERT} --data rows.json")
+        self.assertEqual(self.result(f"eval {run}")["classes"], ["bad", "good"])
+        Path("list.json").write_text(json.dumps(rows))
+        self.refused(f"{BERT} --data list.json", "list.json", "on each line")
+        Path("shards").mkdir()
+        Path("shards/info.json").write_text("[]")
+        for path in ("reviews.data", "shards/0.tsv"):
+            write_table(path, ["sentence", "label"], reviews(40))
+            line = f"{BERT} --data {path.split('/')[0]} --steps 1"
+            self.assertIn("read as running text", self.triga(line).stderr)
+            self.assertNotIn("read as running text", self.triga(f"{line} --task mlm").stderr)
+
     def test_a_mistyped_file_name_is_not_classified_in_silence(self):
         run = self.trained(CLASSIFY)
         for name in ("reviws.tsv", "'my reviews.cvs'", "data/new", "'old reviews/'"):
             self.refused(f"predict {run} {name}", "there is no file", "--literal")
         self.refused(f"predict {run} reviews.tsv 'more reviews'", "no file 'more reviews'")
         self.assertIn("no file 'reviews'", self.triga(f"predict {run} reviews").stderr)
-        for inputs in ("reviews.tsv --literal", "'bad and/or dull...no'", "'it gets 3.5'"):
+        for inputs in (
+            "reviews.tsv --literal",
+            "'' --literal",
+            "- --literal",
+            "'bad and/or dull...no'",
+            "'it gets 3.5'",
+        ):
             done = self.triga(f"predict {run} {inputs}")
             self.assertEqual((len(done.stdout.splitlines()), done.stderr), (1, ""))
 

@@ -1,6 +1,7 @@
 /* Running text for language models. Samples are consecutive blocks of a corpus's tokens. */
 #include <string.h>
 
+#include "base/log.h"
 #include "base/numbers.h"
 #include "base/philox.h"
 #include "data/readers/corpus.h"
@@ -141,13 +142,19 @@ static trga_status list_file(listing *l, const char *path) {
     return file->path != NULL ? TRGA_OK : TRGA_ERROR_MEMORY;
 }
 
+/* A .json file among others is more often metadata than text. */
+static bool is_named_as_text(const char *path) {
+    return text_file_ends_in(path, PLAIN_TEXT_ENDINGS " " TABLE_ENDINGS) &&
+           !text_file_ends_in(path, ".json");
+}
+
 static trga_status list_folder(listing *l, const char *path) {
     tally others = {.count = 0};
     bool found = false;
     TRY(walk_begin(&l->walk, path));
     TRY(walk_next(&found, &l->walk));
     while (found) {
-        if (text_file_ends_in(l->walk.relative, PLAIN_TEXT_ENDINGS " " TABLE_ENDINGS)) {
+        if (is_named_as_text(l->walk.relative)) {
             TRY(list_file(l, l->walk.path.chars));
         } else {
             tally_add(&others, "%s", l->walk.relative);
@@ -157,7 +164,7 @@ static trga_status list_folder(listing *l, const char *path) {
     if (l->corpus.file_count == 0) {
         return FAIL(TRGA_ERROR_INVALID,
                     "%s holds no text; name files with one of the endings " PLAIN_TEXT_ENDINGS
-                    " " TABLE_ENDINGS,
+                    ", or give it tables in .csv, .tsv or .jsonl files",
                     path);
     }
     tally_log(&others, TRGA_LOG_WARNING, path, "files that are not named as text are left out");
@@ -165,6 +172,17 @@ static trga_status list_folder(listing *l, const char *path) {
 }
 
 /* ---- The dataset ---------------------------------------------------------------------------- */
+
+/* Where no task was asked for, labels that go unused are likely a slip. */
+static void warn_of_labels(const listing *l) {
+    const char *first = l->corpus.files[0].path;
+    if (csv_begins_as_table(first, "label")) {
+        log_line(TRGA_LOG_WARNING,
+                 "%s has a column \"label\", but is read as running text; to classify, name one "
+                 "table that ends in .csv, .tsv or .jsonl, and otherwise give --task",
+                 first);
+    }
+}
 
 static trga_status load(running_text *r, listing *l, const trga_dataset_options *options) {
     const char *path = l->corpus.name;
@@ -181,6 +199,9 @@ static trga_status load(running_text *r, listing *l, const trga_dataset_options 
     if (options->text != NULL && !l->has_table) {
         return FAIL(TRGA_ERROR_INVALID,
                     "%s is read as plain text, where --text has no use; leave it out", path);
+    }
+    if (options->task == TRGA_TASK_INFER && options->preprocessing == NULL) {
+        warn_of_labels(l);
     }
     TRY(corpus_map(&r->tokens, &l->corpus));
     r->input_count = r->tokens.count - !is_masked;
