@@ -9,6 +9,7 @@ typedef struct endpoint endpoint;
 /* One rank's call, from `start` to `finish`. */
 typedef struct post {
     collective what;
+    bool moves; /* or else it is only to be agreed on */
     ticket ticket;
     event *ready;      /* the work that its rank had queued before it */
     struct post *next; /* in its rank's queue, or among its spares */
@@ -47,6 +48,7 @@ struct thread_group {
     int left;
     int stuck; /* ranks that have found nothing to do since the last change */
     saved_error failure;
+    bool failure_is_final;
     const endpoint *culprit; /* if the failure is one rank's own */
     endpoint ranks[];
 };
@@ -86,6 +88,12 @@ static trga_status restore_failure(const thread_group *group, bool name_the_rank
     return status;
 }
 
+static trga_status failure_for(const endpoint *self) {
+    bool own = self->group->culprit == self;
+    trga_status status = restore_failure(self->group, !own);
+    return own ? status : TRGA_ERROR_RANK;
+}
+
 static trga_status await_moves(const thread_group *group, stream *s) {
     for (int rank = 0; rank < group->size; rank++) {
         TRY(stream_backend(s)->event_await(s, group->ranks[rank].moved));
@@ -100,10 +108,10 @@ static trga_status withdraw(endpoint *self, stream *s) {
         monitor_wait(&group->monitor);
     }
     (void)await_moves(group, s);
+    monitor_unlock(&group->monitor); /* the stream's watch may confer */
     (void)stream_backend(s)->synchronize(s);
-    bool own = group->culprit == self;
-    trga_status status = restore_failure(group, !own);
-    return own ? status : TRGA_ERROR_RANK;
+    monitor_lock(&group->monitor);
+    return failure_for(self);
 }
 
 /* ---- Matching ------------------------------------------------------------------------------- */
@@ -188,7 +196,7 @@ static void match(endpoint *self, const post *p) {
     collective_calls calls = calls_of(head, storage);
     fail_group(self->group, NULL, check_agreement(self, p, &calls));
     if (!has_failed(self->group)) {
-        head->unclaimed = collective_chunk(&calls, 0);
+        head->unclaimed = head->moves ? collective_chunk(&calls, 0) : (range){0, 0};
         announce_change(self->group);
     }
 }
@@ -206,7 +214,8 @@ static trga_status prepare_post(endpoint *self, stream *s) {
     return stream_backend(s)->event_record(s, self->spares->ready);
 }
 
-static trga_status start(ticket *started, communicator *c, stream *s, const collective *what) {
+static trga_status add_post(ticket *started, communicator *c, stream *s, const collective *what,
+                            bool moves) {
     endpoint *self = (endpoint *)c;
     thread_group *group = self->group;
     trga_status status = prepare_post(self, s);
@@ -216,7 +225,7 @@ static trga_status start(ticket *started, communicator *c, stream *s, const coll
         post *p = self->spares;
         self->spares = p->next;
         *started = ++self->started;
-        *p = (post){.what = *what, .ticket = *started, .ready = p->ready};
+        *p = (post){.what = *what, .moves = moves, .ticket = *started, .ready = p->ready};
         post **end = &self->queue;
         while (*end != NULL) {
             end = &(*end)->next;
@@ -227,6 +236,10 @@ static trga_status start(ticket *started, communicator *c, stream *s, const coll
     status = has_failed(group) ? withdraw(self, s) : TRGA_OK;
     monitor_unlock(&group->monitor);
     return status;
+}
+
+static trga_status start(ticket *started, communicator *c, stream *s, const collective *what) {
+    return add_post(started, c, s, what, true);
 }
 
 /* ---- Finishing ------------------------------------------------------------------------------ */
@@ -253,7 +266,7 @@ static void move_chunk(endpoint *self, stream *s, post *head) {
     const collective *storage[TRGA_MAX_DEVICES];
     collective_calls calls = calls_of(head, storage);
     range chunk = head->unclaimed;
-    head->unclaimed = collective_chunk(&calls, chunk.first + chunk.count);
+    head->unclaimed = head->moves ? collective_chunk(&calls, chunk.first + chunk.count) : chunk;
     head->all_claimed = head->unclaimed.count == 0;
     head->movers++;
     group->movers++;
@@ -358,6 +371,32 @@ static trga_status finish(communicator *c, stream *s, ticket last) {
 
 const transport transport_threads = {.name = "threads", .start = start, .finish = finish};
 
+/* ---- Beside another transport ---- */
+
+trga_status thread_group_agree(communicator *c, stream *s, const collective *what) {
+    ticket started = 0;
+    TRY(add_post(&started, c, s, what, false));
+    return finish(c, s, started);
+}
+
+static trga_status confer(void *user, trga_status own) {
+    endpoint *self = user;
+    thread_group *group = self->group;
+    monitor_lock(&group->monitor);
+    fail_group(group, own == TRGA_ERROR_RANK ? NULL : self, own);
+    trga_status status = has_failed(group) ? failure_for(self) : TRGA_OK;
+    monitor_unlock(&group->monitor);
+    return status;
+}
+
+lifeline thread_group_lifeline(communicator *c) {
+    thread_group *group = ((endpoint *)c)->group;
+    monitor_lock(&group->monitor);
+    group->failure_is_final = true;
+    monitor_unlock(&group->monitor);
+    return (lifeline){group->timeout, confer, c};
+}
+
 /* ---- The group ------------------------------------------------------------------------------ */
 
 trga_status thread_group_create(thread_group **created, const device *const *devices, int size,
@@ -435,7 +474,9 @@ trga_status thread_group_reset(thread_group *group, bool name_the_rank) {
         e->left = false;
     }
     group->left = 0;
-    group->failure.status = TRGA_OK;
-    group->culprit = NULL;
+    if (!group->failure_is_final) {
+        group->failure.status = TRGA_OK;
+        group->culprit = NULL;
+    }
     return status;
 }

@@ -20,6 +20,16 @@ void thread_group_free(thread_group *group);
 
 communicator *thread_group_communicator(thread_group *group, int rank);
 
+/* For ranks whose data another transport carries. */
+
+/* Returns once the others have made the same call, or fails as the collective would; moves nothing.
+ */
+trga_status thread_group_agree(communicator *c, stream *s, const collective *what);
+
+/* After this the group's first failure is final, as it is for that transport: no reset clears it.
+ */
+lifeline thread_group_lifeline(communicator *c);
+
 /* Says that a rank will make no more calls, and how it ended; for a failure, this thread's message
  * says why. No rank touches its memory afterwards. */
 void thread_group_leave(communicator *c, stream *s, trga_status status);

@@ -71,6 +71,9 @@ struct backend {
 
     bool has_tf32;
 
+    /* Its own, which a team of several of its devices uses; or NULL. */
+    const struct transport *transport;
+
     /* How many devices there are; NULL if any number can be had. */
     int (*device_count)(void);
 

@@ -30,12 +30,31 @@ typedef struct collective {
 
     /* `rows` are this rank's own. In a scatter or gather, only the root need know the whole's. */
     bool rows_of_part;
+
+    /* A transport may run a rank's collectives one after another. So a send or receive that must
+     * not hold up the next, as when two ranks both send first, says that they start together. */
+    bool with_next;
 } collective;
 
 typedef struct communicator communicator;
 
 /* Numbers the collectives that a rank has started, from 1. */
 typedef uint64_t ticket;
+
+/* What the ranks that are to form a communicator know each other by. It may cross processes. */
+typedef struct communicator_id {
+    unsigned char bytes[128];
+} communicator_id;
+
+/* How ranks hear of each other's failures, where their transport cannot tell them. */
+typedef struct lifeline {
+    double timeout; /* in seconds, for any one wait */
+
+    /* Reports this rank's status, with this thread's message, and returns the first failure of any
+     * rank, or TRGA_OK. It is polled, so it never waits. */
+    trga_status (*confer)(void *user, trga_status own);
+    void *user;
+} lifeline;
 
 /* A rank passes the same stream to all its calls. */
 typedef struct transport {
@@ -49,6 +68,14 @@ typedef struct transport {
     /* Puts later work on `s` behind this rank's collectives up to `last`. Fails at the deadline, or
      * as soon as another rank has failed; no rank touches this rank's memory after a failure. */
     trga_status (*finish)(communicator *c, stream *s, ticket last);
+
+    /* All NULL, or else: one rank makes an id, and then all connect with it at once, each on its
+     * own thread. A stream may have several communicators, and outlives them. Disconnecting one
+     * ends the stream's recordings of collectives, and leaves this thread's message alone. */
+    trga_status (*make_id)(communicator_id *id);
+    trga_status (*connect)(communicator **made, stream *s, const communicator_id *id, int rank,
+                           int size, const lifeline *line);
+    void (*disconnect)(communicator *c);
 } transport;
 
 /* A transport's own struct begins with this one. */

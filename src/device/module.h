@@ -22,6 +22,8 @@ typedef struct module_host {
 
     void (*error_set)(const char *format, ...);
     const char *(*error_message)(void);
+    void (*error_save)(saved_error *saved, trga_status status);
+    trga_status (*error_restore)(const saved_error *saved);
     void (*log_line)(trga_log_level level, const char *format, ...);
     void *(*memory_allocate)(size_t count, size_t size);
     void (*memory_free)(void *memory);

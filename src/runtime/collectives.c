@@ -1,5 +1,6 @@
 /* The public collectives: checks a rank's own arguments, and hands the call to its transport. */
 #include "comm/collective.h"
+#include "comm/threads.h"
 #include "runtime/team.h"
 #include "runtime/tensor.h"
 
@@ -129,6 +130,9 @@ static trga_status run(trga_comm *comm, const collective *what, trga_status boun
     if (bound != TRGA_OK) {
         error_prefix("trga_%s", collective_name(what->kind));
         return bound;
+    }
+    if (comm->communicator != comm->among_threads) { /* which need not notice a mismatch */
+        TRY(thread_group_agree(comm->among_threads, comm->stream, what));
     }
     TRY(communicator_run(comm->communicator, comm->stream, what));
     return stream_backend(comm->stream)->synchronize(comm->stream);

@@ -90,7 +90,7 @@ static trga_status resolve_options(trga_device_options *options, const trga_devi
 /* ---- Rounds --------------------------------------------------------------------------------- */
 
 static void run_rank(trga_comm *comm, trga_rank_fn run, void *user) {
-    thread_group_leave(comm->communicator, comm->stream, run(comm, user));
+    thread_group_leave(comm->among_threads, comm->stream, run(comm, user));
 }
 
 static void *serve(void *argument) {
@@ -125,7 +125,20 @@ static void begin_round(team *t, trga_rank_fn run, void *user) {
     monitor_unlock(&t->monitor);
 }
 
-static void run_round(team *t, trga_rank_fn run, void *user) {
+/* A rank may have returned with collectives queued that will now never end, until it is waited for.
+ */
+static trga_status end_round(team *t, bool name_the_rank) {
+    saved_error first = {0};
+    error_save(&first, thread_group_reset(t->group, name_the_rank));
+    for (int rank = 0; first.status != TRGA_OK && rank < t->size; rank++) {
+        stream *s = t->members[rank].comm.stream;
+        (void)stream_backend(s)->synchronize(s);
+    }
+    return error_restore(&first);
+}
+
+static trga_status run_round(team *t, trga_rank_fn run, void *user, bool name_the_rank) {
+    TRY(thread_group_reset(t->group, true)); /* for a failure that was final */
     begin_round(t, run, user);
     run_rank(team_rank(t, 0), run, user);
     monitor_lock(&t->monitor);
@@ -133,14 +146,33 @@ static void run_round(team *t, trga_rank_fn run, void *user) {
         monitor_wait(&t->monitor);
     }
     monitor_unlock(&t->monitor);
+    return end_round(t, name_the_rank);
 }
 
 trga_status team_run(team *t, trga_rank_fn run, void *user) {
-    run_round(t, run, user);
-    return thread_group_reset(t->group, false);
+    return run_round(t, run, user, false);
 }
 
 /* ---- The team ------------------------------------------------------------------------------- */
+
+static trga_status connect_rank(trga_comm *comm, void *id) {
+    const communicator *own = comm->among_threads;
+    lifeline line = thread_group_lifeline(comm->among_threads);
+    communicator *made = NULL;
+    TRY(stream_backend(comm->stream)
+            ->transport->connect(&made, comm->stream, id, own->rank, own->size, &line));
+    comm->communicator = made;
+    return TRGA_OK;
+}
+
+static trga_status connect_devices(team *t, const transport *carrier) {
+    if (carrier == NULL || t->size == 1) {
+        return TRGA_OK;
+    }
+    communicator_id id;
+    TRY(carrier->make_id(&id));
+    return team_run(t, connect_rank, &id);
+}
 
 static trga_status add_members(team *t, const device_list *list, bool crowded) {
     TRY(thread_group_create(&t->group, list->items, t->size, t->options.timeout, crowded));
@@ -148,14 +180,15 @@ static trga_status add_members(team *t, const device_list *list, bool crowded) {
         const device *d = list->items[rank];
         member *m = &t->members[rank];
         m->team = t;
-        m->comm.communicator = thread_group_communicator(t->group, rank);
+        m->comm.among_threads = thread_group_communicator(t->group, rank);
+        m->comm.communicator = m->comm.among_threads;
         TRY(d->backend->stream_create(&m->comm.stream, d, t->options.threads, crowded));
         if (rank > 0) {
             TRY(thread_start(&m->thread, serve, m));
             t->thread_count++;
         }
     }
-    return TRGA_OK;
+    return connect_devices(t, list->items[0]->backend->transport);
 }
 
 trga_status team_create(team **created, const char *devices, const trga_device_options *options) {
@@ -192,9 +225,12 @@ void team_free(team *t) {
         pthread_join(t->members[rank].thread, NULL);
     }
     for (int rank = 0; rank < t->size; rank++) {
-        stream *s = t->members[rank].comm.stream;
-        if (s != NULL) {
-            stream_backend(s)->stream_destroy(s);
+        trga_comm *comm = &t->members[rank].comm;
+        if (comm->communicator != comm->among_threads) {
+            comm->communicator->transport->disconnect(comm->communicator);
+        }
+        if (comm->stream != NULL) {
+            stream_backend(comm->stream)->stream_destroy(comm->stream);
         }
     }
     thread_group_free(t->group);
@@ -217,7 +253,17 @@ const trga_device_options *team_options(const team *t) {
 /* ---- The public API ------------------------------------------------------------------------- */
 
 const char *trga_transport(int index) {
-    return index == 0 ? transport_threads.name : NULL;
+    if (index == 0) {
+        return transport_threads.name;
+    }
+    for (int kind = 0; index > 0 && trga_device_kind(kind) != NULL; kind++) {
+        const device *d = NULL;
+        if (device_find(&d, trga_device_kind(kind)) == TRGA_OK && d->backend->transport != NULL &&
+            --index == 0) {
+            return d->backend->transport->name;
+        }
+    }
+    return NULL;
 }
 
 typedef struct callback {
@@ -244,8 +290,7 @@ trga_status trga_spawn(const char *devices, const trga_device_options *options, 
     }
     team *t = NULL;
     TRY(team_create(&t, devices, options));
-    run_round(t, run_callback, &(callback){run, user});
-    trga_status status = thread_group_reset(t->group, true);
+    trga_status status = run_round(t, run_callback, &(callback){run, user}, true);
     team_free(t);
     return status;
 }

@@ -8,6 +8,7 @@
 struct trga_comm {
     stream *stream;
     communicator *communicator;
+    communicator *among_threads; /* the same, unless the devices have a transport of their own */
 };
 
 typedef struct team team;
@@ -25,8 +26,8 @@ const trga_device_options *team_options(const team *t);
 
 /* Calls `run` on every rank, rank 0 on this thread, and waits. A rank that fails, or returns while
  * others wait for it, fails their collectives. Returns the first failure, not its echoes, after
- * which the team can run again. Allocates only when a rank has more collectives under way than
- * ever. */
+ * which the team can run again, unless its devices have a transport of their own. Allocates only
+ * when a rank has more collectives under way than ever. */
 trga_status team_run(team *t, trga_rank_fn run, void *user);
 
 #endif

@@ -62,7 +62,12 @@ static trga_status finish(rank_thread *self, ticket last) {
 }
 
 static collective sum_in_place(void *data, trga_dtype dtype, int64_t count) {
-    return (collective){COLLECTIVE_ALL_REDUCE, data, data, dtype, count, 1, TRGA_SUM, 0, false};
+    return (collective){.kind = COLLECTIVE_ALL_REDUCE,
+                        .from = data,
+                        .to = data,
+                        .dtype = dtype,
+                        .rows = count,
+                        .row_elements = 1};
 }
 
 /* ---- Random sequences ----------------------------------------------------------------------- */

@@ -1,6 +1,8 @@
 /* The choice of a kernel for each node, and the back end's table. */
 #include "backends/cuda/combine.h"
 #include "backends/cuda/kernel_list.h"
+#include "backends/cuda/nccl/transport.h"
+#include "backends/cuda/recording.h"
 #include "backends/cuda/staging.h"
 #include "base/numbers.h"
 
@@ -92,6 +94,7 @@ const backend backend_cuda = {
     .name = "cuda",
     .single_threaded = true,
     .has_tf32 = true,
+    .transport = &transport_nccl,
     .device_count = cuda_device_count,
     .describe = cuda_describe,
     .allocate = cuda_allocate,

@@ -40,6 +40,14 @@ void error_prefix(const char *format, ...) {
     host->error_set("%s: %s", line, host->error_message());
 }
 
+void error_save(saved_error *saved, trga_status status) {
+    host->error_save(saved, status);
+}
+
+trga_status error_restore(const saved_error *saved) {
+    return host->error_restore(saved);
+}
+
 const char *trga_error_message(void) {
     return host->error_message();
 }

@@ -50,21 +50,28 @@ static double seconds_now(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-/* A watched wait spins while it is short, and then naps. */
+/* It spins while the wait is short, and then naps. */
+double cuda_pause(cuda_patience *p) {
+    if (p->waited < 0.01) {
+        (void)sched_yield();
+    } else {
+        (void)nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+    }
+    double now = seconds_now();
+    double passed = p->last > 0 ? now - p->last : 0;
+    p->last = now;
+    p->waited += passed < 1 ? passed : 1;
+    return p->waited;
+}
+
 trga_status cuda_wait(cuda_stream *s, cudaEvent_t reached) {
     if (s->watch == NULL) {
         return cuda_check(cudaEventSynchronize(reached), s->base.device, "running its work");
     }
-    double start = seconds_now();
+    cuda_patience patience = {0};
     cudaError_t result = cudaSuccess;
     while ((result = cudaEventQuery(reached)) == cudaErrorNotReady) {
-        double waited = seconds_now() - start;
-        TRY(s->watch->check(s->watch, waited));
-        if (waited < 0.01) {
-            (void)sched_yield();
-        } else {
-            (void)nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
-        }
+        TRY(s->watch->check(s->watch, cuda_pause(&patience)));
     }
     return cuda_check(result, s->base.device, "running its work");
 }
@@ -142,40 +149,4 @@ trga_status cuda_zero(stream *s, device_memory *to, uint64_t bytes) {
     return bytes == 0
                ? TRGA_OK
                : cuda_check(cudaMemsetAsync(to, 0, bytes, as_cuda(s)->queue), s->device, "zeroing");
-}
-
-/* ---- Recording ---- */
-
-/* Thread-local, so that other ranks and the program around may go on calling CUDA. */
-trga_status cuda_record_begin(stream *s) {
-    TRY(cuda_enter(s->device));
-    return cuda_check(cudaStreamBeginCapture(as_cuda(s)->queue, cudaStreamCaptureModeThreadLocal),
-                      s->device, "capturing a step");
-}
-
-trga_status cuda_record_end(recording **made, stream *s) {
-    cudaGraph_t captured = NULL;
-    cudaGraphExec_t ready = NULL;
-    cudaError_t result = cudaStreamEndCapture(as_cuda(s)->queue, &captured);
-    if (result == cudaSuccess && made != NULL) {
-        result = cudaGraphInstantiateWithFlags(&ready, captured,
-                                               cudaGraphInstantiateFlagUseNodePriority);
-        *made = result == cudaSuccess ? (recording *)ready : NULL;
-    }
-    if (captured != NULL) {
-        (void)cudaGraphDestroy(captured);
-    }
-    return cuda_check(result, s->device, "capturing a step");
-}
-
-trga_status cuda_replay(stream *s, recording *r) {
-    TRY(cuda_enter(s->device));
-    return cuda_check(cudaGraphLaunch((cudaGraphExec_t)r, as_cuda(s)->queue), s->device,
-                      "replaying a step");
-}
-
-/* CUDA lets a replay that is under way finish first. */
-void cuda_recording_free(stream *s, recording *r) {
-    (void)s;
-    (void)cudaGraphExecDestroy((cudaGraphExec_t)r);
 }

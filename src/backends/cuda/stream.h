@@ -1,4 +1,4 @@
-/* Streams, events, and the recording of a stream's work as a CUDA graph. */
+/* Streams, events and copies. */
 #ifndef TRIGA_BACKENDS_CUDA_STREAM_H
 #define TRIGA_BACKENDS_CUDA_STREAM_H
 
@@ -18,6 +18,15 @@ typedef struct cuda_stream {
     struct staging *staging;  /* made on first use */
     device_memory *combining; /* likewise, by combine.c */
     struct shared *shared;    /* see shared.h */
+
+    cudaEvent_t marker;      /* for cuda_synchronize */
+    cuda_watch *watch;       /* or NULL */
+    struct staging *staging; /* made on first use */
+    struct shared *shared;   /* see shared.h */
+
+    recording *recordings; /* the newest */
+    bool capturing;
+    bool captured_exchange;
 } cuda_stream;
 
 static inline cuda_stream *as_cuda(const stream *s) {
@@ -29,6 +38,14 @@ static inline cuda_stream *as_cuda(const stream *s) {
 
 trga_status cuda_stream_create(stream **created, const device *d, int threads, bool crowded);
 void cuda_stream_destroy(stream *s);
+
+typedef struct cuda_patience {
+    double waited, last;
+} cuda_patience;
+
+/* Passes time between two polls, and returns the seconds since the first, which is given zeros.
+ * Time for which the process was suspended counts as a second at most. */
+double cuda_pause(cuda_patience *p);
 
 /* The only way in which the host waits for a device. */
 trga_status cuda_wait(cuda_stream *s, cudaEvent_t reached);
@@ -42,10 +59,5 @@ trga_status cuda_event_await(stream *s, event *e);
 trga_status cuda_download(stream *s, void *to, const device_memory *from, uint64_t bytes);
 trga_status cuda_copy(stream *s, device_memory *to, const device_memory *from, uint64_t bytes);
 trga_status cuda_zero(stream *s, device_memory *to, uint64_t bytes);
-
-trga_status cuda_record_begin(stream *s);
-trga_status cuda_record_end(recording **made, stream *s);
-trga_status cuda_replay(stream *s, recording *r);
-void cuda_recording_free(stream *s, recording *r);
 
 #endif

@@ -1,0 +1,16 @@
+/* The recording of a stream's work as a CUDA graph. */
+#ifndef TRIGA_BACKENDS_CUDA_RECORDING_H
+#define TRIGA_BACKENDS_CUDA_RECORDING_H
+
+#include "backends/cuda/stream.h"
+
+trga_status cuda_record_begin(stream *s);
+trga_status cuda_record_end(recording **made, stream *s);
+trga_status cuda_replay(stream *s, recording *r);
+void cuda_recording_free(stream *s, recording *r);
+
+/* Destroys the graphs that have collectives, which no communicator of the stream can end before.
+ * Their recordings fail from then on. */
+void cuda_drop_exchanges(cuda_stream *s);
+
+#endif
