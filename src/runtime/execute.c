@@ -102,14 +102,15 @@ static trga_status record(program *p, trga_comm *rank, device_memory *const *slo
 
 /* The first run is never recorded: libraries set themselves up in it, and many programs have no
  * second. */
-trga_status program_run(program *p, trga_comm *rank, device_memory *const *slots, probe *watching) {
+trga_status program_run(program *p, trga_comm *rank, device_memory *const *slots,
+                        uint64_t arrangement, probe *watching) {
     const backend *owner = stream_backend(rank->stream);
     if (owner->replay == NULL || watching != NULL || p->instruction_count == 0 ||
         (p->has_exchange && !rank->communicator->transport->recordable)) {
         return run_instructions(p, rank, slots, watching);
     }
     size_t bytes = (size_t)p->slot_count * sizeof(device_memory *);
-    if (memcmp(p->last_slots, slots, bytes) == 0) {
+    if (memcmp(p->last_slots, slots, bytes) == 0 && p->last_arrangement == arrangement) {
         TRY(p->recorded == NULL ? record(p, rank, slots) : TRGA_OK);
         return owner->replay(rank->stream, p->recorded);
     }
@@ -118,5 +119,6 @@ trga_status program_run(program *p, trga_comm *rank, device_memory *const *slots
         p->recorded = NULL;
     }
     memcpy(p->last_slots, slots, bytes);
+    p->last_arrangement = arrangement;
     return run_instructions(p, rank, slots, NULL);
 }

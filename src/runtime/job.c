@@ -168,6 +168,7 @@ trga_status job_reserve(job *j, batch_dims size) {
 typedef struct run {
     job *job;
     const feed *batch;
+    uint64_t arrangement; /* a digest of every rank's slots */
 } run;
 
 static void bind_slots(job *j, int rank, batch_dims share) {
@@ -239,7 +240,7 @@ static trga_status run_piece(const run *r, trga_comm *comm, const piece *p, bool
     program *compiled = NULL;
     TRY(program_for(&compiled, r->job, p, rank));
     TRY(stream_backend(comm->stream)->upload(comm->stream, slots[SLOT_PIECE], &info, sizeof info));
-    return program_run(compiled, comm, slots,
+    return program_run(compiled, comm, slots, r->arrangement,
                        r->batch->probes != NULL ? &r->batch->probes[rank] : NULL);
 }
 
@@ -248,7 +249,6 @@ static trga_status run_rank(trga_comm *comm, void *user) {
     int rank = comm->communicator->rank;
     batch_dims size = r->batch->size;
     piece share = share_of(r->job, size, rank);
-    bind_slots(r->job, rank, own_size(&share));
     for (int64_t m = 0, place = 0; m < micro_batch_count(r->job, size); m++) {
         piece p = piece_of(r->job, size, m, rank);
         TRY(copy_in(r, rank, &p, place));
@@ -270,7 +270,15 @@ static trga_status run_rank(trga_comm *comm, void *user) {
 
 trga_status job_run(job *j, const feed *batch) {
     TRY(job_reserve(j, batch->size));
-    return team_run(j->model->team, run_rank, &(run){j, batch});
+    run r = {j, batch, 0};
+    for (int rank = 0; rank < rank_count(j); rank++) {
+        piece share = share_of(j, batch->size, rank);
+        bind_slots(j, rank, own_size(&share));
+        for (int i = 0; i < SLOT_FIRST_PORT + port_count(j); i++) {
+            r.arrangement = r.arrangement * 1000003 + (uintptr_t)j->ranks[rank].slots[i];
+        }
+    }
+    return team_run(j->model->team, run_rank, &r);
 }
 
 static device_memory *address_of(const job *j, int rank, home at) {

@@ -32,7 +32,8 @@ typedef struct program {
     bool has_exchange;
     int slot_count;
     device_memory **last_slots; /* of its latest run */
-    recording *recorded;        /* on those, or NULL */
+    uint64_t last_arrangement;
+    recording *recorded; /* on those, or NULL */
 } program;
 
 /* Runs the passes that depend on the piece over a copy of `source`, for the stream's back end. */
@@ -41,7 +42,11 @@ trga_status program_compile(program **compiled, const graph *source, const piece
 void program_free(program *p);
 
 /* Queues the program on the rank's stream. `slots` has the address of each slot that the graph
- * uses, and an arena of `memory.arena_bytes`. Allocates nothing. `watching` may be NULL. */
-trga_status program_run(program *p, trga_comm *rank, device_memory *const *slots, probe *watching);
+ * uses, and an arena of `memory.arena_bytes`. Allocates nothing. `watching` may be NULL.
+ *
+ * `arrangement` changes whenever any rank's slots do, since NCCL needs all the ranks to run, record
+ * or replay a collective alike. */
+trga_status program_run(program *p, trga_comm *rank, device_memory *const *slots,
+                        uint64_t arrangement, probe *watching);
 
 #endif

@@ -19,11 +19,6 @@ typedef struct cuda_stream {
     device_memory *combining; /* likewise, by combine.c */
     struct shared *shared;    /* see shared.h */
 
-    cudaEvent_t marker;      /* for cuda_synchronize */
-    cuda_watch *watch;       /* or NULL */
-    struct staging *staging; /* made on first use */
-    struct shared *shared;   /* see shared.h */
-
     recording *recordings; /* the newest */
     bool capturing;
     bool captured_exchange;
