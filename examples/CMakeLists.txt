@@ -19,6 +19,7 @@ add_example(transformer)
 
 if(NOT TRIGA_CORE_ONLY)
   add_example(custom_loop)
+  add_example(mixed_precision)
 
   # LeNet's test learns from a few drawn images, so that it is quick and downloads nothing.
   set(images ${CMAKE_CURRENT_BINARY_DIR}/images)
