@@ -8,6 +8,8 @@
 #include "precision.h"
 #include "recipe.h"
 #include "setup.h"
+#include "study.h"
+#include "subject.h"
 
 enum { WARM_UP_STEPS = 3, FEWEST_TIMES = 3, MOST_INPUTS = 4 };
 
@@ -307,6 +309,9 @@ static void report(const benchmark *bench, const workload *work, const settings 
 static int run_benchmark(settings *flags) {
     setting_default(&flags->seconds, "5");
     const workload *work = find_workload(flags->operand);
+    if (work != NULL && study_is_wanted(flags)) {
+        return study_run(flags, work->model, work->batch_size);
+    }
     benchmark bench = {.loss_scale = 1, .burst = 1};
     int exit_status = EXIT_USAGE;
     if (work != NULL && prepare(&bench, work, flags)) {
@@ -345,6 +350,7 @@ const command bench_command = {
                "AdamW).",
     .example = "triga bench lenet --devices cpu:0-1 --seconds 10",
     .groups = (const flag_group *const[]){&timing_flags, &batch_flags, &training_precision_flags,
-                                          &device_flags, &format_flags, NULL},
+                                          &device_flags, &study_flags, &accuracy_flags,
+                                          &reading_flags, &format_flags, NULL},
     .run = run_benchmark,
 };

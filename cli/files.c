@@ -50,6 +50,16 @@ size_t path_existing_length(const char *path) {
     return length;
 }
 
+bool path_make_folders(const char *path) {
+    for (size_t length = 1; length <= strlen(path); length++) {
+        if ((path[length] == '/' || path[length] == '\0') &&
+            mkdir(text_of("%.*s", (int)length, path), 0777) != 0 && errno != EEXIST) {
+            return false;
+        }
+    }
+    return access(text_of("%s/.", path), W_OK) == 0;
+}
+
 void path_remove_new_folders(const char *path, size_t existing_length) {
     char *start = allocated(strdup(path));
     for (; strlen(start) > existing_length; drop_last_name(start)) {

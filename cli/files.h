@@ -16,6 +16,9 @@ const char *path_absolute(const char *path);
 /* The length of the longest start of the path that exists. */
 size_t path_existing_length(const char *path);
 
+/* Makes the folder and those above it. Returns whether it can be written in, or else sets errno. */
+bool path_make_folders(const char *path);
+
 /* Removes the empty folders that have been made along the path since it had that length. */
 void path_remove_new_folders(const char *path, size_t existing_length);
 

@@ -17,10 +17,6 @@ static const flag *flag_at(const command *chosen, int index) {
     return NULL;
 }
 
-static setting *setting_of(const settings *flags, const flag *entry) {
-    return (setting *)((const char *)flags + entry->offset);
-}
-
 static const char *with_separator(const char *name, size_t length, char separator) {
     char *copy = allocate_lasting(length + 1, 1);
     memcpy(copy, name, length);
@@ -63,6 +59,20 @@ static const char *as_typed(const json_t *value) {
     return json_is_array(value) ? text_of("%.*s", (int)strlen(text) - 2, text + 1) : text;
 }
 
+static bool read_json_value(setting *target, const json_t *value, const char *path,
+                            const char *key) {
+    const char *subject = text_of("%s: \"%s\"", path, key);
+    if (target->flag->kind == FLAG_TEXTS && json_is_array(value)) {
+        bool valid = true;
+        for (size_t i = 0; valid && i < json_array_size(value); i++) {
+            valid =
+                setting_parse(target, as_typed(json_array_get(value, i)), ORIGIN_CONFIG, subject);
+        }
+        return valid;
+    }
+    return json_is_null(value) || setting_parse(target, as_typed(value), ORIGIN_CONFIG, subject);
+}
+
 static bool read_config_entry(settings *flags, const command *chosen, const char *path,
                               const char *key, const json_t *value) {
     const char *name = with_separator(key, strlen(key), '-');
@@ -78,16 +88,23 @@ static bool read_config_entry(settings *flags, const command *chosen, const char
     if (target->origin == ORIGIN_CONFIG) {
         return REFUSE("%s: \"%s\" is there twice, in two spellings; remove one", path, key);
     }
-    const char *subject = text_of("%s: \"%s\"", path, key);
-    if (entry->kind == FLAG_TEXTS && json_is_array(value)) {
-        bool valid = true;
-        for (size_t i = 0; valid && i < json_array_size(value); i++) {
-            valid =
-                setting_parse(target, as_typed(json_array_get(value, i)), ORIGIN_CONFIG, subject);
-        }
-        return valid;
+    return read_json_value(target, value, path, key);
+}
+
+bool flags_inherit(setting *const *heirs, int count, const char *run) {
+    const char *path = text_of("%s/config.json", run);
+    if (!path_exists(path)) {
+        return true;
     }
-    return json_is_null(value) || setting_parse(target, as_typed(value), ORIGIN_CONFIG, subject);
+    json_t *file = file_read_object(path);
+    bool valid = file != NULL;
+    for (int i = 0; valid && i < count; i++) {
+        const char *key = with_separator(heirs[i]->flag->name, strlen(heirs[i]->flag->name), '_');
+        const json_t *value = json_object_get(json_object_get(file, "triga"), key);
+        valid = value == NULL || given(heirs[i]) || read_json_value(heirs[i], value, path, key);
+    }
+    json_decref(file);
+    return valid;
 }
 
 /* Another optimizer than the file's starts from its own defaults, not from the file's rate. */
@@ -255,6 +272,18 @@ bool flags_parse(settings *flags, const command *chosen, int count, char *const 
         return REFUSE("INPUT is missing; for example: %s", chosen->example);
     }
     return valid && (!given(&flags->config) || read_config(flags, chosen));
+}
+
+void flags_derive(settings *flags, const command *chosen, const settings *source) {
+    *flags = (settings){.operand = source->operand};
+    const flag *entry = NULL;
+    for (int i = 0; (entry = flag_at(chosen, i)) != NULL; i++) {
+        setting *value = setting_of(flags, entry);
+        if (given(setting_of(source, entry))) {
+            *value = *setting_of(source, entry);
+        }
+        value->flag = entry;
+    }
 }
 
 /* ---- --help --------------------------------------------------------------------------------- */

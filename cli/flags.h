@@ -51,6 +51,7 @@ typedef struct settings {
     setting optimizer, lr, scale_lr, momentum, nesterov, weight_decay, weight_decay_on;
     setting schedule, lr_milestones, lr_gamma, warmup, clip_norm, label_smoothing;
     setting precision, opt_level, keep_fp32, loss_scale, recompute;
+    setting precisions, batch_sizes;
     setting devices, threads, memory_limit, timeout, local_bn;
     setting out, log_every, overwrite, json, config, keep_columns, logits;
 } settings;
@@ -95,10 +96,21 @@ extern const command train_command, eval_command, predict_command, generate_comm
 /* Reads the arguments that follow the command's name, then the file that --config names. */
 bool flags_parse(settings *flags, const command *chosen, int count, char *const *arguments);
 
+/* Makes the flags of one command from those of them that the user gave to another. */
+void flags_derive(settings *flags, const command *chosen, const settings *source);
+
+/* Gives each of the settings that has no value the one that a run's config.json records, as if from
+ * --config. The folder need not hold a run. */
+bool flags_inherit(setting *const *heirs, int count, const char *run);
+
 void flags_print_help(const command *chosen);
 
 /* Every setting that has a value, as --config reads it. The caller releases the object. */
 json_t *flags_to_json(const settings *flags, const command *chosen);
+
+static inline setting *setting_of(const settings *flags, const flag *entry) {
+    return (setting *)((const char *)flags + entry->offset);
+}
 
 /* Whether the user gave the flag, on the command line or in a file. */
 static inline bool given(const setting *value) {

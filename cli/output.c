@@ -80,7 +80,7 @@ void print_notice(const char *format, ...) {
 void print_warning(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    print_message((label){"triga: warning: ", "triga: \033[1;33mwarning:\033[0m ", true}, format,
+    print_message((label){WARNING_PREFIX, "triga: \033[1;33mwarning:\033[0m ", true}, format,
                   arguments);
     va_end(arguments);
 }
@@ -88,7 +88,7 @@ void print_warning(const char *format, ...) {
 void print_error(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    print_message((label){"triga: error: ", "triga: \033[1;31merror:\033[0m ", false}, format,
+    print_message((label){ERROR_PREFIX, "triga: \033[1;31merror:\033[0m ", false}, format,
                   arguments);
     va_end(arguments);
 }

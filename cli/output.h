@@ -9,6 +9,10 @@
 
 enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_SIGNALLED = 128 };
 
+/* How such lines begin where there is no colour. */
+#define WARNING_PREFIX "triga: warning: "
+#define ERROR_PREFIX "triga: error: "
+
 /* Routes the library's log here, and keeps a closed pipe from ending the process. */
 void output_open(void);
 

@@ -8,21 +8,21 @@
 typedef struct mode {
     trga_precision precision;
     int least_level, most_level; /* of Apex's; the least is the default */
-    const char *refusal;
 } mode;
 
 /* In the order of the choices of --precision. */
 static const mode modes[] = {
-    {TRGA_PRECISION_FP32, 0, 0, NULL},
-    {TRGA_PRECISION_FP32, 0, 0, "is a mode of NVIDIA GPUs; use fp32 or bf16"},
-    {TRGA_PRECISION_BF16, TRGA_O1, TRGA_O3, NULL},
-    {TRGA_PRECISION_FP16, TRGA_O1, TRGA_O3, NULL},
-    {TRGA_PRECISION_FP16, TRGA_O3, TRGA_O3, NULL},
+    {TRGA_PRECISION_FP32, 0, 0},
+    {TRGA_PRECISION_TF32, 0, 0},
+    {TRGA_PRECISION_BF16, TRGA_O1, TRGA_O3},
+    {TRGA_PRECISION_FP16, TRGA_O1, TRGA_O3},
+    {TRGA_PRECISION_FP16, TRGA_O3, TRGA_O3},
 };
 
 static const flag table[] = {
     FLAG("precision", precision, CHOICE, "fp32|tf32|bf16|fp16|fp16-true",
-         "default fp32; bf16 and fp16 are mixed, with FP32 weights, and fp16-true is fp16 at O3"),
+         "default fp32; tf32 is for GPUs, bf16 and fp16 are mixed, with FP32 weights, and "
+         "fp16-true is fp16 at O3"),
     FLAG("opt-level", opt_level, CHOICE, "O0|O1|O2|O3",
          "Apex's levels: FP32; half products (the default); half weights over FP32 masters; half "
          "throughout. Alone it implies fp16"),
@@ -67,7 +67,6 @@ static bool settle_level(settings *flags) {
 }
 
 static bool read_loss_scale(setting *scale) {
-
     if (!given(scale)) {
         return true;
     }
@@ -85,14 +84,24 @@ bool precision_resolve(settings *flags) {
     if (!settle_level(flags) || !read_loss_scale(&flags->loss_scale)) {
         return false;
     }
-    if (mode_of(flags)->refusal != NULL) {
-        return REFUSE("--precision %s %s", flags->precision.text, mode_of(flags)->refusal);
-    }
     const setting *cause =
         flags->opt_level.origin > flags->precision.origin ? &flags->opt_level : &flags->precision;
-    return level_of(flags) > 0 ||
+    return mode_of(flags)->precision != TRGA_PRECISION_FP32 ||
            setting_unused(&flags->keep_fp32, cause,
                           "does nothing in fp32; add --precision bf16 or fp16, or drop it");
+}
+
+bool precision_inherit(settings *flags, const char *run) {
+    setting *const types[] = {&flags->precision, &flags->opt_level, &flags->keep_fp32,
+                              &flags->loss_scale};
+    setting *const memory[] = {&flags->recompute, &flags->memory_limit};
+    bool changed = given(&flags->precision) || given(&flags->opt_level);
+    return (changed || flags_inherit(types, COUNT_OF(types), run)) &&
+           flags_inherit(memory, COUNT_OF(memory), run);
+}
+
+bool precision_needs_devices(const settings *flags) {
+    return mode_of(flags)->precision == TRGA_PRECISION_TF32;
 }
 
 /* The layers that are kept come first, so that O3 never rounds their weights. */
@@ -117,14 +126,12 @@ double precision_loss_scale(const settings *flags) {
 }
 
 const char *precision_describe(const settings *flags) {
-    if (level_of(flags) == 0) {
-        return flags->precision.text;
-    }
     const char *kept = "";
     for (int64_t i = 0; i < flags->keep_fp32.integer; i++) {
         kept = text_list(kept, flags->keep_fp32.texts[i]);
     }
-    return text_of("%s (O%d)%s", flags->precision.text, level_of(flags),
+    return text_of("%s%s%s", flags->precision.text,
+                   level_of(flags) > 0 ? text_of(" (O%d)", level_of(flags)) : "",
                    kept[0] != '\0' ? text_of(" with %s in fp32", kept) : "");
 }
 

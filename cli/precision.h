@@ -10,14 +10,22 @@ extern const flag_group precision_flags, training_precision_flags;
 /* Leaves a value in --precision, and refuses flags that contradict it or would do nothing. */
 bool precision_resolve(settings *flags);
 
+/* For --resume: a start that names no precision has the run's, with its kept layers and its loss
+ * scale. --recompute and --memory-limit are the run's unless they are given. */
+bool precision_inherit(settings *flags, const char *run);
+
 /* The rest take resolved flags. */
+
+/* Whether it can be applied only once the model is on its devices. Any other is applied before, so
+ * that the weights arrive in their own type. */
+bool precision_needs_devices(const settings *flags);
 
 bool precision_apply(trga_model *model, const settings *flags);
 
 /* For trga_recipe.loss_scale. */
 double precision_loss_scale(const settings *flags);
 
-/* Such as "fp16 (O1), with fc2 in fp32". */
+/* Such as "fp16 (O1) with fc2 in fp32". */
 const char *precision_describe(const settings *flags);
 
 /* Such as ", dynamic loss scale", or empty if the loss is not scaled. */

@@ -83,8 +83,10 @@ bool place_model(trga_model *model, const settings *flags) {
     options.timeout = flags->timeout.number;
     options.local_batch_norm = flags->local_bn.integer;
     options.recompute = flags->recompute.integer;
-    return precision_apply(model, flags) &&
-           succeeded(trga_model_to(model, flags->devices.text, &options));
+    bool late = precision_needs_devices(flags);
+    return (late || precision_apply(model, flags)) &&
+           succeeded(trga_model_to(model, flags->devices.text, &options)) &&
+           (!late || precision_apply(model, flags));
 }
 
 const char *describe_devices(const trga_model *model, const settings *flags) {

@@ -46,6 +46,9 @@ static bool resolve_flags(settings *flags) {
         !settings_exclude(&flags->resume, &flags->overwrite)) {
         return false;
     }
+    if (flags->resume.integer && !precision_inherit(flags, flags->out.text)) {
+        return false;
+    }
     if (given(&flags->best_metric) && flags->keep.integer != KEEP_BEST &&
         !given(&flags->patience) &&
         !setting_unused(&flags->best_metric, &flags->keep,

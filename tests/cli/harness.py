@@ -99,7 +99,8 @@ class CommandTest(unittest.TestCase):
     def triga(self, line, status=0, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
         done = subprocess.run(command(line), text=True, timeout=DEADLINE, check=False, **options)
-        self.assertEqual(done.returncode, status, f"triga {line}\n{done.stderr}")
+        if status is not None:
+            self.assertEqual(done.returncode, status, f"triga {line}\n{done.stderr}")
         return done
 
     def result(self, line):

@@ -96,7 +96,7 @@ class Help(CommandTest):
     def test_the_manual_has_every_flag(self):
         manual = (ROOT / "docs/cli.md").read_text()
         for name in COMMANDS:
-            for flag in re.findall(r"^  (--[a-z-]+)", self.triga(f"{name} -h").stdout, re.M):
+            for flag in re.findall(r"^  (--[a-z0-9-]+)", self.triga(f"{name} -h").stdout, re.M):
                 self.assertRegex(manual, f"`{flag}[` ]")
 
     def test_the_version_is_the_header_s(self):
