@@ -1,7 +1,5 @@
 #include "ops/batch_norm.h"
 
-#include <math.h>
-
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/optimizer.h"
@@ -61,20 +59,6 @@ const op op_add_moments = {.name = "add_moments",
                            .additive = true,
                            .reference = add_moments_reference};
 
-typedef struct spread {
-    double count, mean, variance; /* all 0 where there are no pixels */
-} spread;
-
-static spread spread_of(const double *moments, int64_t channels, int64_t c) {
-    double count = moments[MOMENT_COUNT * channels + c];
-    if (count == 0) {
-        return (spread){0};
-    }
-    double mean = moments[MOMENT_SUM * channels + c] / count;
-    double variance = moments[MOMENT_SQUARES * channels + c] / count - mean * mean;
-    return (spread){count, mean, variance < 0 ? 0 : variance};
-}
-
 static trga_status statistics_infer(tensor_type *type, const node *n, int index) {
     *type = (tensor_type){.dtype = TRGA_F32,
                           .shape = TRGA_SHAPE(STATISTIC_ROWS, channels_of(n, index))};
@@ -86,10 +70,7 @@ static void statistics_reference(const kernel_call *call) {
     int64_t channels = channels_of(call->node, 0);
     float *statistics = call->outputs[0];
     for (int64_t c = 0; c < channels; c++) {
-        spread s = spread_of(call->inputs[0], channels, c);
-        statistics[STATISTIC_MEAN * channels + c] = (float)s.mean;
-        statistics[STATISTIC_SCALE * channels + c] = (float)(1 / sqrt(s.variance + epsilon));
-        statistics[STATISTIC_SHARE * channels + c] = s.count > 0 ? (float)(1 / s.count) : 0;
+        set_statistics(statistics, channels, c, spread_of(call->inputs[0], channels, c), epsilon);
     }
 }
 
@@ -116,7 +97,6 @@ static trga_status track_infer(tensor_type *type, const node *n, int index) {
     return infer_like_input(type, n, 2 + index);
 }
 
-/* One pixel has no variance with N - 1, and leaves the running one alone. */
 static void track_reference(const kernel_call *call) {
     const update_state *state = call->inputs[0];
     double momentum = *(const double *)call->node->attributes;
@@ -124,14 +104,7 @@ static void track_reference(const kernel_call *call) {
     float *mean = call->outputs[0];
     float *variance = call->outputs[1];
     for (int64_t c = 0; !state->skip && c < channels; c++) {
-        spread s = spread_of(call->inputs[1], channels, c);
-        if (s.count > 0) {
-            mean[c] = (float)(mean[c] + momentum * (s.mean - mean[c]));
-        }
-        if (s.count > 1) {
-            double unbiased = s.variance * s.count / (s.count - 1);
-            variance[c] = (float)(variance[c] + momentum * (unbiased - variance[c]));
-        }
+        track_spread(&mean[c], &variance[c], spread_of(call->inputs[1], channels, c), momentum);
     }
 }
 

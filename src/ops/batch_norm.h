@@ -6,12 +6,7 @@
 #define TRIGA_OPS_BATCH_NORM_H
 
 #include "graph/op.h"
-
-/* The rows, each with an element per channel, of the small tensors below. Moments are F64, so that
- * a variance survives being the difference of two of them. */
-enum { MOMENT_COUNT, MOMENT_SUM, MOMENT_SQUARES, MOMENT_ROWS };
-enum { STATISTIC_MEAN, STATISTIC_SCALE, STATISTIC_SHARE, STATISTIC_ROWS }; /* 1 / std, 1 / count */
-enum { SUM_OF_DY, SUM_OF_DY_NORMALIZED, SUM_ROWS };                        /* dy * normalized x */
+#include "ops/moments.h"
 
 extern const op op_channel_moments; /* (x) -> moments */
 extern const op op_add_moments;     /* (moments, moments) -> moments */

@@ -57,6 +57,17 @@ static inline cuda_operand cuda_output(const cuda_call *call, int index) {
     return (cuda_operand){call->outputs[index], output_type(call->node, index)->dtype};
 }
 
+/* Adds an aligned piece to the kernel's workspace, and gives its offset. */
+static inline size_t cuda_reserve(cuda_planning *p, int64_t bytes) {
+    size_t offset = p->workspace_bytes;
+    p->workspace_bytes += (size_t)round_up(bytes, MEMORY_ALIGNMENT);
+    return offset;
+}
+
+static inline void *cuda_reserved(const cuda_call *call, size_t offset) {
+    return (char *)call->workspace + offset;
+}
+
 /* For the result of a .cu file's launcher. */
 static inline trga_status cuda_launched(const cuda_call *call, cudaError_t result) {
     return cuda_check(result, call->stream->base.device, call->node->op->name);

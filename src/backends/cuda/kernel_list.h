@@ -24,8 +24,23 @@
     KERNEL(optimizer) \
     \
     /* Norms, pooling and embedding */ \
+    KERNEL(channel_sums) \
+    KERNEL(channel_statistics) \
+    KERNEL(normalize) \
+    KERNEL(normalize_backward) \
+    KERNEL(layer_norm) \
+    KERNEL(layer_norm_backward) \
+    KERNEL(pool) \
+    KERNEL(pool_backward) \
+    KERNEL(embedding) \
+    KERNEL(embedding_backward) \
     \
-    /* Reductions and losses */
+    /* Reductions and losses */ \
+    KERNEL(reduce) \
+    KERNEL(argmax) \
+    KERNEL(softmax) \
+    KERNEL(cross_entropy) \
+    KERNEL(label_weight)
 
 /* clang-format on */
 

@@ -45,27 +45,49 @@ __device__ inline void store(cuda_operand y, int64_t at, float value) {
 
 template <int N> struct pack { float of[N]; };
 
+/* A pack as it is stored. A warp waits for a load only where it converts it, so a kernel that
+ * fetches several packs before it unpacks any has them all in flight together. */
+template <int N> struct fetched { uint4 low, high; };
+template <> struct fetched<1> { unsigned bits; };
+
 /* `at` is a multiple of N. */
-template <int N> __device__ inline pack<N> load_pack(cuda_operand x, int64_t at) {
+template <int N> __device__ inline fetched<N> fetch(cuda_operand x, int64_t at) {
+    bool wide = x.dtype == TRGA_F32;
+    const char *from = static_cast<const char *>(x.data) + at * (wide ? 4 : 2);
     if constexpr (N == 1) {
-        return {{load(x, at)}};
-    } else if (x.dtype == TRGA_F32) {
-        const float4 *from =
-            reinterpret_cast<const float4 *>(static_cast<const float *>(x.data) + at);
-        float4 a = from[0];
-        float4 b = from[1];
-        return {{a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w}};
+        return {wide ? __float_as_uint(*reinterpret_cast<const float *>(from))
+                     : *reinterpret_cast<const unsigned short *>(from)};
     } else {
-        uint4 bits =
-            *reinterpret_cast<const uint4 *>(static_cast<const unsigned short *>(x.data) + at);
-        const unsigned pairs[] = {bits.x, bits.y, bits.z, bits.w};
+        const uint4 *words = reinterpret_cast<const uint4 *>(from);
+        return {words[0], wide ? words[1] : uint4{}};
+    }
+}
+
+template <int N> __device__ inline pack<N> unpack(const fetched<N> &f, trga_dtype dtype) {
+    if constexpr (N == 1) {
+        return {{dtype == TRGA_F32 ? __uint_as_float(f.bits)
+                                   : widen(static_cast<unsigned short>(f.bits), dtype)}};
+    } else {
+        const unsigned words[] = {f.low.x,  f.low.y,  f.low.z,  f.low.w,
+                                  f.high.x, f.high.y, f.high.z, f.high.w};
         pack<N> p;
+        if (dtype == TRGA_F32) {
 #pragma unroll
-        for (int i = 0; i < N; i++) {
-            p.of[i] = widen(static_cast<unsigned short>(pairs[i / 2] >> (i % 2 * 16)), x.dtype);
+            for (int i = 0; i < N; i++) {
+                p.of[i] = __uint_as_float(words[i]);
+            }
+        } else {
+#pragma unroll
+            for (int i = 0; i < N; i++) {
+                p.of[i] = widen(static_cast<unsigned short>(words[i / 2] >> (i % 2 * 16)), dtype);
+            }
         }
         return p;
     }
+}
+
+template <int N> __device__ inline pack<N> load_pack(cuda_operand x, int64_t at) {
+    return unpack(fetch<N>(x, at), x.dtype);
 }
 
 template <int N> __device__ inline void store_pack(cuda_operand y, int64_t at, const pack<N> &p) {

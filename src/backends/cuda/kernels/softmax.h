@@ -1,0 +1,32 @@
+#ifndef TRIGA_BACKENDS_CUDA_KERNELS_SOFTMAX_H
+#define TRIGA_BACKENDS_CUDA_KERNELS_SOFTMAX_H
+
+#include "backends/cuda/kernels/tiling.h"
+
+typedef struct softmax_job {
+    cuda_operand x, y;
+    tiling tiles;
+    bool logarithm;
+} softmax_job;
+
+typedef struct cross_entropy_job {
+    cuda_operand logits;
+    const int64_t *labels;
+    cuda_operand dloss; /* has data only in the backward pass */
+    cuda_operand y;     /* the losses; or the gradient, which may be `logits` */
+    tiling tiles;
+    int64_t ignored_label;
+    float smoothing;
+} cross_entropy_job;
+
+typedef struct label_weight_job {
+    const int64_t *labels;
+    cuda_operand of_classes, y;
+    int64_t count, classes, ignored_label;
+} label_weight_job;
+
+LAUNCHER launch_softmax(const softmax_job *job, cudaStream_t queue);
+LAUNCHER launch_cross_entropy(const cross_entropy_job *job, cudaStream_t queue);
+LAUNCHER launch_label_weight(const label_weight_job *job, cudaStream_t queue);
+
+#endif
