@@ -1,7 +1,6 @@
 #include "support/gpus.h"
 
 #include <dlfcn.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -82,7 +81,6 @@ void check_exit(void (*function)(void), int status, const char *words, const cha
     assert_true(child >= 0);
     if (child == 0) { /* which must never return to the parent's list of tests */
         (void)setenv("CMOCKA_TEST_ABORT", "1", 1);
-        (void)signal(SIGSEGV, SIG_DFL);
         (void)dup2(fileno(output), STDERR_FILENO);
         (void)dup2(fileno(output), STDOUT_FILENO);
         function();

@@ -77,14 +77,6 @@ void memory_open_device(int device) {
     }
 }
 
-void memory_close(void) {
-    for (size_t i = 0; i < count; i++) {
-        if (allocations[i].is_open && allocations[i].owner != PINNED) {
-            protect(&allocations[i], false);
-        }
-    }
-}
-
 /* ---- Faults ---- */
 
 static struct sigaction earlier_handler;
@@ -109,6 +101,15 @@ static void catch_faults(void) {
                     &was);
     if (was.sa_sigaction != on_fault) {
         earlier_handler = was;
+    }
+}
+
+void memory_close(void) {
+    catch_faults();
+    for (size_t i = 0; i < count; i++) {
+        if (allocations[i].is_open && allocations[i].owner != PINNED) {
+            protect(&allocations[i], false);
+        }
     }
 }
 
