@@ -11,7 +11,7 @@ typedef struct graph_node {
 
 /* An instantiated graph is the same object, with one more user. */
 typedef struct CUgraph_st {
-    struct CUgraph_st *next_open;
+    struct CUgraph_st *next_open, *next_live;
     uint64_t number;
     int users;
     int device;
@@ -23,7 +23,7 @@ typedef struct CUgraph_st {
     size_t count, capacity;
 } sim_graph;
 
-static sim_graph *open_captures;
+static sim_graph *open_captures, *live_graphs;
 static _Thread_local int this_thread;
 
 void sim_forbid_in_capture(const char *call) {
@@ -33,6 +33,19 @@ void sim_forbid_in_capture(const char *call) {
             sim_violation("%s during a capture", call);
         }
     }
+}
+
+bool sim_graphs_hold(const void *owner) {
+    LOCKED;
+    for (const sim_graph *g = live_graphs; g != NULL; g = g->next_live) {
+        for (size_t i = 0; i < g->count; i++) {
+            const task *t = &g->nodes[i].task;
+            if (t->attempt != NULL && *(const void *const *)t->arguments == owner) {
+                return true;
+            }
+        }
+    }
+    return false;
 }
 
 static void join(sim_graph *g, sim_stream *s) {
@@ -90,7 +103,8 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, enum cudaStreamCaptureMo
                      .device = stream->device,
                      .is_global = mode == cudaStreamCaptureModeGlobal,
                      .thread = &this_thread};
-    open_captures = g;
+    g->next_live = live_graphs;
+    open_captures = live_graphs = g;
     counted.live_objects++;
     join(g, stream);
     return cudaSuccess;
@@ -140,6 +154,11 @@ cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t *pGraphExec, cudaGraph
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
     LOCKED;
     if (--graph->users == 0) {
+        sim_graph **link = &live_graphs;
+        while (*link != graph) {
+            link = &(*link)->next_live;
+        }
+        *link = graph->next_live;
         for (size_t i = 0; i < graph->count; i++) {
             free((void *)graph->nodes[i].task.arguments);
         }

@@ -143,6 +143,9 @@ static ncclResult_t end(ncclComm_t comm, bool aborts, const char *call) {
     sim_forbid_in_capture(call);
     sim_lock();
     check_alive(comm, call);
+    if (sim_graphs_hold(comm)) {
+        sim_violation("%s would wait for ever for a graph with its kernels to be destroyed", call);
+    }
     sim_advance();
     if (!aborts && (comm->running || comm->clique->joined < comm->clique->size)) {
         sim_violation("%s would wait, with no deadline, for the other ranks", call);

@@ -41,7 +41,7 @@ typedef struct clique {
 
 /* The calls of one group, which make progress together, as one kernel does. */
 typedef struct nccl_kernel {
-    struct ncclComm *comm;
+    struct ncclComm *comm; /* first, for sim_graphs_hold */
     int count;
     nccl_call calls[MOST_CALLS];
 } nccl_kernel;

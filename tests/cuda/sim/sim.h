@@ -47,6 +47,9 @@ void sim_enqueue_blocking(cudaStream_t queue, const char *name,
                           bool (*attempt)(void *arguments, bool first), const void *arguments,
                           size_t size);
 
+/* Whether a graph still exists that has such work whose arguments begin with this pointer. */
+bool sim_graphs_hold(const void *owner);
+
 /* Runs all the work that can run, as an abort must before it frees what blocked work refers to. */
 void sim_advance(void);
 
