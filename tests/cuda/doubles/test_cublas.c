@@ -108,7 +108,7 @@ static trga_status predict(sim_cublas_counts *made, const char *on, trga_precisi
         values[i] = 1;
     }
     trga_model *model = make_model(build_layer, on, 1);
-    trga_tensor *x = make_tensor(NULL, TRGA_F32, TRGA_SHAPE(rows, 64), values);
+    trga_tensor *x = make_tensor(on, TRGA_F32, TRGA_SHAPE(rows, 64), values);
     trga_tensor *y = NULL;
     assert_ok(trga_model_set_precision(model, precision, NULL));
     sim_cublas_counts before = sim_cublas_count();

@@ -147,7 +147,7 @@ static void build_regression(trga_graph *g) {
 }
 
 static trga_status step(trga_trainer *trainer, int64_t rows) {
-    trga_tensor *x = make_tensor(NULL, TRGA_F32, TRGA_SHAPE(rows, 4), NULL);
+    trga_tensor *x = make_tensor("cuda:0", TRGA_F32, TRGA_SHAPE(rows, 4), NULL);
     trga_step_result result = TRGA_INIT(trga_step_result);
     trga_status status = trga_trainer_step(&result, trainer, &x, 1);
     trga_tensor_free(x);

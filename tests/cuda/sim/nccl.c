@@ -170,6 +170,10 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
 
 /* ---- Groups ---- */
 
+/* The header declares these two without prototypes. */
+ncclResult_t ncclGroupStart(void); /* NOLINT(readability-redundant-declaration) */
+ncclResult_t ncclGroupEnd(void);   /* NOLINT(readability-redundant-declaration) */
+
 ncclResult_t ncclGroupStart(void) {
     group_depth++;
     return ncclSuccess;
