@@ -65,26 +65,29 @@ static void round_weight(const node *n, float *weight) {
 float **audit_begin(const node *n, void *const *inputs, void *const *outputs) {
     arena memory = {0};
     widening *plan = NULL;
-    if (widening_plan(&plan, n, &memory) != TRGA_OK || plan == NULL) {
+    if (widening_plan(&plan, n, &memory) != TRGA_OK) {
         abort();
     }
+    const node *wide = plan != NULL ? &plan->wide : n;
+    void **copies = allocate((size_t)n->input_count * sizeof(void *));
     float **expected = allocate((size_t)n->output_count * sizeof(float *));
     for (int i = 0; i < n->input_count; i++) {
-        plan->addresses[i] = widened(n->inputs[i], inputs[i]);
+        copies[i] = widened(n->inputs[i], inputs[i]);
     }
     if (n->op->precision == PRECISION_PRODUCT && input_type(n, 1)->dtype == TRGA_F32) {
-        round_weight(n, plan->addresses[1]);
+        round_weight(n, copies[1]);
     }
     for (int i = 0; i < n->output_count; i++) { /* an update starts from what is there */
         expected[i] = widened(n->outputs[i], value_has_home(n->outputs[i]) ? outputs[i] : NULL);
     }
-    n->op->reference(&(kernel_call){&plan->wide, plan->addresses, (void *const *)expected});
+    n->op->reference(&(kernel_call){wide, copies, (void *const *)expected});
     for (const fused_step *step = n->steps; step < n->steps + n->step_count; step++) {
-        apply_step(n, step, plan->addresses, expected[0]);
+        apply_step(n, step, copies, expected[0]);
     }
     for (int i = 0; i < n->input_count; i++) {
-        free(plan->addresses[i]);
+        free(copies[i]);
     }
+    free(copies);
     arena_release(&memory);
     return expected;
 }
