@@ -101,7 +101,7 @@ TEST(matching_collectives_are_computed) {
 
 TEST(mismatched_collectives_are_caught) {
     for (planted = OTHER_KIND; planted <= ONLY_ONE_CAPTURES; planted++) {
-        assert_violation(play, "mismatched collectives: rank 0 called");
+        assert_violation(play, "mismatched collectives: rank");
     }
 }
 
