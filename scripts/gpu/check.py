@@ -17,9 +17,9 @@ from pathlib import Path
 import bundle
 import jobs
 import machine
-import suites
 from report import Report, Status
 from speed import Benchmarks
+from suites import Suites, find_tests
 
 # In order, with their shares of the time that the build leaves. What one does not use passes on.
 PARTS = {"ops": 3, "runs": 2, "several": 2, "sanitizer": 3, "bench": 10}
@@ -67,13 +67,16 @@ class Check:
         self.report = Report(out, args.simulated)
         self.gpus = [] if args.simulated else machine.find_gpus()
         self.report.machine = machine.describe(self.gpus)
-        self.benchmarks = Benchmarks(self.report, self.build, self.gpus[0] if self.gpus else None)
+        first = self.gpus[0] if self.gpus else None
+        self.suites = Suites(self.report, first)
+        self.benchmarks = Benchmarks(self.report, self.build, first)
 
     def configure(self) -> bool:
         capabilities = sorted({gpu.capability for gpu in self.gpus}) or [90]
         command = [
             *("cmake", "--preset", "release", "-B", str(self.build), "-DTRIGA_CUDA=ON"),
             f"-DCMAKE_CUDA_ARCHITECTURES={';'.join(f'{c}-real' for c in capabilities)}",
+            f"-DTRIGA_REAL_GPUS={not self.args.simulated}",
             f"-DPython3_EXECUTABLE={sys.executable}",  # whose wheels may hold NVIDIA's libraries
         ]
         try:
@@ -92,7 +95,7 @@ class Check:
             product.unlink(missing_ok=True)  # or a failure would leave an older one to be timed
         targets = ["triga", "triga_cuda"]
         if self.args.simulated or self.args.parts != ["bench"]:
-            targets.append("cuda_tests")
+            targets.append("gpu_tests")
         command = ["cmake", "--build", str(self.build), "--target", *targets, "--", "-k", "0"]
         self.report.add_outcome("build", jobs.run(jobs.Job("compile", command), self.deadline))
         return all(product.exists() for product in products)
@@ -105,13 +108,13 @@ class Check:
         if part == "bench":
             self.benchmarks.measure(environment, deadline)
         elif part != "sanitizer":
-            tests = suites.find_tests(self.build, part, environment)
-            suites.run_tests(self.report, part, tests, deadline)
+            tests = find_tests(self.build, part, environment)
+            self.suites.run_tests(part, tests, deadline)
         elif self.args.simulated:
             self.report.add(part, "all", Status.SKIPPED, "it needs a real GPU")
         else:
-            tests = suites.find_tests(self.build, "ops", environment)
-            suites.run_sanitizer(self.report, tests, deadline)
+            tests = find_tests(self.build, "ops", environment)
+            self.suites.run_sanitizer(tests, deadline)
 
     def prepare(self) -> str | None:
         """Returns why no part can run, if so."""
@@ -153,7 +156,8 @@ def main() -> None:
     finally:
         jobs.end_everything()
         check.report.write()
-    print(check.report.as_markdown())
+    if check.report.timings:
+        print(*check.report.timing_table(), sep="\n")
     print(f"{check.report.summary()} The report is in {check.report.folder}.")
     sys.exit(0 if check.report.passed else 1)
 

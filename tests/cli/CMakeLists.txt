@@ -9,12 +9,18 @@ foreach(script ${scripts})
   add_dependencies(test_cli_${name} triga)
   add_test(NAME cli/${name} COMMAND "${Python3_EXECUTABLE}" -B -m unittest ${script}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(cli/${name} PROPERTIES TIMEOUT 600
-                       ENVIRONMENT "TRIGA=$<TARGET_FILE:triga>;CUDA_VISIBLE_DEVICES=")
+  set_tests_properties(cli/${name} PROPERTIES TIMEOUT 600 ENVIRONMENT TRIGA=$<TARGET_FILE:triga>)
   if(NOT Python3_FOUND)
     set_tests_properties(cli/${name} PROPERTIES DISABLED TRUE)
   endif()
 endforeach()
+
+if(cuda_test_targets)
+  add_dependencies(test_cli_cuda ${cuda_test_targets})
+  set_property(TEST cli/cuda APPEND PROPERTY ENVIRONMENT ${cuda_test_environment})
+else()
+  set_tests_properties(cli/cuda PROPERTIES SKIP_REGULAR_EXPRESSION skipped=)
+endif()
 
 if(Python3_FOUND AND CMAKE_SYSTEM_NAME STREQUAL Linux)
   add_test(NAME scripts/gpu_check COMMAND ${Python3_EXECUTABLE} -B -m unittest test_gpu_check.py

@@ -13,6 +13,8 @@ from pathlib import Path
 TRIGA = os.environ.get("TRIGA", str(Path(__file__).resolve().parents[2] / "build/triga"))
 DEADLINE = 120
 
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # so that `auto` and `2` are the CPU on any machine
+
 # The folder `data` has this many samples, and no held-out part.
 SAMPLES, SIDE, CLASSES = 60, 6, 3
 DATA = "--data data --classes classes.txt"

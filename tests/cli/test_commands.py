@@ -1,9 +1,20 @@
 """`triga eval`, `inspect`, `bench` and `devices`."""
 
+import ctypes
 import math
+import os
 import shutil
+import unittest
+from unittest import mock
 
 from harness import DATA, TRAIN, CommandTest, write_images, write_linear, write_weights
+
+
+def has_driver():
+    try:
+        return bool(ctypes.CDLL("libcuda.so.1"))
+    except OSError:
+        return False
 
 
 class Eval(CommandTest):
@@ -112,6 +123,18 @@ class Devices(CommandTest):
         self.assertLessEqual({"cpu:0", "reference:0"}, names)
         self.assertIn("threads", found["backends"])
         self.assertRegex(self.triga("devices").stdout, r"(?s)cpu:0.*free.*threads")
+
+    def test_the_want_of_a_gpu_is_explained(self):
+        reason = self.result("devices")["unavailable"][0]
+        self.assertIn("CUDA_VISIBLE_DEVICES", reason)
+        self.assertIn(reason, self.triga("devices").stdout)
+        self.refused("bench linear --devices cuda", reason)
+
+    @unittest.skipIf(has_driver(), "this machine has an NVIDIA driver")
+    def test_the_want_of_a_driver_is_explained(self):
+        with mock.patch.dict(os.environ, CUDA_VISIBLE_DEVICES="0"):
+            self.refused("bench linear --devices cuda", "no NVIDIA driver", "libcuda.so.1")
+            self.assertEqual(self.result("bench linear --seconds 0.01")["devices"], "cpu:0")
 
     def test_a_list_is_expanded(self):
         found = self.result("devices --devices cpu:1-3")["devices"]

@@ -8,11 +8,11 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
-import suites
 from jobs import Batch, Job
 from machine import Gpu, find_gpus
 from report import Report
 from speed import Benchmarks
+from suites import Suites
 
 FAR = 300  # seconds
 
@@ -44,6 +44,7 @@ class GpuCheck(unittest.TestCase):
         self.folder = Path(scratch.name)
         self.report = Report(self.folder, simulated=False)
         self.report.complete = True
+        self.suites = Suites(self.report, Gpu("A GPU", 90, 80000, "580"))
 
     def written(self):
         return json.loads((self.folder / "report.json").read_text())
@@ -59,15 +60,20 @@ class GpuCheck(unittest.TestCase):
             shell("skips", "echo '[  SKIPPED ] two_gpus'"),
             shell("passes", "echo '[       OK ] one_gpu'; echo '[  SKIPPED ] two_gpus'"),
         ]
-        suites.run_tests(self.report, "ops", tests, time.monotonic() + FAR)
+        self.suites.run_tests("ops", tests, time.monotonic() + FAR)
         self.assertEqual(list(self.statuses().values()), ["failed"] * 3 + ["skipped", "passed"])
         self.assertFalse(self.written()["passed"])
         text = (self.folder / "report.md").read_text()
-        self.assertRegex(text, r"(?s)signal 11.*skipped here: two_gpus.*wrong sum")
+        self.assertRegex(text, r"(?s)signal 11.*skipped two_gpus.*wrong sum")
+
+    def test_each_case_of_the_harness_has_a_process(self):
+        harness = shell("ops", "case $0 in --list) echo add; echo conv ;; add) exit 1 ;; esac")
+        self.suites.run_tests("ops", [harness], time.monotonic() + FAR)
+        self.assertEqual(self.statuses(), {"ops add": "failed", "ops conv": "passed"})
 
     def test_what_runs_out_of_time_is_not_a_pass(self):
         tests = [shell("hangs", f"sleep {FAR}"), shell("waits", "true")]
-        suites.run_tests(self.report, "several", tests, time.monotonic() + 0.2)
+        self.suites.run_tests("several", tests, time.monotonic() + 0.2)
         self.assertEqual(self.statuses(), {"hangs": "unfinished", "waits": "unfinished"})
         self.assertFalse(self.written()["passed"])
 
@@ -82,7 +88,7 @@ class GpuCheck(unittest.TestCase):
         tool.write_text("#!/bin/sh\n[ $2 != racecheck ] || echo '========= Error: Race reported'\n")
         tool.chmod(0o755)
         with mock.patch("suites.toolkit_program", return_value=str(tool)):
-            suites.run_sanitizer(self.report, [shell("ops", "true")], time.monotonic() + FAR)
+            self.suites.run_sanitizer([shell("ops", "true")], time.monotonic() + FAR)
         self.assertEqual(list(self.statuses().values()), ["passed", "failed", "passed"])
 
     def test_times_are_held_to_the_fastest_mode_and_to_the_targets(self):

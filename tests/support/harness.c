@@ -68,8 +68,10 @@ static void run_case(void **state) {
         chosen->try_seed(&runs, &t, &expected);
         trial_end(&t);
     }
-    assert_true(!has_slopes || slopes >= c->seeds || only_seed >= 0);
-    assert_in_range(runs.far, 0, runs.all / 5);
+    if (only_seed < 0) { /* these are shares of all the seeds */
+        assert_true(!has_slopes || slopes >= c->seeds);
+        assert_in_range(runs.far, 0, runs.all / 5);
+    }
 }
 
 static int count_gaps(const op *operation) {
@@ -106,7 +108,7 @@ int harness_main(const harness *h, int argc, char **argv) {
     for (const op_case *c = h->cases; c->name != NULL; c++) {
         tests[count++] = (struct CMUnitTest){c->name, run_case, NULL, NULL, (void *)c};
     }
-    if (h->cases == op_cases) {
+    if (h->cases == op_cases && argc <= 2) { /* one seed need not reach every op */
         tests[count++] = (struct CMUnitTest)cmocka_unit_test(every_op_has_cases);
     }
     if (argc > 1 && strcmp(argv[1], "--list") == 0) {
