@@ -6,6 +6,7 @@
 
 #include "backends/widening.h"
 #include "base/dtype.h"
+#include "ops/attention.h"
 
 #define FP32_ROUNDING 2e-5 /* relative to the largest value, as in a trial */
 
@@ -106,7 +107,17 @@ static double element(const void *array, trga_dtype dtype, int64_t index) {
     return number;
 }
 
-static trga_status compare(const node *n, int output, const void *expected, const void *actual) {
+/* Relative to the largest value. The shifts come before any weight is rounded. */
+static double inner_rounding(const node *n, int output, bool tensor_cores) {
+    bool weighs = n->op == &op_attention_backward || (n->op == &op_attention && output == 0);
+    if (!tensor_cores || !weighs) {
+        return FP32_ROUNDING;
+    }
+    return input_type(n, ATTENTION_QUERY)->dtype == TRGA_BF16 ? 0x1p-8 : 0x1p-11;
+}
+
+static trga_status compare(const node *n, int output, const void *expected, const void *actual,
+                           double rounding) {
     trga_dtype dtype = output_type(n, output)->dtype;
     int64_t count = shape_elements(output_shape(n, output));
     float largest = 1;
@@ -117,7 +128,7 @@ static trga_status compare(const node *n, int output, const void *expected, cons
     for (int64_t i = 0; i < count; i++) {
         double exact = element(expected, dtype_widened(dtype), i);
         double got = element(actual, dtype, i);
-        double slack = dtype_is_float(dtype) ? FP32_ROUNDING * largest : 0;
+        double slack = dtype_is_float(dtype) ? rounding * largest : 0;
         if (isnan(exact)
                 ? !isnan(got)
                 : !(got >= rounded(exact - slack, dtype) && got <= rounded(exact + slack, dtype))) {
@@ -131,10 +142,12 @@ static trga_status compare(const node *n, int output, const void *expected, cons
     return TRGA_OK;
 }
 
-trga_status audit_finish(const node *n, float **expected, void *const *outputs) {
+trga_status audit_finish(const node *n, float **expected, void *const *outputs, bool tensor_cores) {
     trga_status status = TRGA_OK;
     for (int i = 0; i < n->output_count; i++) {
-        status = status == TRGA_OK ? compare(n, i, expected[i], outputs[i]) : status;
+        status = status == TRGA_OK
+                     ? compare(n, i, expected[i], outputs[i], inner_rounding(n, i, tensor_cores))
+                     : status;
         free(expected[i]);
     }
     free(expected);

@@ -11,7 +11,8 @@ bool node_has_half(const node *n);
  * they are stored in. The caller passes them to audit_finish. */
 float **audit_begin(const node *n, void *const *inputs, void *const *outputs);
 
-/* Refuses outputs that are not those, rounded once to their type. */
-trga_status audit_finish(const node *n, float **expected, void *const *outputs);
+/* Refuses outputs that are not those, rounded once to their type. Attention on Tensor Cores also
+ * rounds its weights between its two products, so there it is allowed that one more rounding. */
+trga_status audit_finish(const node *n, float **expected, void *const *outputs, bool tensor_cores);
 
 #endif

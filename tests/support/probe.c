@@ -122,7 +122,7 @@ static void check_in_types(probe *p, stream *s, const node *n) {
     if (stream_backend(s)->discard != NULL) {
         stream_backend(s)->discard(s, &k);
     }
-    assert_ok(audit_finish(n, audit_begin(n, inputs, first), first));
+    assert_ok(audit_finish(n, audit_begin(n, inputs, first), first, true));
     for (int i = 0; i < n->output_count; i++) {
         assert_memory_equal(first[i], again[i], type_bytes(output_type(n, i)));
         void **kept = &p->data[n->outputs[i]->id];

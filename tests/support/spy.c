@@ -137,7 +137,8 @@ static trga_status launch_isolated(const watched *w, const kernel *k) {
     for (int i = 0; i < operand_count(n); i++) {
         error_save(&first, w->all[i].after != NULL ? give_back(w, i) : TRGA_OK);
     }
-    error_save(&first, expected != NULL ? audit_finish(n, expected, outputs) : TRGA_OK);
+    error_save(&first,
+               expected != NULL ? audit_finish(n, expected, outputs, w->real->has_tf32) : TRGA_OK);
     return error_restore(&first);
 }
 

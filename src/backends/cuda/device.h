@@ -16,6 +16,11 @@ typedef struct gpu {
     char architecture[16];
 } gpu;
 
+/* Whether it is a half type that the GPU's Tensor Cores multiply. */
+static inline bool has_tensor_cores(const gpu *g, trga_dtype dtype) {
+    return dtype == TRGA_F16 || (dtype == TRGA_BF16 && g->capability >= 80);
+}
+
 /* Called once, before anything else. Fails, saying why, unless there is a GPU to use. */
 trga_status cuda_find_devices(void);
 int cuda_device_count(void);

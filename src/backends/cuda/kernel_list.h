@@ -13,6 +13,9 @@
     KERNEL(matmul) \
     \
     /* Convolution and attention */ \
+    KERNEL(conv) \
+    KERNEL(attention) \
+    KERNEL(extend_cache) \
     \
     /* Elementwise ops, movement and the update */ \
     KERNEL(chain) \
