@@ -113,8 +113,9 @@ static inline const trga_shape *output_shape(const node *n, int index) {
 /* Whether the node needs no kernel, since its output is its input's memory. Needs concrete shapes.
  */
 static inline bool node_is_view(const node *n) {
-    return n->op->is_view != NULL && n->step_count == 0 && !value_has_home(n->outputs[0]) &&
-           n->op->is_view(n);
+    const value *y = n->outputs[0];
+    return n->op->is_view != NULL && n->step_count == 0 &&
+           (!value_has_home(y) || home_equal(y->home, n->inputs[0]->home)) && n->op->is_view(n);
 }
 
 /* Operands are numbered as for `label`. */

@@ -89,7 +89,7 @@ static trga_dtype input_dtype(const node *n, const value *x, trga_dtype half) {
 }
 
 /* An activation's cast is shared, so that the backward pass keeps only the half copy. A weight is
- * cast again for each use, which is cheaper than holding a second copy of the model. */
+ * cast again for each use, so that there need be no second copy of the model. */
 static value *converted(const node *n, value *x, note *known, trga_dtype half) {
     trga_dtype wanted = input_dtype(n, x, half);
     if (wanted == TRGA_F32 && known->rounded && half != TRGA_F32 &&

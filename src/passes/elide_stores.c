@@ -1,17 +1,35 @@
 #include "ops/movement.h"
 #include "passes/passes.h"
 
+static bool has_home_to_itself(const graph *g, const value *v) {
+    for (const node *n = g->first; n != NULL; n = n->next) {
+        for (int i = 0; i < operand_count(n); i++) {
+            if (node_operand(n, i) != v && home_equal(node_operand(n, i)->home, v->home)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+static bool is_movable(const value *x) {
+    return x->producer != NULL && x->producer->op->exchange == EXCHANGE_NONE && !value_has_home(x);
+}
+
+/* Backwards, so that a home passes up a run of views to the op that does the work. A value with
+ * other readers takes a home only if nothing can overwrite it there. */
 trga_status pass_elide_stores(graph *g) {
-    for (node *n = g->first; n != NULL; n = n->next) {
+    for (node *n = g->last; n != NULL; n = n->previous) {
         value *stored = n->outputs[0];
-        if (n->op != &op_copy || !value_has_home(stored)) {
+        if (!value_has_home(stored) || n->op->is_view == NULL || !n->op->is_view(n) ||
+            !is_movable(n->inputs[0])) {
             continue;
         }
         value *x = n->inputs[0];
-        if (x->producer != NULL && x->producer->op->exchange == EXCHANGE_NONE &&
-            x->use_count == 1 && !value_has_home(x) && x->type.layout == stored->type.layout) {
+        bool same = n->op == &op_copy && x->type.layout == stored->type.layout;
+        if (x->use_count == 1 || (same && has_home_to_itself(g, stored))) {
             x->home = stored->home;
-            stored->replacement = x;
+            stored->replacement = same ? x : NULL;
         }
     }
     return pass_finish(g, "elide_stores");

@@ -82,6 +82,10 @@ trga_status pass_autocast(graph *g, const definition *model);
 /* Has the backward pass make most activations again, from a few that it keeps. */
 trga_status pass_recompute(graph *g);
 
+/* Makes each constant, and each count of samples or positions, only once. With `keep_casts` that
+ * goes for the casts of weights too, which then stay in memory until the backward pass. */
+trga_status pass_deduplicate(graph *g, bool keep_casts);
+
 /* For a micro-batch after the first: stored partial sums are added to what their homes hold. */
 trga_status pass_accumulate(graph *g);
 

@@ -307,6 +307,9 @@ trga_status job_arrange(job *j, int micro_batches, bool recompute) {
     job_use use = j->use;
     use.micro_batches = micro_batches;
     use.recompute = recompute;
+    /* On a GPU each cast of a weight is a launch, and the copies are small beside the activations.
+     */
+    use.keep_casts = !recompute && !stream_backend(rank_stream(j, 0))->shares_host;
     if (j->stages.pieces[1][1] == NULL || (micro_batches > 1) != (j->use.micro_batches > 1) ||
         recompute != j->use.recompute) {
         stages built;

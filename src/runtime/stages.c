@@ -164,6 +164,7 @@ static trga_status build(stages *s, graph *g, const definition *model, const job
     if (wanted->recompute) {
         TRY(pass_recompute(g));
     }
+    TRY(pass_deduplicate(g, wanted->keep_casts));
     if (use == PURPOSE_GENERATE) {
         TRY(pass_cache_attention(g, wanted->cache_capacity, &s->cache_bytes));
     }

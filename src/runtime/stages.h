@@ -24,8 +24,9 @@ typedef struct job_use {
     byte_input bytes;
     update_rule rule;       /* for training */
     int64_t cache_capacity; /* positions, for generation */
-    int micro_batches;      /* the job sets these two, from the devices' options and the memory */
+    int micro_batches; /* the job sets the rest, from the devices, their options and the memory */
     bool recompute;
+    bool keep_casts;
 } job_use;
 
 typedef struct stages {

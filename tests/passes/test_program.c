@@ -1,6 +1,9 @@
 /* What the passes make of a model: fusion, memory, buckets, and the cache of programs. */
 #include "ops/collective.h"
+#include "ops/dropout.h"
+#include "ops/elementwise.h"
 #include "ops/matmul.h"
+#include "ops/movement.h"
 #include "runtime/job.h"
 #include "support/models.h"
 
@@ -85,6 +88,52 @@ TEST(buckets_start_during_the_backward_pass_and_are_awaited_by_the_update) {
     release(&c);
 }
 
+TEST(bias_gradients_are_summed_straight_into_their_homes) {
+    compiled c = compile("cpu", PURPOSE_TRAIN);
+    assert_int_equal(count_launches(c.program, &op_reshape), 0);
+    assert_int_equal(count_launches(c.program, &op_copy), 0);
+    release(&c);
+}
+
+TEST(one_launch_updates_all_the_parameters) {
+    compiled c = compile("cpu", PURPOSE_TRAIN);
+    assert_int_equal(count_launches(c.program, &op_sgd), 1);
+    release(&c);
+}
+
+static int count_nodes(const graph *g, const op *operation) {
+    int count = 0;
+    for (const node *n = g->first; n != NULL; n = n->next) {
+        count += n->op == operation;
+    }
+    return count;
+}
+
+static void build_with_dropout(trga_graph *g) {
+    trga_value *x = trga_input(g, "x", TRGA_F32, TRGA_SHAPE(TRGA_BATCH, 4));
+    x = trga_dropout(trga_linear(x, "a", 4, NULL), 0.5);
+    x = trga_dropout(trga_linear(x, "b", 4, NULL), 0.5);
+    trga_loss(trga_sum(x, TRGA_ALL_AXES, false));
+}
+
+/* Of the two weights, only the second is read by the backward pass. */
+TEST(samples_are_numbered_once_and_kept_casts_are_made_once) {
+    trga_model *model = make_model(build_with_dropout, "reference", 1);
+    assert_ok(trga_model_set_precision(model, TRGA_PRECISION_BF16, NULL));
+    int casts[2];
+    for (int keep = 0; keep < 2; keep++) {
+        stages built;
+        job_use use = {
+            .purpose = PURPOSE_TRAIN, .rule.recipe = TRGA_RECIPE_SGD, .keep_casts = keep};
+        assert_ok(stages_build(&built, model->definition, &use));
+        assert_int_equal(count_nodes(built.pieces[1][1], &op_count_up), 1);
+        casts[keep] = count_nodes(built.pieces[1][1], &op_cast);
+        stages_release(&built);
+    }
+    assert_int_equal(casts[true], casts[false] - 1);
+    trga_model_free(model);
+}
+
 TEST(one_device_runs_no_collective) {
     compiled c = compile("cpu", PURPOSE_TRAIN);
     assert_int_equal(count_launches(c.program, &op_all_reduce), 0);
@@ -109,6 +158,9 @@ int main(void) {
         cmocka_unit_test(prediction_holds_two_activations_whatever_the_depth),
         cmocka_unit_test(training_holds_one_activation_per_layer_and_two_gradients),
         cmocka_unit_test(buckets_start_during_the_backward_pass_and_are_awaited_by_the_update),
+        cmocka_unit_test(bias_gradients_are_summed_straight_into_their_homes),
+        cmocka_unit_test(one_launch_updates_all_the_parameters),
+        cmocka_unit_test(samples_are_numbered_once_and_kept_casts_are_made_once),
         cmocka_unit_test(one_device_runs_no_collective),
         cmocka_unit_test(the_cache_is_bounded_and_keeps_what_was_used_last),
     };
