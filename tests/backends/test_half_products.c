@@ -124,7 +124,7 @@ static void audit_launch(const node *n, void **inputs, float *const *expected, i
         copies[i] = memcpy(malloc(bytes + 1), expected[i], bytes);
     }
     launch_on_cpu(n, inputs, outputs, threads);
-    if (audit_finish(n, copies, outputs) != TRGA_OK) {
+    if (audit_finish(n, copies, outputs, false) != TRGA_OK) {
         fail_msg("on %d %s threads: %s", threads, getenv("TRIGA_ISA"), trga_error_message());
     }
     for (int i = 0; i < n->output_count; i++) {

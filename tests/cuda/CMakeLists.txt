@@ -77,3 +77,5 @@ foreach(source ${tests})
     add_dependencies(gpu_tests ${target})
   endif()
 endforeach()
+
+add_subdirectory(planner)
