@@ -37,8 +37,10 @@ void compare_placements(half_runs *runs, trial *t, const outcome *expected, cons
                          .recompute = t->rng.seed % 2 == 1};
     outcome cut_alike;
     if (t->graph->norm_count > 0) { /* whose result depends on the micro-batches, as it should */
+        char first[64] = "";
+        text_append(first, sizeof first, "%s:0", kind);
         assert_true(
-            trial_compare(t, expected, &(trial_setup){.devices = kind, .local_batch_norm = true}));
+            trial_compare(t, expected, &(trial_setup){.devices = first, .local_batch_norm = true}));
         assert_true(trial_run(
             &cut_alike, t,
             &(trial_setup){.devices = "reference", .micro_batches = setup.micro_batches}));
