@@ -109,6 +109,9 @@ struct backend {
      * kernel then rounds that input as it reads it. */
     bool rounds_weights;
 
+    /* Whether the bias of a half product may be cast to that type, where only that lets it fuse. */
+    bool rounds_biases;
+
     /* Chooses how `s` will run `k->node`, by shape and hardware and never by timing, and keeps the
      * plan in `plans`. At least one output has elements; an input may have none. */
     trga_status (*prepare)(kernel *k, const stream *s, arena *plans);

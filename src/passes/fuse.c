@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "base/dtype.h"
 #include "ops/elementwise.h"
 #include "passes/passes.h"
 
@@ -13,9 +14,9 @@ static bool feeds_only(const value *x, const node *n) {
            shape_equal(&x->type.shape, output_shape(n, 0));
 }
 
-/* Makes `n` the producer of its input `index` followed by `n`, if the back end takes that. The
+/* The producer of `n`'s input `index` followed by `n`, and whether the back end takes that. The
  * producer's work moves down to `n`, by when the step's other operand exists. */
-static bool try_fusing(graph *g, const stream *s, node *n, int index) {
+static bool offer(node *made, graph *g, const stream *s, const node *n, int index) {
     node fused = *n->inputs[index]->producer;
     value **inputs = arena_allocate(&g->arena, (size_t)fused.input_count + 1, sizeof(value *));
     if (inputs == NULL) {
@@ -34,11 +35,42 @@ static bool try_fusing(graph *g, const stream *s, node *n, int index) {
     fused.outputs = n->outputs;
     fused.previous = n->previous;
     fused.next = n->next;
-    if (!stream_backend(s)->can_fuse(s, &fused)) {
-        return false;
+    *made = fused;
+    return stream_backend(s)->can_fuse(s, made);
+}
+
+static void try_fusing(graph *g, const stream *s, node *n) {
+    for (int i = 0; n->op->scalar != NULL && i < n->input_count; i++) {
+        node fused;
+        if (feeds_only(n->inputs[i], n) && offer(&fused, g, s, n, i)) {
+            *n = fused;
+            return;
+        }
     }
-    *n = fused;
-    return true;
+}
+
+/* As PyTorch's autocast does with every bias. */
+static void try_rounding_bias(graph *g, const stream *s, node *n) {
+    if (n->op != &op_add || !dtype_is_half(output_type(n, 0)->dtype) ||
+        !feeds_only(n->inputs[0], n) ||
+        n->inputs[0]->producer->op->precision != PRECISION_PRODUCT ||
+        input_type(n, 1)->dtype != TRGA_F32 || input_shape(n, 1)->rank != 1) {
+        return;
+    }
+    node fused;
+    if (offer(&fused, g, s, n, 0)) {
+        return;
+    }
+    value *bias = n->inputs[1];
+    value narrow = *bias;
+    narrow.type.dtype = output_type(n, 0)->dtype;
+    n->inputs[1] = &narrow;
+    g->cursor = n;
+    value *cast = offer(&fused, g, s, n, 0) ? emit_cast(bias, narrow.type.dtype) : NULL;
+    n->inputs[1] = cast != NULL ? cast : bias;
+    if (cast != NULL) {
+        try_fusing(g, s, cast->producer);
+    }
 }
 
 /* Has a product read a master weight in place of the cast that comes just before it. */
@@ -64,11 +96,10 @@ trga_status pass_fuse(graph *g, const stream *s) {
         if (stream_backend(s)->rounds_weights) {
             try_skipping_cast(s, n);
         }
-        for (int i = 0; n->op->scalar != NULL && i < n->input_count; i++) {
-            if (feeds_only(n->inputs[i], n) && try_fusing(g, s, n, i)) {
-                break;
-            }
+        if (stream_backend(s)->rounds_biases) {
+            try_rounding_bias(g, s, n);
         }
+        try_fusing(g, s, n);
     }
     return pass_finish(g, "fuse");
 }

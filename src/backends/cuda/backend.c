@@ -112,6 +112,7 @@ const backend backend_cuda = {
     .zero = cuda_zero,
     .combine = cuda_combine,
     .can_fuse = can_fuse,
+    .rounds_biases = true,
     .prepare = prepare,
     .launch = launch,
     .discard = discard,

@@ -136,6 +136,7 @@ TEST(a_large_product_of_an_odd_size_is_padded_and_a_small_one_is_not) {
     assert_ok(predict(&made, "cuda:0", TRGA_PRECISION_BF16, 256, 1031));
     assert_int_equal(made.products, 1);
     assert_int_equal(made.unaligned, 0);
+    assert_int_equal(made.with_bias, 1);
     assert_ok(predict(&made, "cuda:0", TRGA_PRECISION_BF16, 8, 10));
     assert_int_equal(made.unaligned, 1);
     assert_int_equal(made.with_bias, 1);

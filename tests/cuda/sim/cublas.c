@@ -278,7 +278,6 @@ static void count(const lt_product *p) {
     counts.products++;
     counts.unaligned += unaligned;
     counts.with_bias += p->operation.epilogue == CUBLASLT_EPILOGUE_BIAS;
-    counts.with_addend += p->beta != 0;
     counts.with_tf32 += p->operation.compute == CUBLAS_COMPUTE_32F_FAST_TF32;
     sim_unlock();
 }

@@ -13,7 +13,7 @@ void sim_cublas_refuse(sim_refusal which);
 typedef struct sim_cublas_counts {
     int64_t products;
     int64_t unaligned; /* with a column that is not a multiple of 16 bytes */
-    int64_t with_bias, with_addend, with_tf32;
+    int64_t with_bias, with_tf32;
 } sim_cublas_counts;
 
 sim_cublas_counts sim_cublas_count(void);

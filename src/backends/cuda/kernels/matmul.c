@@ -37,9 +37,11 @@ typedef struct matmul_plan {
     gemm *product; /* NULL if there is nothing to sum */
     int64_t batch;
     additions added;
+    bool bias_in_product; /* or else the copy of the result adds it, as it does an addend */
     matrix matrices[MATRIX_COUNT];
 } matmul_plan;
 
+/* cuBLASLt takes a bias in the result's type, which only widening reaches exactly. */
 static bool find_additions(additions *found, const node *n) {
     const tensor_type *y = output_type(n, 0);
     int64_t columns = y->shape.dims[y->shape.rank - 1];
@@ -53,6 +55,7 @@ static bool find_additions(additions *found, const node *n) {
             x->dtype == y->dtype) {
             found->addend = step->operand;
         } else if (found->bias == 0 && shape_elements(&x->shape) == columns &&
+                   (x->dtype == y->dtype || y->dtype == TRGA_F32) &&
                    (x->shape.rank == 0 || x->shape.dims[x->shape.rank - 1] == columns)) {
             found->bias = step->operand;
         } else {
@@ -149,36 +152,41 @@ static size_t lay_out_workspace(matmul_plan *plan) {
     return bytes > 0 ? bytes + GEMM_WORKSPACE_ALIGNMENT : 0;
 }
 
-/* Where the result is copied, that copy makes the additions. */
-static trga_status prepare(cuda_planning *p) {
+static trga_status plan_product(cuda_planning *p, bool bias_in_product) {
     const node *n = p->node;
     matmul_plan *plan = p->plan;
     gemm_problem problem = problem_of(n, p->gpu);
-    (void)find_additions(&plan->added, n);
-    plan->batch = problem.sizes.batch;
-    for (int which = A; which <= Y; which++) {
-        plan->matrices[which] =
-            matrix_of(which, n, &problem, which == Y ? output_type(n, 0) : input_type(n, which));
-    }
     matrix *y = &plan->matrices[Y];
-    if (problem.sizes.k == 0) {
-        *y = (matrix){.own = y->own, .copied = true};
-        return TRGA_OK;
+    *y = matrix_of(Y, n, &problem, output_type(n, 0));
+    bool late_bias = plan->added.bias != 0 && !bias_in_product;
+    y->copied = y->copied || late_bias;
+    if (late_bias || (y->copied && plan->added.addend != 0)) { /* so that it is rounded once */
+        problem.output = y->given_dtype = TRGA_F32;
     }
-    y->copied = y->copied || (plan->added.bias != 0 && plan->batch > 1);
-    problem.has_bias = plan->added.bias != 0 && !y->copied;
-    trga_status status = gemm_plan(&plan->product, p, &problem);
-    if (status == TRGA_ERROR_UNSUPPORTED && problem.has_bias) { /* fewer algorithms take a bias */
-        problem.has_bias = false;
-        y->copied = true;
-        status = gemm_plan(&plan->product, p, &problem);
-    }
-    TRY(status);
-    if (problem.has_bias) {
-        plan->matrices[BIAS] = matrix_of(BIAS, n, &problem, input_type(n, plan->added.bias));
-    }
+    plan->matrices[A] = matrix_of(A, n, &problem, input_type(n, 0));
+    plan->matrices[B] = matrix_of(B, n, &problem, input_type(n, 1));
+    plan->matrices[BIAS] = bias_in_product
+                               ? matrix_of(BIAS, n, &problem, input_type(n, plan->added.bias))
+                               : (matrix){0};
+    plan->bias_in_product = problem.has_bias = bias_in_product;
+    TRY(gemm_plan(&plan->product, p, &problem));
     p->workspace_bytes = lay_out_workspace(plan);
     return TRGA_OK;
+}
+
+/* Fewer algorithms take a bias than do without. */
+static trga_status prepare(cuda_planning *p) {
+    matmul_plan *plan = p->plan;
+    matmul_sizes z = matmul_sizes_of(p->node);
+    (void)find_additions(&plan->added, p->node);
+    plan->batch = z.batch;
+    if (z.k == 0) {
+        plan->matrices[Y] = (matrix){.own = {z.m, z.n}, .copied = true};
+        return TRGA_OK;
+    }
+    bool with_bias = plan->added.bias != 0 && z.batch == 1;
+    trga_status status = plan_product(p, with_bias);
+    return status == TRGA_ERROR_UNSUPPORTED && with_bias ? plan_product(p, false) : status;
 }
 
 static char *workspace_of(const cuda_call *call) {
@@ -220,9 +228,8 @@ static trga_status multiply(const cuda_call *call) {
     } else {
         operands.y = call->outputs[0];
         operands.addend = optional_input(call, plan->added.addend).data;
-        TRY(plan->added.bias != 0 ? give_input(&operands.bias, call, BIAS, plan->added.bias)
-                                  : TRGA_OK);
     }
+    TRY(plan->bias_in_product ? give_input(&operands.bias, call, BIAS, plan->added.bias) : TRGA_OK);
     return gemm_launch(plan->product, call->stream, &operands);
 }
 
@@ -238,7 +245,7 @@ static trga_status launch(const cuda_call *call) {
                       .batch = plan->batch,
                       .to_size = y->own,
                       .from_size = y->given,
-                      .bias = optional_input(call, plan->added.bias),
+                      .bias = optional_input(call, plan->bias_in_product ? 0 : plan->added.bias),
                       .addend = optional_input(call, plan->added.addend)};
     return cuda_launched(call, launch_resize(&job, call->stream->queue));
 }
