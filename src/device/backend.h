@@ -94,6 +94,9 @@ struct backend {
     trga_status (*event_record)(stream *s, event *e);
     trga_status (*event_await)(stream *s, event *e); /* the stream waits, not the host */
 
+    /* The host waits for a point in `s`. NULL if that would be no sooner than `synchronize`. */
+    trga_status (*event_synchronize)(stream *s, event *e);
+
     /* An upload has read its source when it returns; a download is done after `synchronize`. A
      * copy may cross between devices of the back end. */
     trga_status (*upload)(stream *s, device_memory *to, const void *from, uint64_t bytes);

@@ -254,6 +254,9 @@ static trga_status run_rank(trga_comm *comm, void *user) {
         TRY(copy_in(r, rank, &p, place));
         place += p.shape.rows.count;
     }
+    const backend *owner = stream_backend(comm->stream);
+    event *copied_in = r->batch->tensors != NULL ? r->job->ranks[rank].copied_in : NULL;
+    TRY(copied_in != NULL ? owner->event_record(comm->stream, copied_in) : TRGA_OK);
     if (share.graph != NULL) {
         TRY(run_piece(r, comm, &share, rank == 0));
     }
@@ -264,8 +267,12 @@ static trga_status run_rank(trga_comm *comm, void *user) {
         TRY(copy_out(r, rank, &p));
         place += p.shape.rows.count;
     }
+    /* The caller may use its tensors as soon as this returns. */
+    if (copied_in != NULL && r->job->stages.output_count == 0) {
+        return owner->event_synchronize(comm->stream, copied_in);
+    }
     bool lent = r->batch->tensors != NULL || r->job->stages.output_count > 0;
-    return lent ? stream_backend(comm->stream)->synchronize(comm->stream) : TRGA_OK;
+    return lent ? owner->synchronize(comm->stream) : TRGA_OK;
 }
 
 trga_status job_run(job *j, const feed *batch) {
@@ -348,6 +355,10 @@ static trga_status set_up(job *j) {
         if (j->ranks[rank].slots == NULL) {
             return TRGA_ERROR_MEMORY;
         }
+        const device *d = rank_stream(j, rank)->device;
+        if (d->backend->event_synchronize != NULL) {
+            TRY(d->backend->event_create(&j->ranks[rank].copied_in, d));
+        }
     }
     return TRGA_OK;
 }
@@ -377,6 +388,9 @@ void job_free(job *j) {
         device_release(rank_stream(j, rank), &j->ranks[rank].state);
         program_cache_clear(&j->ranks[rank].programs);
         memory_free(j->ranks[rank].slots);
+        if (j->ranks[rank].copied_in != NULL) {
+            stream_backend(rank_stream(j, rank))->event_destroy(j->ranks[rank].copied_in);
+        }
     }
     memory_free(j->ranks);
     stages_release(&j->stages);

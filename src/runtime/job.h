@@ -15,6 +15,7 @@ typedef struct job_rank {
     program_cache programs;
     device_memory *state;     /* the slots that last from batch to batch */
     device_memory **slots;    /* the address of every slot */
+    event *copied_in;         /* NULL where the host cannot wait for an event */
     uint64_t scratch_bytes;   /* what a batch of the reserved size needs */
     uint64_t workspace_bytes; /* the part of that which its most demanding kernel does */
 } job_rank;

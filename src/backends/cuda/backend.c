@@ -106,6 +106,7 @@ const backend backend_cuda = {
     .event_destroy = cuda_event_destroy,
     .event_record = cuda_event_record,
     .event_await = cuda_event_await,
+    .event_synchronize = cuda_event_synchronize,
     .upload = cuda_upload,
     .download = cuda_download,
     .copy = cuda_copy,

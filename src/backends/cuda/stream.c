@@ -125,6 +125,11 @@ trga_status cuda_event_await(stream *s, event *e) {
                       "awaiting an event");
 }
 
+trga_status cuda_event_synchronize(stream *s, event *e) {
+    TRY(cuda_enter(s->device));
+    return cuda_wait(as_cuda(s), ((cuda_event *)e)->own);
+}
+
 /* ---- Copies ---- */
 
 /* A copy to pageable memory blocks the host with no deadline, so the waiting is done first. */

@@ -50,6 +50,7 @@ trga_status cuda_event_create(event **created, const device *d);
 void cuda_event_destroy(event *e);
 trga_status cuda_event_record(stream *s, event *e);
 trga_status cuda_event_await(stream *s, event *e);
+trga_status cuda_event_synchronize(stream *s, event *e);
 
 trga_status cuda_download(stream *s, void *to, const device_memory *from, uint64_t bytes);
 trga_status cuda_copy(stream *s, device_memory *to, const device_memory *from, uint64_t bytes);
