@@ -86,7 +86,14 @@ recipe = versioned(
 )
 generate_options = versioned(max_tokens=c_int64)
 TokenFunction = ctypes.CFUNCTYPE(c_bool, c_int64, c_void_p)
-step_result = versioned(step=c_int64, skipped_steps=c_int64, loss=c_double)
+step_result = versioned(
+    step=c_int64,
+    skipped_steps=c_int64,
+    loss=c_double,
+    grad_norm=c_double,
+    lr=c_double,
+    loss_scale=c_double,
+)
 
 
 def c_type(declaration):
@@ -116,8 +123,8 @@ class Library:
 
     def __init__(self):
         shared = ctypes.CDLL(str(BUILD / "libtriga.so"))
-        for header in ("common.h", "tensor.h", "graph.h", "model.h", "train.h", "generate.h"):
-            for result, name, parameters in prototypes(header):
+        for header in ("common", "tensor", "graph", "model", "precision", "train", "generate"):
+            for result, name, parameters in prototypes(f"{header}.h"):
                 function = getattr(shared, f"trga_{name}")
                 function.restype = c_type(result)
                 function.argtypes = [
