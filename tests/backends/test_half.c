@@ -124,21 +124,6 @@ static void narrow(converter c, const format *f, uint16_t *to, const float *from
     }
 }
 
-static void for_each_converter(void (*check)(converter, const format *)) {
-    static const char *const names[] = {"avx512", "avx2", "neon", "portable"};
-    for (const format *f = formats; f < formats + COUNT_OF(formats); f++) {
-        check((converter){scalar, NULL}, f);
-        check((converter){arrays, NULL}, f);
-        for (int i = 0; i < COUNT_OF(names); i++) {
-            setenv("TRIGA_ISA", names[i], 1);
-            isa_choice choice;
-            if (isa_choose(&choice) == TRGA_OK) {
-                check((converter){names[i], choice.routines}, f);
-            }
-        }
-    }
-}
-
 static void check_widening(converter c, const format *f) {
     static uint16_t all[VALUES];
     static float wide[VALUES];
@@ -154,10 +139,6 @@ static void check_widening(converter c, const format *f) {
                      trga_dtype_name(f->dtype), (unsigned)bits, wide[bits], all[bits]);
         }
     }
-}
-
-TEST(every_value_widens_exactly_and_narrows_back) {
-    for_each_converter(check_widening);
 }
 
 static void check_rounding(converter c, const format *f) {
@@ -181,10 +162,6 @@ static void check_rounding(converter c, const format *f) {
     }
 }
 
-TEST(ties_go_to_even_and_their_neighbours_to_the_nearest) {
-    for_each_converter(check_rounding);
-}
-
 static void check_lengths(converter c, const format *f) {
     enum { LONGEST = 2 * MAX_LANES + 1 };
     float numbers[LONGEST];
@@ -203,9 +180,30 @@ static void check_lengths(converter c, const format *f) {
     }
 }
 
-TEST(a_run_of_any_length_is_converted_and_nothing_beside_it) {
-    for_each_converter(check_lengths);
+/* An instruction set that this processor lacks is reported as skipped. */
+static void converts_every_value_tie_and_length(void **state) {
+    converter c = {*state, NULL};
+    if (c.name != scalar && c.name != arrays) {
+        setenv("TRIGA_ISA", c.name, 1);
+        isa_choice choice;
+        if (isa_choose(&choice) != TRGA_OK) {
+            skip();
+        }
+        c.routines = choice.routines;
+    }
+    for (const format *f = formats; f < formats + COUNT_OF(formats); f++) {
+        check_widening(c, f);
+        check_rounding(c, f);
+        check_lengths(c, f);
+    }
 }
+
+#define CONVERTER_TEST(title, converter_name)                                                      \
+    {                                                                                              \
+        .name = title " converts every value, tie and length",                                     \
+        .test_func = converts_every_value_tie_and_length,                                          \
+        .initial_state = (void *)(converter_name)                                                  \
+    }
 
 TEST(doubles_are_rounded_once) {
     for (const format *f = formats; f < formats + COUNT_OF(formats); f++) {
@@ -225,9 +223,12 @@ TEST(doubles_are_rounded_once) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_value_widens_exactly_and_narrows_back),
-        cmocka_unit_test(ties_go_to_even_and_their_neighbours_to_the_nearest),
-        cmocka_unit_test(a_run_of_any_length_is_converted_and_nothing_beside_it),
+        CONVERTER_TEST("scalar", scalar),
+        CONVERTER_TEST("dtype_convert", arrays),
+        CONVERTER_TEST("avx512", "avx512"),
+        CONVERTER_TEST("avx2", "avx2"),
+        CONVERTER_TEST("neon", "neon"),
+        CONVERTER_TEST("portable", "portable"),
         cmocka_unit_test(doubles_are_rounded_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
