@@ -317,16 +317,20 @@ trga_status job_arrange(job *j, int micro_batches, bool recompute) {
     /* On a GPU each cast of a weight is a launch, and the copies are small beside the activations.
      */
     use.keep_casts = !recompute && !stream_backend(rank_stream(j, 0))->shares_host;
-    if (j->stages.pieces[1][1] == NULL || (micro_batches > 1) != (j->use.micro_batches > 1) ||
-        recompute != j->use.recompute) {
+    bool rebuild = j->stages.pieces[1][1] == NULL ||
+                   (micro_batches > 1) != (j->use.micro_batches > 1) ||
+                   recompute != j->use.recompute;
+    if (rebuild) {
         stages built;
         trga_status status = stages_build(&built, j->model->definition, &use);
         stages_release(status == TRGA_OK ? &j->stages : &built);
         TRY(status);
         j->stages = built;
-        for (int rank = 0; rank < rank_count(j); rank++) {
-            program_cache_clear(&j->ranks[rank].programs);
-        }
+    }
+    /* Programs for another count would only take up memory that the plan does not know of. */
+    bool outdated = rebuild || micro_batches != j->use.micro_batches;
+    for (int rank = 0; outdated && rank < rank_count(j); rank++) {
+        program_cache_clear(&j->ranks[rank].programs);
     }
     j->use = use;
     j->reserved = NOT_RESERVED;

@@ -10,8 +10,7 @@ from texts import CAUSAL, CLASSIFY, TextTest
 
 HALF = ("--precision bf16", "--precision fp16", "--opt-level O2", "--precision fp16-true")
 MLP = f"train --model mlp {DATA} --val-split 0 --batch-size 60"
-WIDE = f"""{MLP} --model-config '{{"hidden": [64, 64, 64, 64]}}' --steps 3 --threads 1"""
-RESNET = f"train --model resnet18-small {DATA} --val-split 0 --batch-size 16 --steps 1 --threads 1"
+DEEP = f"""{MLP} --model-config '{{"hidden": {[64] * 12}}}' --steps 3 --threads 1"""
 
 
 def is_fp16(value):
@@ -152,16 +151,16 @@ class Memory(CommandTest):
 
     def test_recomputation_saves_memory_and_changes_no_loss(self):
         for flags in ("", "--precision bf16"):
-            kept, losses, _ = self.start(f"{RESNET} {flags}")
-            remade, same, _ = self.start(f"{RESNET} {flags} --recompute")
+            kept, losses, _ = self.start(f"{DEEP} {flags}")
+            remade, same, _ = self.start(f"{DEEP} {flags} --recompute")
             self.assertEqual(same, losses)
             self.assertTrue(remade["recompute"] and read_config(remade["out"])["recompute"])
             self.assertLess(remade["activations_mib"], kept["activations_mib"])
 
     def test_a_limit_is_met_with_micro_batches_and_the_run_says_so(self):
-        _, losses, _ = self.start(WIDE)
-        limit = self.least_limit(f"{WIDE} --micro-batches 4 --recompute")
-        plan, fitted, said = self.start(f"{WIDE} --memory-limit {limit}")
+        _, losses, _ = self.start(DEEP)
+        limit = self.least_limit(f"{DEEP} --micro-batches 4 --recompute")
+        plan, fitted, said = self.start(f"{DEEP} --memory-limit {limit}")
         self.assertGreater(plan["micro_batches"], 1)
         self.assertRegex(said, rf"to fit in .* in {plan['micro_batches']} micro-batches")
         self.assertNotIn("batch norm", said)

@@ -1,7 +1,9 @@
 /* Recomputation, and fitting a step into a memory limit. */
 #include "base/numbers.h"
 #include "base/text.h"
+#include "runtime/job.h"
 #include "support/models.h"
+#include "train/trainer.h"
 
 enum { ROWS = 512, WIDTH = 24, DEPTH = 16 };
 
@@ -58,9 +60,9 @@ static trga_status start(run *r, void (*build)(trga_graph *), const char *device
 
 static double train(run *r) {
     pictures p = make_pictures(ROWS, 1);
-    const char *device = trga_model_device(r->model, 0);
-    trga_tensor *batch[] = {make_tensor(device, TRGA_F32, TRGA_SHAPE(ROWS, 1, 8, 8), p.pixels),
-                            make_tensor(device, TRGA_I64, TRGA_SHAPE(ROWS), p.labels)};
+    const char *first = trga_model_device(r->model, 0);
+    trga_tensor *batch[] = {make_tensor(first, TRGA_F32, TRGA_SHAPE(ROWS, 1, 8, 8), p.pixels),
+                            make_tensor(first, TRGA_I64, TRGA_SHAPE(ROWS), p.labels)};
     trga_step_result result = TRGA_INIT(trga_step_result);
     for (int step = 0; step < 3; step++) {
         assert_ok(trga_trainer_step(&result, r->trainer, batch, COUNT_OF(batch)));
@@ -103,6 +105,8 @@ TEST(a_limit_is_met_with_the_fewest_micro_batches_that_fit) {
     assert_ok(start(&fitted, build_plain, "cpu", LIMITED(limit, .micro_batches = 0)));
     assert_true(fitted.plan.total <= limit && !fitted.plan.recompute);
     assert_contains(fitted.log, "micro-batches\n");
+    assert_in_range(trainer_job(fitted.trainer)->ranks[0].programs.count, 1,
+                    fitted.plan.micro_batches);
     assert_close(train(&fitted), train(&whole), 1e-5);
 
     assert_ok(start(&fewer, build_plain, "cpu",
