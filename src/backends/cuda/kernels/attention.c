@@ -39,9 +39,17 @@ static trga_dtype arithmetic_of(const attention_plan *plan, const node *n, const
     return alike && plan->sizes.head_size % 8 == 0 && has_tensor_cores(g, dtype) ? dtype : TRGA_F32;
 }
 
-/* Only generation has an offset, and there the keys are in the cache. A single query or key is left
- * out, as cuDNN does not take it in every release, and keys that no causal query sees must not be
- * read. */
+/* cuDNN's backend plans more than it gets right, and leaves it to NVIDIA's front end to refuse the
+ * rest. So this keeps well within what that allows; a repeatable backward pass is Hopper's. */
+static bool cudnn_is_trusted(const attention_plan *plan, const gpu *g) {
+    const attention_sizes *s = &plan->sizes;
+    return cudnnGetVersion() >= 91002 &&
+           (plan->backward ? g->capability == 90 : g->capability >= 80) && s->batch > 0 &&
+           s->queries > 1 && s->keys > 1 && s->head_size <= 128;
+}
+
+/* Only generation has an offset, and there the keys are in the cache. Keys that no causal query
+ * sees must not be read. */
 static bool suits_cudnn(const attention_plan *plan, const node *n, const gpu *g) {
     const attention_attributes *a = n->attributes;
     const attention_sizes *s = &plan->sizes;
@@ -49,9 +57,8 @@ static bool suits_cudnn(const attention_plan *plan, const node *n, const gpu *g)
     for (int i = 0; i < (plan->backward ? n->output_count : 1); i++) {
         alike = alike && output_type(n, i)->dtype == plan->arithmetic;
     }
-    return alike && dtype_is_half(plan->arithmetic) && g->capability >= 80 && !s->has_mask &&
-           a->dropout.probability == 0 && a->scale > 0 && s->batch > 0 && s->queries > 1 &&
-           s->keys > 1 && (!a->causal || s->keys == s->queries) &&
+    return alike && dtype_is_half(plan->arithmetic) && cudnn_is_trusted(plan, g) && !s->has_mask &&
+           a->dropout.probability == 0 && a->scale > 0 && (!a->causal || s->keys == s->queries) &&
            n->inputs[ATTENTION_KEY]->home.slot != SLOT_CACHE;
 }
 

@@ -30,8 +30,12 @@ struct region {
     bool packed;
     const int64_t *mask;
 
-    __device__ bool has(int row, int column) const {
-        return row < rows && column < depth && (mask == nullptr || mask[row] != 0);
+    __device__ bool holds(int row, int column) const {
+        return row < rows && column < depth;
+    }
+
+    __device__ bool shows(int row, int column) const {
+        return holds(row, column) && (mask == nullptr || mask[row] != 0);
     }
 
     __device__ int64_t at(int row, int column) const {
@@ -51,16 +55,19 @@ template <trga_dtype HALF> struct alignas(16) tile {
         int first = threadIdx.x / (DEPTH / PACK);
         int column = threadIdx.x % (DEPTH / PACK) * PACK;
         uint4 packs[TOKENS / ROWS_AT_ONCE];
+        bool shown[TOKENS / ROWS_AT_ONCE]; /* applied later, so that no load waits for the mask */
 #pragma unroll
         for (int i = 0; i < TOKENS / ROWS_AT_ONCE; i++) {
             int row = first + i * ROWS_AT_ONCE;
-            packs[i] = from.has(row, column)
+            shown[i] = from.shows(row, column);
+            packs[i] = from.holds(row, column)
                            ? *reinterpret_cast<const uint4 *>(halves + from.at(row, column))
                            : uint4{0, 0, 0, 0};
         }
 #pragma unroll
         for (int i = 0; i < TOKENS / ROWS_AT_ONCE; i++) {
-            *reinterpret_cast<uint4 *>(&of[first + i * ROWS_AT_ONCE][column]) = packs[i];
+            *reinterpret_cast<uint4 *>(&of[first + i * ROWS_AT_ONCE][column]) =
+                shown[i] ? packs[i] : uint4{0, 0, 0, 0};
         }
     }
 
@@ -128,14 +135,14 @@ template <> struct alignas(16) tile<TRGA_F32> {
                 int row = i / DEPTH;
                 int column = i % DEPTH;
                 of[row][column] =
-                    from.has(row, column) ? load(from.tensor, from.at(row, column)) : 0;
+                    from.shows(row, column) ? load(from.tensor, from.at(row, column)) : 0;
             }
             return;
         }
         int column = threadIdx.x % (DEPTH / PACK) * PACK;
         for (int row = threadIdx.x / (DEPTH / PACK); row < TOKENS;
              row += THREADS / (DEPTH / PACK)) {
-            pack<PACK> p = from.has(row, column)
+            pack<PACK> p = from.shows(row, column)
                                ? load_pack<PACK>(from.tensor, from.at(row, column))
                                : pack<PACK>{};
             store_pack({of[row], TRGA_F32}, column, p);

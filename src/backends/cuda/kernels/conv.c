@@ -90,17 +90,33 @@ static image_axis axis_of(const conv_problem *c, int axis, int64_t in, int64_t o
                         (int)c->dilation[axis]};
 }
 
-/* There are as many slices as keep all the blocks resident at once, two to a multiprocessor. */
+/* Blocks run in waves of two to a multiprocessor. More slices fill the last wave better, but the
+ * sums of each must be written and read again, which costs as much as some steps. */
+static int64_t choose_slice(int64_t pixels, int64_t tiles, const gpu *g) {
+    enum { MOST_WAVES = 4, OVERHEAD = 8 * WEIGHT_STEP, LEAST = 4 * WEIGHT_STEP, MOST = 1 << 30 };
+    int64_t wave = 2 * (int64_t)g->multiprocessors;
+    int64_t best = 0;
+    int64_t least_cost = INT64_MAX;
+    for (int64_t waves = 1; waves <= MOST_WAVES; waves++) {
+        int64_t slice = round_up(ceil_div(pixels, max_i64(waves * wave / tiles, 1)), WEIGHT_STEP);
+        slice = min_i64(max_i64(slice, LEAST), MOST);
+        int64_t cost = ceil_div(tiles * ceil_div(pixels, slice), wave) * (slice + OVERHEAD);
+        if (cost < least_cost) {
+            least_cost = cost;
+            best = slice;
+        }
+    }
+    return best;
+}
+
 static void plan_own_kernel(conv_plan *plan, cuda_planning *p) {
-    enum { LEAST_SLICE = 4 * WEIGHT_STEP, MOST_SLICE = 1 << 30 };
     plan->solved = conv_padded(plan->asked);
     const conv_sizes *s = &plan->solved.sizes;
     int64_t columns = plan->solved.kernel[0] * plan->solved.kernel[1] * s->in_channels;
     int rows = weight_tile_rows(s->out_channels);
     int64_t tiles = ceil_div(s->out_channels, rows) * ceil_div(columns, WEIGHT_TILE_AREA / rows);
     int64_t pixels = s->batch * s->out_height * s->out_width;
-    int64_t slice = ceil_div(pixels, max_i64(2 * (int64_t)p->gpu->multiprocessors / tiles, 1));
-    slice = min_i64(max_i64(round_up(slice, WEIGHT_STEP), LEAST_SLICE), MOST_SLICE);
+    int64_t slice = choose_slice(pixels, tiles, p->gpu);
     plan->weights = (weights_job){.in_channels = (int)s->in_channels,
                                   .out_channels = (int)s->out_channels,
                                   .down = axis_of(&plan->solved, 0, s->in_height, s->out_height),
