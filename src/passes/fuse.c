@@ -4,13 +4,27 @@
 #include "ops/elementwise.h"
 #include "passes/passes.h"
 
+/* Whether the producer of `x` can move down to `n` without passing a use of its other outputs. */
+static bool can_move_down(const value *x, const node *n) {
+    const node *producer = x->producer;
+    if (producer->output_count == 1) {
+        return true;
+    }
+    for (int i = 0; i < n->input_count; i++) {
+        if (n->inputs[i]->producer == producer && n->inputs[i] != producer->outputs[0]) {
+            return false;
+        }
+    }
+    return producer == n->previous;
+}
+
 /* Whether `x` exists only to go, element by element, into `n`. */
 static bool feeds_only(const value *x, const node *n) {
     const node *producer = x->producer;
-    return producer != NULL && x->use_count == 1 && !value_has_home(x) &&
-           producer->output_count == 1 && producer->phase == n->phase &&
-           producer->op->exchange == EXCHANGE_NONE && producer->op->precision != PRECISION_MOVE &&
-           !node_is_view(producer) && producer->step_count < MAX_FUSED_STEPS &&
+    return producer != NULL && x->use_count == 1 && !value_has_home(x) && can_move_down(x, n) &&
+           producer->phase == n->phase && producer->op->exchange == EXCHANGE_NONE &&
+           producer->op->precision != PRECISION_MOVE && !node_is_view(producer) &&
+           producer->step_count < MAX_FUSED_STEPS &&
            shape_equal(&x->type.shape, output_shape(n, 0));
 }
 
@@ -19,7 +33,8 @@ static bool feeds_only(const value *x, const node *n) {
 static bool offer(node *made, graph *g, const stream *s, const node *n, int index) {
     node fused = *n->inputs[index]->producer;
     value **inputs = arena_allocate(&g->arena, (size_t)fused.input_count + 1, sizeof(value *));
-    if (inputs == NULL) {
+    value **outputs = arena_allocate(&g->arena, (size_t)fused.output_count, sizeof(value *));
+    if (inputs == NULL || outputs == NULL) {
         graph_fail(g, TRGA_ERROR_MEMORY);
         return false;
     }
@@ -32,7 +47,8 @@ static bool offer(node *made, graph *g, const stream *s, const node *n, int inde
     if (n->op != &op_cast) { /* which only changes the type that the result is stored in */
         fused.steps[fused.step_count++] = step;
     }
-    fused.outputs = n->outputs;
+    fused.outputs = memcpy(outputs, fused.outputs, (size_t)fused.output_count * sizeof(value *));
+    outputs[0] = n->outputs[0];
     fused.previous = n->previous;
     fused.next = n->next;
     *made = fused;
@@ -43,7 +59,14 @@ static void try_fusing(graph *g, const stream *s, node *n) {
     for (int i = 0; n->op->scalar != NULL && i < n->input_count; i++) {
         node fused;
         if (feeds_only(n->inputs[i], n) && offer(&fused, g, s, n, i)) {
+            if (fused.output_count > 1) { /* its other outputs would keep it alive */
+                graph_unlink(g, n->previous);
+                fused.previous = n->previous;
+            }
             *n = fused;
+            for (int output = 1; output < n->output_count; output++) {
+                n->outputs[output]->producer = n;
+            }
             return;
         }
     }
