@@ -7,14 +7,16 @@
 #include "support/gpus.h"
 #include "support/probe.h"
 
-/* Overlapping; with gaps; past the end; and with more places than a byte can name. */
+/* Overlapping; with gaps; past the end; and with more places than a byte can name. The channels
+ * come in packs of each width. */
 static const struct pooling {
     trga_shape image;
     window window;
 } poolings[] = {
     {{4, {2, 16, 9, 8}}, {{3, 3}, {2, 2}, {1, 1}, {1, 1}, 1, false}},
     {{4, {2, 6, 8, 11}}, {{2, 1}, {3, 2}, {0, 0}, {1, 1}, 1, false}},
-    {{4, {1, 8, 6, 7}}, {{3, 4}, {2, 3}, {1, 2}, {1, 1}, 1, true}},
+    {{4, {1, 12, 6, 7}}, {{3, 4}, {2, 3}, {1, 2}, {1, 1}, 1, true}},
+    {{4, {3, 5, 4, 4}}, {{2, 2}, {1, 1}, {1, 0}, {1, 1}, 1, false}},
     {{4, {1, 8, 19, 18}}, {{18, 17}, {1, 1}, {0, 0}, {1, 1}, 1, false}},
 };
 
@@ -26,7 +28,7 @@ static value *image_with_odd_values(probe *p, const trga_shape *shape) {
     for (int64_t i = 0; i < 2 * line; i++) {
         pixels[i] = -INFINITY;
     }
-    pixels[3 * line] = pixels[4 * line] = NAN;
+    pixels[3 * line] = pixels[3 * line + shape->dims[1]] = NAN;
     return x;
 }
 

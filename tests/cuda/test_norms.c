@@ -130,7 +130,7 @@ TEST(layer_norm_takes_rows_of_any_length) {
     }
 }
 
-TEST(the_gradient_of_layer_norm_overwrites_dy) {
+TEST(the_gradient_of_layer_norm_adds_a_residual_and_overwrites_dy) {
     for (int i = 0; i < COUNT_OF(matrices); i++) {
         probe p = probe_begin("cuda");
         trga_shape shape = TRGA_SHAPE(matrices[i][0], matrices[i][1]);
@@ -139,7 +139,11 @@ TEST(the_gradient_of_layer_norm_overwrites_dy) {
         inputs[1] = probe_input(&p, TRGA_F32, shape, 10, 18);
         inputs[2] = by_channel(&p, 0, &shape);
         node_spec spec = {&op_layer_norm_backward, &epsilon, NULL, inputs, 3, 3};
-        probe_check(&p, graph_add(p.graph, &spec), 1 | 2 | 8);
+        value *dx = graph_add(p.graph, &spec);
+        if (i % 2 == 0) {
+            probe_fuse(dx, &op_add, probe_input(&p, TRGA_F32, shape, -1, 1));
+        }
+        probe_check(&p, dx, 1 | 2 | 1U << dx->producer->input_count);
         probe_end(&p);
     }
 }
@@ -152,7 +156,7 @@ int main(void) {
         cmocka_unit_test(steps_that_the_kernel_would_get_wrong_are_not_fused),
         cmocka_unit_test(the_gradient_of_batch_norm_is_its_sums_and_then_overwrites_dy),
         cmocka_unit_test(layer_norm_takes_rows_of_any_length),
-        cmocka_unit_test(the_gradient_of_layer_norm_overwrites_dy),
+        cmocka_unit_test(the_gradient_of_layer_norm_adds_a_residual_and_overwrites_dy),
     };
     gpus_install();
     return cmocka_run_group_tests(tests, NULL, NULL);

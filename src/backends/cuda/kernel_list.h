@@ -34,7 +34,6 @@
     KERNEL(layer_norm) \
     KERNEL(layer_norm_backward) \
     KERNEL(pool) \
-    KERNEL(pool_backward) \
     KERNEL(embedding) \
     KERNEL(embedding_backward) \
     \

@@ -41,22 +41,32 @@ __device__ inline void store(cuda_operand y, int64_t at, float value) {
     }
 }
 
-/* ---- Packs: N neighbouring elements, where N is 1, or PACK for accesses of 16 bytes ---- */
+/* ---- Packs: N neighbouring elements, where N is 1, 2, 4, or PACK for accesses of 16 bytes ---- */
 
 template <int N> struct pack { float of[N]; };
 
 /* A pack as it is stored. A warp waits for a load only where it converts it, so a kernel that
  * fetches several packs before it unpacks any has them all in flight together. */
-template <int N> struct fetched { uint4 low, high; };
-template <> struct fetched<1> { unsigned bits; };
+template <int N> struct fetched { unsigned bits[N]; };
+template <> struct fetched<PACK> { uint4 low, high; };
+
+template <class T, int N> struct alignas(N * sizeof(T)) neighbours { T of[N]; };
 
 /* `at` is a multiple of N. */
 template <int N> __device__ inline fetched<N> fetch(cuda_operand x, int64_t at) {
     bool wide = x.dtype == TRGA_F32;
     const char *from = static_cast<const char *>(x.data) + at * (wide ? 4 : 2);
-    if constexpr (N == 1) {
-        return {wide ? __float_as_uint(*reinterpret_cast<const float *>(from))
-                     : *reinterpret_cast<const unsigned short *>(from)};
+    if constexpr (N < PACK) {
+        fetched<N> f;
+        auto take = [&](auto stored) {
+#pragma unroll
+            for (int i = 0; i < N; i++) {
+                f.bits[i] = stored.of[i];
+            }
+        };
+        wide ? take(*reinterpret_cast<const neighbours<unsigned, N> *>(from))
+             : take(*reinterpret_cast<const neighbours<unsigned short, N> *>(from));
+        return f;
     } else {
         const uint4 *words = reinterpret_cast<const uint4 *>(from);
         return {words[0], wide ? words[1] : uint4{}};
@@ -64,13 +74,16 @@ template <int N> __device__ inline fetched<N> fetch(cuda_operand x, int64_t at) 
 }
 
 template <int N> __device__ inline pack<N> unpack(const fetched<N> &f, trga_dtype dtype) {
-    if constexpr (N == 1) {
-        return {{dtype == TRGA_F32 ? __uint_as_float(f.bits)
-                                   : widen(static_cast<unsigned short>(f.bits), dtype)}};
+    pack<N> p;
+    if constexpr (N < PACK) {
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            p.of[i] = dtype == TRGA_F32 ? __uint_as_float(f.bits[i])
+                                        : widen(static_cast<unsigned short>(f.bits[i]), dtype);
+        }
     } else {
         const unsigned words[] = {f.low.x,  f.low.y,  f.low.z,  f.low.w,
                                   f.high.x, f.high.y, f.high.z, f.high.w};
-        pack<N> p;
         if (dtype == TRGA_F32) {
 #pragma unroll
             for (int i = 0; i < N; i++) {
@@ -82,8 +95,8 @@ template <int N> __device__ inline pack<N> unpack(const fetched<N> &f, trga_dtyp
                 p.of[i] = widen(static_cast<unsigned short>(words[i / 2] >> (i % 2 * 16)), dtype);
             }
         }
-        return p;
     }
+    return p;
 }
 
 template <int N> __device__ inline pack<N> load_pack(cuda_operand x, int64_t at) {
@@ -91,8 +104,17 @@ template <int N> __device__ inline pack<N> load_pack(cuda_operand x, int64_t at)
 }
 
 template <int N> __device__ inline void store_pack(cuda_operand y, int64_t at, const pack<N> &p) {
-    if constexpr (N == 1) {
-        store(y, at, p.of[0]);
+    if constexpr (N < PACK) {
+        auto give = [&](auto convert) {
+            neighbours<decltype(convert(0)), N> stored;
+#pragma unroll
+            for (int i = 0; i < N; i++) {
+                stored.of[i] = convert(p.of[i]);
+            }
+            static_cast<decltype(stored) *>(y.data)[uint64_t(at) / N] = stored;
+        };
+        y.dtype == TRGA_F32 ? give([](float x) { return x; })
+                            : give([&](float x) { return narrow(x, y.dtype); });
     } else if (y.dtype == TRGA_F32) {
         float4 *to = reinterpret_cast<float4 *>(static_cast<float *>(y.data) + at);
         to[0] = float4{p.of[0], p.of[1], p.of[2], p.of[3]};

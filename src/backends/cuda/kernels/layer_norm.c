@@ -10,10 +10,12 @@ static tiling tile(const node *n, const gpu *g) {
 
 /* `x_input` is followed by the weight. */
 static layer_norm_job job_of(const cuda_call *call, int x_input) {
+    tiling tiles = tile(call->node, call->gpu);
     return (layer_norm_job){.x = cuda_input(call, x_input),
                             .weight = cuda_input(call, x_input + 1),
                             .to = outlet_of(call),
-                            .tiles = tile(call->node, call->gpu),
+                            .tiles = tiles,
+                            .share = 1 / (float)tiles.columns,
                             .epsilon = (float)*(const double *)call->node->attributes};
 }
 
@@ -46,5 +48,7 @@ static trga_status backward(const cuda_call *call) {
     return cuda_launched(call, launch_totals(&totals, call->stream->queue));
 }
 
-const cuda_kernel cuda_layer_norm_backward = {
-    .ops = "layer_norm_backward", .prepare = prepare_backward, .launch = backward};
+const cuda_kernel cuda_layer_norm_backward = {.ops = "layer_norm_backward",
+                                              .prepare = prepare_backward,
+                                              .launch = backward,
+                                              .can_fuse = outlet_can_fuse};

@@ -36,10 +36,6 @@ template <int N, bool WIDE, bool BACKWARD> struct lane_of_row {
         }
     }
 
-    __device__ float average(float sum) const {
-        return sum / float(job.tiles.columns);
-    }
-
     __device__ float mean() const {
         float sum = 0;
         each([&](int64_t, const piece<N> &p, bool) {
@@ -48,11 +44,11 @@ template <int N, bool WIDE, bool BACKWARD> struct lane_of_row {
                 sum += p.x.of[i];
             }
         });
-        return average(across_lanes(sum, sum_of()));
+        return across_lanes(sum, sum_of()) / float(job.tiles.columns);
     }
 
     __device__ float scale(float squares) const {
-        return 1 / sqrtf(average(squares) + job.epsilon);
+        return rsqrtf(squares * job.share + job.epsilon);
     }
 };
 
@@ -86,7 +82,8 @@ template <int N> __device__ inline void add_in_memory(float *sums, int64_t at, p
 /* A block goes through many rows, summing the parameters' gradients in registers. Those of the rest
  * of a WIDE row, which has a block to itself, are summed in the block's partial results. */
 template <int N, bool WIDE>
-static __global__ void __launch_bounds__(MOST_LANES, WIDE ? 1 : 2) layer_norm_backward(layer_norm_job job) {
+static __global__ void __launch_bounds__(MOST_LANES, WIDE ? 1 : 2)
+    layer_norm_backward(layer_norm_job job) {
     const tiling &t = job.tiles;
     float *partials = job.partials + blockIdx.x * 2 * t.columns;
     for (int64_t c = N * (blockDim.x + threadIdx.x); WIDE && c < t.columns; c += N * blockDim.x) {
@@ -112,8 +109,8 @@ static __global__ void __launch_bounds__(MOST_LANES, WIDE ? 1 : 2) layer_norm_ba
         });
         fold_lanes(sums, sum_of());
         float scale = lane.scale(sums[SQUARES]);
-        float level = lane.average(sums[LEVEL]);
-        float slope = lane.average(sums[SLOPE]) * scale;
+        float level = sums[LEVEL] * job.share;
+        float slope = sums[SLOPE] * job.share * scale;
         lane.each([&](int64_t column, const piece<N> &p, bool held) {
             pack<N> dx = product(p.dy, load_pack<N>(job.weight, column));
             pack<N> standard;
@@ -122,7 +119,6 @@ static __global__ void __launch_bounds__(MOST_LANES, WIDE ? 1 : 2) layer_norm_ba
                 standard.of[i] = (p.x.of[i] - mean) * scale;
                 dx.of[i] = (dx.of[i] - level - standard.of[i] * slope) * scale;
             }
-            store_pack(job.to.y, lane.run.first + column, dx);
             if (held) {
                 add_to(dweight, product(p.dy, standard));
                 add_to(dbias, p.dy);
@@ -130,6 +126,7 @@ static __global__ void __launch_bounds__(MOST_LANES, WIDE ? 1 : 2) layer_norm_ba
                 add_in_memory(partials, column, product(p.dy, standard));
                 add_in_memory(partials, t.columns + column, p.dy);
             }
+            put(job.to, lane.run.first + column, dx);
         });
     }
     leave_partials<MOST_LANES>(job.partials, blockIdx.x, 0, t.columns, dweight.of, dbias.of);

@@ -27,12 +27,17 @@ static pool_job geometry_of(const node *n) {
     }
     bool greatest = strstr(n->op->name, "max") != NULL;
     bool needs_wide_winners = greatest && is_backward(n) && w->kernel[0] * w->kernel[1] > UINT8_MAX;
+    int width = needs_wide_winners ? 1 : PACK;
+    while (x->dims[1] % width != 0) {
+        width /= 2;
+    }
     return (pool_job){.images = x->dims[0],
                       .channels = x->dims[1],
                       .rows = axes[0],
                       .columns = axes[1],
+                      .backward = is_backward(n),
                       .greatest = greatest,
-                      .packed = width_for(x->dims[1]) > 1 && !needs_wide_winners};
+                      .width = width};
 }
 
 static trga_status prepare(cuda_planning *p) {
@@ -46,31 +51,28 @@ static trga_status prepare(cuda_planning *p) {
                     shape_text(x).chars, w->kernel[0], w->kernel[1], LONGEST);
     }
     pool_job job = geometry_of(p->node);
-    if (job.greatest && is_backward(p->node)) {
+    if (job.greatest && job.backward) {
         cuda_reserve(p, shape_elements(input_shape(p->node, 0)) *
-                            (int64_t)(job.packed ? sizeof(uint8_t) : sizeof(uint32_t)));
+                            (int64_t)(job.width > 1 ? sizeof(uint8_t) : sizeof(uint32_t)));
     }
     return TRGA_OK;
 }
 
-static trga_status forward(const cuda_call *call) {
+static trga_status launch(const cuda_call *call) {
     pool_job job = geometry_of(call->node);
-    job.x = cuda_input(call, 0);
     job.to = outlet_of(call);
+    job.winners = call->workspace;
+    if (job.backward) {
+        job.dy = cuda_input(call, 0);
+    }
+    if (job.greatest || !job.backward) {
+        job.x = cuda_input(call, job.backward);
+    }
     return cuda_launched(call, launch_pool(&job, call->stream->queue));
 }
 
-static trga_status backward(const cuda_call *call) {
-    pool_job job = geometry_of(call->node);
-    job.dy = cuda_input(call, 0);
-    job.to = outlet_of(call);
-    if (job.greatest) {
-        job.x = cuda_input(call, 1);
-        job.winners = call->workspace;
-    }
-    return cuda_launched(call, launch_pool_backward(&job, call->stream->queue));
-}
-
-const cuda_kernel cuda_pool = {"max_pool2d avg_pool2d", 0, prepare, forward, outlet_can_fuse};
-const cuda_kernel cuda_pool_backward = {"max_pool2d_backward avg_pool2d_backward", 0, prepare,
-                                        backward, outlet_can_fuse};
+const cuda_kernel cuda_pool = {.ops =
+                                   "max_pool2d avg_pool2d max_pool2d_backward avg_pool2d_backward",
+                               .prepare = prepare,
+                               .launch = launch,
+                               .can_fuse = outlet_can_fuse};

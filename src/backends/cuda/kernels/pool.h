@@ -15,11 +15,11 @@ typedef struct pool_job {
     void *winners; /* backward, of maxima: for each element of y, its place in its window */
     int64_t images, channels;
     pool_axis rows, columns;
+    bool backward;
     bool greatest; /* rather than the average */
-    bool packed;   /* and then a winner is a uint8_t, not a uint32_t */
+    int width;     /* channels to a thread. Unless it is 1, a winner is a uint8_t, not a uint32_t */
 } pool_job;
 
 LAUNCHER launch_pool(const pool_job *job, cudaStream_t queue);
-LAUNCHER launch_pool_backward(const pool_job *job, cudaStream_t queue);
 
 #endif

@@ -5,7 +5,7 @@
 #include "backends/cuda/kernels/tiling.cuh"
 
 template <int N> using winner = std::conditional_t<N == 1, uint32_t, uint8_t>;
-template <int N> struct alignas(N * sizeof(winner<N>)) winners { winner<N> of[N]; };
+template <int N> using winners = neighbours<winner<N>, N>;
 
 struct pixel {
     int64_t image, channel;
@@ -169,15 +169,22 @@ template <int N> static __global__ void pool_backward(pool_job job) {
     }
 }
 
-cudaError_t launch_pool(const pool_job *job, cudaStream_t queue) {
-    return launch_packs(pool<PACK>, pool<1>, job->packed, pooled_count(*job), queue, *job);
+template <int N> static cudaError_t run(const pool_job &job, cudaStream_t queue) {
+    auto over = [&](void (*kernel)(pool_job), int64_t count) {
+        return launch(kernel, blocks_for(count / N), BLOCK_THREADS, queue, job);
+    };
+    if (!job.backward) {
+        return over(pool<N>, pooled_count(job));
+    }
+    cudaError_t result = job.greatest ? over(find_winners<N>, pooled_count(job)) : cudaSuccess;
+    return result != cudaSuccess ? result : over(pool_backward<N>, image_count(job));
 }
 
-cudaError_t launch_pool_backward(const pool_job *job, cudaStream_t queue) {
-    cudaError_t result = job->greatest ? launch_packs(find_winners<PACK>, find_winners<1>,
-                                                      job->packed, pooled_count(*job), queue, *job)
-                                       : cudaSuccess;
-    return result != cudaSuccess ? result
-                                 : launch_packs(pool_backward<PACK>, pool_backward<1>, job->packed,
-                                                image_count(*job), queue, *job);
+/* Every width is worth having, since finding its pixel is most of a thread's work. */
+cudaError_t launch_pool(const pool_job *job, cudaStream_t queue) {
+    auto chosen = job->width == PACK ? run<PACK>
+                  : job->width == 4  ? run<4>
+                  : job->width == 2  ? run<2>
+                                     : run<1>;
+    return chosen(*job, queue);
 }
