@@ -9,11 +9,12 @@ from jobs import Batch, Job, Outcome, run
 from machine import CORES, Gpu, output_of, toolkit_program
 from report import Report, Status
 
-# CTest's names. A test belongs to the first part that matches; those of the doubles belong to none.
+# CTest's names. A test belongs to the first part that matches, and those that stand in for the
+# driver or the libraries to none.
 PATTERNS = {
     "several": r"cuda/\w*(several|collectives|nccl)\w*",
-    "runs": r"cuda/\w*(runs|train|devices)\w*",
-    "ops": r"cuda/\w+",
+    "runs": r"cuda/\w*(run|train|devices)\w*",
+    "ops": r"cuda/(?!planner)\w+",
 }
 
 NEEDS = "for other GPUs than these, or more"
