@@ -60,7 +60,7 @@ static bool has_engines(const sim_graph *g) {
            g->tensors[first->tensors[2]].type == x->type;
 }
 
-static void derive(descriptor *d, const sim_graph *from) {
+static void derive(sim_descriptor *d, const sim_graph *from) {
     free(d->graph);
     d->graph = malloc(sizeof *from);
     if (d->graph == NULL) {
@@ -69,22 +69,22 @@ static void derive(descriptor *d, const sim_graph *from) {
     *d->graph = *from;
 }
 
-static cudnnStatus_t finalize_graph(descriptor *d) {
+static cudnnStatus_t finalize_graph(sim_descriptor *d) {
     const attribute *operations =
         descriptor_find(d, CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR);
     check_device(VALUE_OF(d, OPERATIONGRAPH_HANDLE, HANDLE, cudnnHandle_t));
     derive(d, &(sim_graph){0});
     bool fits = operations != NULL && operations->count > 0;
     for (int64_t i = 0; fits && i < operations->count; i++) {
-        fits = descriptor_read_step(d->graph, ((descriptor *const *)operations->values)[i]);
+        fits = descriptor_read_step(d->graph, ((sim_descriptor *const *)operations->values)[i]);
     }
     return fits ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_BAD_PARAM;
 }
 
-static cudnnStatus_t finalize_plan(descriptor *d) {
+static cudnnStatus_t finalize_plan(sim_descriptor *d) {
     enum { WORKSPACE_BYTES = 200 };
-    const descriptor *chosen = descriptor_part(d, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG,
-                                               CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+    const sim_descriptor *chosen = descriptor_part(d, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG,
+                                                   CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
     sim_forbid_in_capture("the making of a cuDNN plan");
     check_device(VALUE_OF(d, EXECUTION_PLAN_HANDLE, HANDLE, cudnnHandle_t));
     derive(d, chosen->graph);
@@ -94,8 +94,8 @@ static cudnnStatus_t finalize_plan(descriptor *d) {
     return d->engine == UNSUPPORTED ? CUDNN_STATUS_NOT_SUPPORTED : CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t finalized) {
-    descriptor *d = finalized;
+cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
+    sim_descriptor *d = descriptor;
     cudnnStatus_t status = CUDNN_STATUS_SUCCESS;
     if (d->kind == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR) {
         status = finalize_graph(d);
@@ -106,9 +106,10 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t finalized) {
     return status;
 }
 
-static int64_t rank_engines(const descriptor *ranking, descriptor **configurations, int64_t room) {
-    const descriptor *whole = descriptor_part(ranking, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH,
-                                              CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
+static int64_t rank_engines(const sim_descriptor *ranking, sim_descriptor **configurations,
+                            int64_t room) {
+    const sim_descriptor *whole = descriptor_part(ranking, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH,
+                                                  CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
     int count = has_engines(whole->graph) ? ENGINES : 0;
     for (int i = 0; i < count && i < room; i++) {
         derive(configurations[i], whole->graph);
@@ -129,13 +130,14 @@ static int64_t note_engine(int engine, cudnnBackendNumericalNote_t *note) {
     return engine == NONDETERMINISTIC || engine == HALF_SUMS || engine == TENSOR_CORES;
 }
 
-cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t asked,
+cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
                                        cudnnBackendAttributeName_t attributeName,
                                        cudnnBackendAttributeType_t attributeType,
                                        int64_t requestedElementCount, int64_t *elementCount,
                                        void *arrayOfElements) {
-    const descriptor *d = asked;
-    descriptor **parts = attributeType == CUDNN_TYPE_BACKEND_DESCRIPTOR ? arrayOfElements : NULL;
+    const sim_descriptor *d = descriptor;
+    sim_descriptor **parts =
+        attributeType == CUDNN_TYPE_BACKEND_DESCRIPTOR ? arrayOfElements : NULL;
     *elementCount = 1;
     if (!d->final || requestedElementCount < 1) {
         sim_violation("cuDNN attribute %d is read too early, or into no room", attributeName);
@@ -158,7 +160,7 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t asked,
 
 /* ---- Execution ---- */
 
-static void bind_tensors(sim_graph *g, const descriptor *pack) {
+static void bind_tensors(sim_graph *g, const sim_descriptor *pack) {
     int count = 0;
     for (int i = 0; i < g->tensor_count; i++) {
         count += !g->tensors[i].is_virtual;
@@ -181,8 +183,8 @@ static void bind_tensors(sim_graph *g, const descriptor *pack) {
 
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t executionPlan,
                                   cudnnBackendDescriptor_t variantPack) {
-    const descriptor *plan = executionPlan;
-    const descriptor *pack = variantPack;
+    const sim_descriptor *plan = executionPlan;
+    const sim_descriptor *pack = variantPack;
     check_device(handle);
     if (!plan->final || !pack->final || plan->engine < TENSOR_CORES) {
         sim_violation("a cuDNN plan is run that is unfinished, or has an engine to avoid");

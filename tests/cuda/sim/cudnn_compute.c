@@ -15,6 +15,8 @@ typedef struct array {
     double *values; /* row-major */
 } array;
 
+static const int64_t scalar[SIM_RANK] = {1, 1, 1, 1};
+
 static int64_t count_of(const int64_t *sizes) {
     return sizes[0] * sizes[1] * sizes[2] * sizes[3];
 }
@@ -61,7 +63,6 @@ static bool window_fits(const sim_step *step, const int64_t *x, const int64_t *w
 }
 
 bool sim_step_fits(const sim_graph *g, const sim_step *step) {
-    static const int64_t scalar[SIM_RANK] = {1, 1, 1, 1};
     const int64_t *in[3];
     const int64_t *out = g->tensors[step->result].sizes;
     for (int i = 0; i < 3; i++) {
@@ -180,7 +181,7 @@ static void convolve(const sim_step *step, const array *t, array result) {
 
 static double pointwise(const sim_step *step, const array *t, spot s) {
     double x = *element(t[0], s);
-    double b = t[1].values != NULL ? *element(t[1], s) : NAN;
+    double b = *element(t[1], s);
     switch (step->mode) {
     case CUDNN_POINTWISE_ADD:
         return x + b;
@@ -199,7 +200,7 @@ static double pointwise(const sim_step *step, const array *t, spot s) {
     case CUDNN_POINTWISE_GEN_INDEX:
         return (double)s.of[step->axis];
     case CUDNN_POINTWISE_BINARY_SELECT:
-        return t[2].values == NULL ? NAN : *element(t[2], s) != 0 ? x : b;
+        return *element(t[2], s) != 0 ? x : b;
     default:
         sim_violation("the cuDNN double lacks pointwise mode %d", step->mode);
     }
@@ -250,7 +251,7 @@ static void run_step(const sim_graph *g, const sim_step *step, const array *all)
     array t[3];
     array result = all[step->result];
     for (int i = 0; i < 3; i++) {
-        t[i] = step->tensors[i] != SIM_NO_TENSOR ? all[step->tensors[i]] : (array){0};
+        t[i] = all[step->tensors[i] != SIM_NO_TENSOR ? step->tensors[i] : SIM_MOST_TENSORS];
     }
     if (sim_is_convolution(step)) {
         for (int i = 0; g->tensor_cores && i < 3; i++) {
@@ -273,7 +274,11 @@ static void run_step(const sim_graph *g, const sim_step *step, const array *all)
 
 void sim_run_graph(const void *graph) {
     const sim_graph *g = graph;
-    array all[SIM_MOST_TENSORS] = {0};
+    double missing = NAN;
+    array all[SIM_MOST_TENSORS + 1]; /* the last stands for an operand that was not given */
+    for (int i = 0; i <= SIM_MOST_TENSORS; i++) {
+        all[i] = (array){scalar, &missing};
+    }
     memset(sim_write(g->workspace, g->workspace_bytes), 0xFF, g->workspace_bytes);
     for (int i = 0; i < g->tensor_count; i++) {
         const sim_tensor *t = &g->tensors[i];

@@ -6,18 +6,18 @@
 #include "base/numbers.h"
 
 cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t descriptorType,
-                                           cudnnBackendDescriptor_t *created) {
-    descriptor *d = calloc(1, sizeof *d);
+                                           cudnnBackendDescriptor_t *descriptor) {
+    sim_descriptor *d = calloc(1, sizeof *d);
     if (d == NULL) {
         return CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
     }
     d->kind = descriptorType;
-    *created = d;
+    *descriptor = d;
     return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t destroyed) {
-    descriptor *d = destroyed;
+cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor) {
+    sim_descriptor *d = descriptor;
     while (d->attributes != NULL) {
         attribute *first = d->attributes;
         d->attributes = first->next;
@@ -42,17 +42,17 @@ static size_t size_of(cudnnBackendAttributeType_t type) {
     }
 }
 
-cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t changed,
+cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
                                        cudnnBackendAttributeName_t attributeName,
                                        cudnnBackendAttributeType_t attributeType,
                                        int64_t elementCount, const void *arrayOfElements) {
-    descriptor *d = changed;
+    sim_descriptor *d = descriptor;
     if (d->final) {
         sim_violation("cuDNN attribute %d is set after its descriptor was finalized",
                       attributeName);
     }
     for (int64_t i = 0; attributeType == CUDNN_TYPE_BACKEND_DESCRIPTOR && i < elementCount; i++) {
-        if (!((descriptor *const *)arrayOfElements)[i]->final) {
+        if (!((sim_descriptor *const *)arrayOfElements)[i]->final) {
             sim_violation("cuDNN attribute %d is a descriptor that is not finalized",
                           attributeName);
         }
@@ -68,7 +68,7 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t changed,
     return CUDNN_STATUS_SUCCESS;
 }
 
-const attribute *descriptor_find(const descriptor *d, cudnnBackendAttributeName_t name,
+const attribute *descriptor_find(const sim_descriptor *d, cudnnBackendAttributeName_t name,
                                  cudnnBackendAttributeType_t type) {
     const attribute *a = d->attributes;
     while (a != NULL && a->name != name) {
@@ -80,7 +80,7 @@ const attribute *descriptor_find(const descriptor *d, cudnnBackendAttributeName_
     return a;
 }
 
-const void *descriptor_values(const descriptor *d, cudnnBackendAttributeName_t name,
+const void *descriptor_values(const sim_descriptor *d, cudnnBackendAttributeName_t name,
                               cudnnBackendAttributeType_t type, int64_t count) {
     const attribute *a = descriptor_find(d, name, type);
     if (a == NULL || a->count != count) {
@@ -89,10 +89,10 @@ const void *descriptor_values(const descriptor *d, cudnnBackendAttributeName_t n
     return a->values;
 }
 
-const descriptor *descriptor_part(const descriptor *d, cudnnBackendAttributeName_t name,
-                                  cudnnBackendDescriptorType_t kind) {
-    const descriptor *part =
-        *(descriptor *const *)descriptor_values(d, name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1);
+const sim_descriptor *descriptor_part(const sim_descriptor *d, cudnnBackendAttributeName_t name,
+                                      cudnnBackendDescriptorType_t kind) {
+    const sim_descriptor *part =
+        *(sim_descriptor *const *)descriptor_values(d, name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1);
     if (part->kind != kind) {
         sim_violation("cuDNN attribute %d is the wrong kind of descriptor", name);
     }
@@ -101,14 +101,14 @@ const descriptor *descriptor_part(const descriptor *d, cudnnBackendAttributeName
 
 /* ---- Operations ---- */
 
-static void copy_integers(int64_t *to, const descriptor *d, cudnnBackendAttributeName_t name,
+static void copy_integers(int64_t *to, const sim_descriptor *d, cudnnBackendAttributeName_t name,
                           int count) {
     memcpy(to, descriptor_values(d, name, CUDNN_TYPE_INT64, count), (size_t)count * sizeof *to);
 }
 
-static int read_tensor(sim_graph *g, const descriptor *operation, cudnnBackendAttributeName_t name,
-                       bool is_result) {
-    const descriptor *d = descriptor_part(operation, name, CUDNN_BACKEND_TENSOR_DESCRIPTOR);
+static int read_tensor(sim_graph *g, const sim_descriptor *operation,
+                       cudnnBackendAttributeName_t name, bool is_result) {
+    const sim_descriptor *d = descriptor_part(operation, name, CUDNN_BACKEND_TENSOR_DESCRIPTOR);
     sim_tensor t = {.id = VALUE_OF(d, TENSOR_UNIQUE_ID, INT64, int64_t),
                     .alignment = VALUE_OF(d, TENSOR_BYTE_ALIGNMENT, INT64, int64_t),
                     .type = VALUE_OF(d, TENSOR_DATA_TYPE, DATA_TYPE, cudnnDataType_t),
@@ -168,8 +168,8 @@ static const signature signatures[] = {
     {CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR, .tensors = {OF(RESHAPE, XDESC)},
      OF(RESHAPE, YDESC)}};
 
-static void read_window(sim_step *step, const descriptor *operation, const signature *s) {
-    const descriptor *d =
+static void read_window(sim_step *step, const sim_descriptor *operation, const signature *s) {
+    const sim_descriptor *d =
         descriptor_part(operation, s->settings, CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
     if (VALUE_OF(d, CONVOLUTION_COMP_TYPE, DATA_TYPE, cudnnDataType_t) != CUDNN_DATA_FLOAT ||
         VALUE_OF(d, CONVOLUTION_SPATIAL_DIMS, INT64, int64_t) != 2 ||
@@ -184,24 +184,24 @@ static void read_window(sim_step *step, const descriptor *operation, const signa
     copy_integers(step->after, d, CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, 2);
 }
 
-static void read_settings(sim_step *step, const descriptor *operation, const signature *s) {
+static void read_settings(sim_step *step, const sim_descriptor *operation, const signature *s) {
     if (sim_is_convolution(step)) {
         read_window(step, operation, s);
     } else if (s->kind == CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR) {
-        const descriptor *d =
+        const sim_descriptor *d =
             descriptor_part(operation, s->settings, CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
         step->mode = VALUE_OF(d, POINTWISE_MODE, POINTWISE_MODE, int);
         step->axis = step->mode == CUDNN_POINTWISE_GEN_INDEX
                          ? VALUE_OF(d, POINTWISE_AXIS, INT64, int64_t)
                          : 0;
     } else if (s->kind == CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR) {
-        const descriptor *d =
+        const sim_descriptor *d =
             descriptor_part(operation, s->settings, CUDNN_BACKEND_REDUCTION_DESCRIPTOR);
         step->mode = VALUE_OF(d, REDUCTION_OPERATOR, REDUCTION_OPERATOR_TYPE, int);
     }
 }
 
-bool descriptor_read_step(sim_graph *g, const descriptor *operation) {
+bool descriptor_read_step(sim_graph *g, const sim_descriptor *operation) {
     const signature *s = signatures;
     while (s < signatures + COUNT_OF(signatures) && s->kind != operation->kind) {
         s++;

@@ -12,28 +12,28 @@ typedef struct attribute {
     int64_t values[]; /* of `type` */
 } attribute;
 
-typedef struct descriptor {
+typedef struct sim_descriptor {
     cudnnBackendDescriptorType_t kind;
     attribute *attributes;
     bool final;
     int engine;       /* of an engine or its configuration */
     sim_graph *graph; /* of a graph, and of what is derived from one */
-} descriptor;
+} sim_descriptor;
 
 /* NULL if it was not set. Another type than this is a violation. */
-const attribute *descriptor_find(const descriptor *d, cudnnBackendAttributeName_t name,
+const attribute *descriptor_find(const sim_descriptor *d, cudnnBackendAttributeName_t name,
                                  cudnnBackendAttributeType_t type);
 
 /* These are a violation unless it was set, with this many values. */
-const void *descriptor_values(const descriptor *d, cudnnBackendAttributeName_t name,
+const void *descriptor_values(const sim_descriptor *d, cudnnBackendAttributeName_t name,
                               cudnnBackendAttributeType_t type, int64_t count);
-const descriptor *descriptor_part(const descriptor *d, cudnnBackendAttributeName_t name,
-                                  cudnnBackendDescriptorType_t kind);
+const sim_descriptor *descriptor_part(const sim_descriptor *d, cudnnBackendAttributeName_t name,
+                                      cudnnBackendDescriptorType_t kind);
 
 #define VALUE_OF(d, name, type, c_type)                                                            \
     (*(const c_type *)descriptor_values(d, CUDNN_ATTR_##name, CUDNN_TYPE_##type, 1))
 
 /* Appends an operation and its tensors. False if its sizes do not agree. */
-bool descriptor_read_step(sim_graph *g, const descriptor *operation);
+bool descriptor_read_step(sim_graph *g, const sim_descriptor *operation);
 
 #endif
