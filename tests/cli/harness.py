@@ -99,15 +99,20 @@ class CommandTest(unittest.TestCase):
         Path("classes.txt").write_text("a\nb\nc\n")
 
     def triga(self, line, status=0, **options):
-        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
-        done = subprocess.run(command(line), text=True, timeout=DEADLINE, check=False, **options)
+        options = {
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+            "timeout": DEADLINE,
+            **options,
+        }
+        done = subprocess.run(command(line), text=True, check=False, **options)
         if status is not None:
             self.assertEqual(done.returncode, status, f"triga {line}\n{done.stderr}")
         return done
 
-    def result(self, line):
+    def result(self, line, **options):
         """The last line of the command's JSON."""
-        return json.loads(self.triga(f"{line} --json").stdout.splitlines()[-1])
+        return json.loads(self.triga(f"{line} --json", **options).stdout.splitlines()[-1])
 
     def train(self, flags="", base=TRAIN):
         """Trains with every step logged, and returns the new run's folder."""

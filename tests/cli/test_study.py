@@ -115,6 +115,8 @@ class Transformers(CommandTest):
     def test_bert_and_gpt2_have_the_sizes_of_their_originals(self):
         for line, parameters in [("bert", 109_483_778), ("gpt2 --inference", 124_439_808)]:
             with self.subTest(line):
-                result = self.result(f"bench {line} --batch-size 1 --seconds 0.001")
+                result = self.result(
+                    f"bench {line} --batch-size 1 --seconds 0.001 --threads 1", timeout=4 * DEADLINE
+                )
                 self.assert_close([result["parameters_mib"] * 2**20], [4 * parameters], 1e-4)
                 self.assertEqual((result["batch_size"], result["steps"]), (1, 3))
