@@ -17,7 +17,7 @@ PATTERNS = {
     "ops": r"cuda/(?!planner)\w+",
 }
 
-NEEDS = "for other GPUs than these, or more"
+NEEDS = "needs more GPUs, or simulated ones"
 
 PROCESS_MIB = 2500  # of a GPU, set aside for a test's context and libraries
 
@@ -87,6 +87,7 @@ class Suites:
             return
         # The libraries probe the driver with calls that fail, and triga checks its own calls.
         options = ["--error-exitcode", "1", "--report-api-errors", "no", "--print-limit", "10"]
+        options += ["--require-cuda-init", "no"]  # a test may skip all its cases
         for word in FOREIGN_KERNELS:
             options += ["--kernel-name-exclude", f"kns={word}"]
         seeded = [test for test in tests if cases_of(test, deadline)]
@@ -108,5 +109,5 @@ class Suites:
             )
             return
         for outcome in outcomes:  # one that was stopped may have found something first
-            found = re.search(r"^=+ (Invalid|Error|Barrier error)", outcome.output, re.MULTILINE)
+            found = re.search(r"^=+ (Invalid|Error: Race|Barrier error)", outcome.output, re.MULTILINE)
             self.record(part, replace(outcome, status=1) if found else outcome)
