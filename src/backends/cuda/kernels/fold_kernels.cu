@@ -7,6 +7,7 @@ template <class T, class Sum> static __global__ void fold(fold_job job) {
     for (int64_t i = grid_thread(); i < job.count; i += grid_threads()) {
         T a = result[i];
         T b = static_cast<const T *>(job.next)[i];
+        /* NOLINTNEXTLINE(misc-redundant-expression): a test for NaN that integers have too */
         bool wins = (job.reduction == TRGA_MAX ? b > a : b < a) || b != b;
         result[i] = job.reduction == TRGA_SUM ? T(Sum(a) + Sum(b)) : wins ? b : a;
     }

@@ -3,6 +3,7 @@
 
 template <bool GREATEST> struct fold {
     template <class T> __device__ T operator()(T a, T b) const {
+        /* NOLINTNEXTLINE(misc-redundant-expression): a test for NaN that integers have too */
         return !GREATEST ? a + b : a > b || a != a ? a : b;
     }
     __device__ static float start() {
