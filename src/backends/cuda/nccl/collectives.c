@@ -72,14 +72,14 @@ static ncclResult_t issue_part(const nccl_rank *self, const collective *what, in
         if (is_root) {
             result = send_span(self, device_offset(what->from, part.offset), part, owner);
         }
-        return owns && result == ncclSuccess ? receive_span(self, what->to, part, what->peer)
-                                             : result;
+        return owns && nccl_went_well(result) ? receive_span(self, what->to, part, what->peer)
+                                              : result;
     default:
         if (is_root) {
             result = receive_span(self, device_offset(what->to, part.offset), part, owner);
         }
-        return owns && result == ncclSuccess ? send_span(self, what->from, part, what->peer)
-                                             : result;
+        return owns && nccl_went_well(result) ? send_span(self, what->from, part, what->peer)
+                                              : result;
     }
 }
 
@@ -94,7 +94,7 @@ static ncclResult_t issue_parts(const nccl_rank *self, const collective *what) {
                                  self->comm, self->queue);
     }
     ncclResult_t result = ncclSuccess;
-    for (int owner = 0; owner < self->base.size && result == ncclSuccess; owner++) {
+    for (int owner = 0; owner < self->base.size && nccl_went_well(result); owner++) {
         result = issue_part(self, what, owner);
     }
     return result;

@@ -16,6 +16,10 @@ typedef struct nccl_rank {
     device_memory *scratch;
 } nccl_rank;
 
+static inline bool nccl_went_well(ncclResult_t result) {
+    return result == ncclSuccess || result == ncclInProgress;
+}
+
 /* Makes a collective's calls, within a group that the caller has started. */
 ncclResult_t nccl_issue(const nccl_rank *self, const collective *what);
 

@@ -33,7 +33,7 @@ static nccl_end *end_of(cuda_watch *watch) {
 /* ---- Failure ---- */
 
 static trga_status check(const nccl_end *self, ncclResult_t result) {
-    if (result == ncclSuccess || result == ncclInProgress) {
+    if (nccl_went_well(result)) {
         return TRGA_OK;
     }
     return FAIL(result == ncclRemoteError ? TRGA_ERROR_RANK : TRGA_ERROR_DEVICE,
@@ -109,6 +109,7 @@ static trga_status conclude(nccl_end *self, trga_status status) {
 static trga_status settle(nccl_end *self, ncclResult_t result, const char *doing) {
     TRY(check(self, result));
     cuda_patience patience = {0};
+    TRY(inspect(&result, self, 0, doing));
     while (result == ncclInProgress) {
         TRY(inspect(&result, self, cuda_pause(&patience), doing));
     }
@@ -268,7 +269,7 @@ static trga_status set_up(nccl_end *self, const communicator_id *id) {
         self->older = end_of(s->watch);
         s->watch = &self->watch;
     }
-    return settle(self, result == ncclSuccess ? ncclInProgress : result, "connected NCCL");
+    return settle(self, result, "connected NCCL");
 }
 
 static void leave_stream(const nccl_end *self) {
