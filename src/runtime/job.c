@@ -296,6 +296,7 @@ static device_memory *address_of(const job *j, int rank, home at) {
 
 trga_status job_read(job *j, void *data, home at, size_t bytes) {
     stream *s = rank_stream(j, 0);
+    TRY(team_drain(j->model->team));
     TRY(stream_backend(s)->download(s, data, address_of(j, 0, at), bytes));
     return stream_backend(s)->synchronize(s);
 }

@@ -153,6 +153,16 @@ trga_status team_run(team *t, trga_rank_fn run, void *user) {
     return run_round(t, run, user, false);
 }
 
+static trga_status drain_rank(trga_comm *comm, void *user) {
+    (void)user;
+    return stream_backend(comm->stream)->synchronize(comm->stream);
+}
+
+trga_status team_drain(team *t) {
+    const trga_comm *first = team_rank(t, 0);
+    return first->communicator != first->among_threads ? team_run(t, drain_rank, NULL) : TRGA_OK;
+}
+
 /* ---- The team ------------------------------------------------------------------------------- */
 
 static trga_status connect_rank(trga_comm *comm, void *id) {

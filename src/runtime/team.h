@@ -30,4 +30,8 @@ const trga_device_options *team_options(const team *t);
  * when a rank has more collectives under way than ever. */
 trga_status team_run(team *t, trga_rank_fn run, void *user);
 
+/* Comes before a wait for one rank's stream outside a run. Where the devices have their own
+ * transport, each rank waits for its stream, as only it can learn that its link has failed. */
+trga_status team_drain(team *t);
+
 #endif

@@ -4,9 +4,9 @@
 
 #include "backends/cuda/stream.h"
 
-trga_status cuda_record_begin(stream *s);
-trga_status cuda_record_end(recording **made, stream *s);
-trga_status cuda_replay(stream *s, recording *r);
+trga_status cuda_record_begin(stream *base);
+trga_status cuda_record_end(recording **made, stream *base);
+trga_status cuda_replay(stream *base, recording *r);
 void cuda_recording_free(stream *s, recording *r);
 
 /* Destroys the graphs that have collectives, which no communicator of the stream can end before.

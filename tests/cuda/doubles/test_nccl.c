@@ -141,13 +141,15 @@ TEST(a_rank_that_cannot_connect_ends_the_others) {
                  "NCCL failed on rank 1 (cuda:1): unhandled system error");
 }
 
+enum { FEATURES = 4096 }; /* so that one more row outgrows an allocation */
+
 static void build_regression(trga_graph *g) {
-    trga_value *x = trga_input(g, "x", TRGA_F32, TRGA_SHAPE(TRGA_BATCH, 4));
+    trga_value *x = trga_input(g, "x", TRGA_F32, TRGA_SHAPE(TRGA_BATCH, FEATURES));
     trga_loss(trga_sum(trga_square(trga_linear(x, "a", 3, NULL)), TRGA_ALL_AXES, false));
 }
 
 static trga_status step(trga_trainer *trainer, int64_t rows) {
-    trga_tensor *x = make_tensor("cuda:0", TRGA_F32, TRGA_SHAPE(rows, 4), NULL);
+    trga_tensor *x = make_tensor("cuda:0", TRGA_F32, TRGA_SHAPE(rows, FEATURES), NULL);
     trga_step_result result = TRGA_INIT(trga_step_result);
     trga_status status = trga_trainer_step(&result, trainer, &x, 1);
     trga_tensor_free(x);
@@ -191,10 +193,10 @@ TEST(all_the_ranks_replay_a_step_or_none_does) {
     trga_model *model = make_model(build_regression, "cuda:0,1", 1);
     trga_trainer *trainer = NULL;
     trga_recipe recipe = TRGA_RECIPE_SGD;
-    recipe.batch_size = 2048;
+    recipe.batch_size = 2;
     assert_ok(trga_trainer_create(&trainer, model, &recipe));
     for (int i = 0; i < 6; i++) {
-        assert_ok(step(trainer, i == 2 ? 2049 : 2048));
+        assert_ok(step(trainer, i == 2 ? 3 : 2));
     }
     trga_trainer_free(trainer);
     trga_model_free(model);
