@@ -32,7 +32,6 @@ if(TARGET triga_cuda_headers AND NOT TRIGA_SANITIZE MATCHES thread) # which take
                                     ${planted_kernels})
   set_source_files_properties(${doubles} PROPERTIES COMPILE_OPTIONS -fvisibility=default)
   target_link_libraries(triga_cuda_sim PRIVATE simt Threads::Threads m)
-  target_link_libraries(triga_cuda_sim PRIVATE -Wl,--as-needed ${CUBLASLT_LIBRARY} ${CUDNN_LIBRARY} ${NCCL_LIBRARY})
   target_link_options(triga_cuda_sim PRIVATE LINKER:-Bsymbolic
                       LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/sim/exports.map)
   if(NOT TRIGA_SANITIZE)

@@ -52,6 +52,7 @@ sim_counts simulated_counts(void) {
 
 static void try_on_gpus(half_runs *runs, trial *t, const outcome *expected) {
     uint64_t seed = t->rng.seed;
+    uint64_t several_every = gpus_are_simulated() ? 3 : 24; /* the real NCCL is slow to connect */
     trial_setup one = {.devices = "cuda:0", .micro_batches = 1};
     trial_compare(t, expected, &one);
     run_in_half(runs, t, expected, one, 2 * seed);
@@ -60,7 +61,7 @@ static void try_on_gpus(half_runs *runs, trial *t, const outcome *expected) {
         one.precision = TRGA_PRECISION_TF32;
         runs->all++;
         runs->far += !trial_compare_half(t, expected, &one);
-    } else if (seed % 3 == 1 && gpu_count() > 1) {
+    } else if (seed % several_every == 1 && gpu_count() > 1) {
         compare_placements(runs, t, expected, "cuda", gpu_count() > 2 ? 3 : 2);
     }
 }

@@ -30,7 +30,8 @@ static bool on_device(int owner) {
 
 static void run_copy(const void *arguments) {
     const copy *c = arguments;
-    const char *from = c->from_pageable ? c->queued : sim_read(c->from, c->bytes);
+    const char *from =
+        c->from_pageable && c->queued != NULL ? c->queued : sim_read(c->from, c->bytes);
     if (c->queued != NULL && memcmp(from, c->queued, c->bytes) != 0) {
         sim_violation("pinned memory was changed before its copy to the device had run");
     }

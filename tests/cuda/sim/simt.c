@@ -92,9 +92,12 @@ uint64_t simt_meet(simt_meeting kind, unsigned mask, uint64_t value, int source)
     return own->result;
 }
 
-#define EACH_LANE(lane, set)                                                                       \
-    for (unsigned left = (set), lane = 0;                                                          \
-         left != 0 && ((lane) = (unsigned)__builtin_ctz(left), 1); left &= left - 1)
+/* Takes the lowest lane out of a set. */
+static unsigned take_lane(unsigned *set) {
+    unsigned lane = (unsigned)__builtin_ctz(*set);
+    *set &= *set - 1;
+    return lane;
+}
 
 /* The lanes of `first`'s meeting, once all that are alive have come to it; or none. */
 static unsigned attendance(int warp, unsigned first) {
@@ -103,7 +106,8 @@ static unsigned attendance(int warp, unsigned first) {
     if ((expected & ~block.meeting[warp]) != 0) {
         return 0;
     }
-    EACH_LANE(lane, expected) {
+    for (unsigned left = expected; left != 0;) {
+        unsigned lane = take_lane(&left);
         if (lanes[lane].mask != lanes[first].mask || lanes[lane].kind != lanes[first].kind) {
             return 0;
         }
@@ -115,10 +119,12 @@ static void hold_meeting(int warp, unsigned present) {
     thread *lanes = &block.threads[warp * SIMT_WARP];
     simt_meeting kind = lanes[__builtin_ctz(present)].kind;
     unsigned ballot = 0;
-    EACH_LANE(lane, kind == SIMT_BALLOT ? present : 0) {
+    for (unsigned left = kind == SIMT_BALLOT ? present : 0; left != 0;) {
+        unsigned lane = take_lane(&left);
         ballot |= (unsigned)(lanes[lane].value != 0) << lane;
     }
-    EACH_LANE(lane, present) {
+    for (unsigned left = present; left != 0;) {
+        unsigned lane = take_lane(&left);
         int source = lanes[lane].source;
         lanes[lane].result = kind != SIMT_SHUFFLE           ? ballot
                              : (present >> source & 1) != 0 ? lanes[source].value
@@ -128,7 +134,8 @@ static void hold_meeting(int warp, unsigned present) {
         trace_warp_barrier(warp);
     }
     block.meeting[warp] &= ~present;
-    EACH_LANE(lane, present) {
+    for (unsigned left = present; left != 0;) {
+        unsigned lane = take_lane(&left);
         resume(warp * SIMT_WARP + (int)lane);
     }
 }
@@ -137,8 +144,8 @@ static void hold_meeting(int warp, unsigned present) {
 static void run_warp(int warp) {
     while (block.meeting[warp] != 0) {
         unsigned present = 0;
-        for (unsigned left = block.meeting[warp]; left != 0 && present == 0; left &= left - 1) {
-            present = attendance(warp, (unsigned)__builtin_ctz(left));
+        for (unsigned left = block.meeting[warp]; left != 0 && present == 0;) {
+            present = attendance(warp, take_lane(&left));
         }
         if (present == 0) {
             sim_violation("divergent warp: lanes %08x of %s wait for lanes that do not come",

@@ -18,7 +18,7 @@ typedef struct simt_kernel {
     size_t argument_bytes;
 } simt_kernel;
 
-cudaError_t simt_launch(const simt_kernel *kernel, const uint3 *grid, const uint3 *block,
+cudaError_t simt_launch(const simt_kernel *kernel, const uint3 *grid, const uint3 *threads,
                         const void *argument, size_t shared_bytes, cudaStream_t queue);
 
 /* `place` tells barriers apart. Returns how many threads voted. */

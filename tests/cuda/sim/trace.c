@@ -238,6 +238,22 @@ HOOK(__tsan_write_range, (void *address, size_t bytes)) {
     follow(address, bytes, WRITTEN);
 }
 
+/* Newer versions of clang copy structs through these. */
+HOOK(__tsan_memmove, (void *to, void *from, size_t bytes)) {
+    follow(from, bytes, READ);
+    follow(to, bytes, WRITTEN);
+    memmove(to, from, bytes);
+}
+
+HOOK(__tsan_memcpy, (void *to, void *from, size_t bytes)) {
+    __tsan_memmove(to, from, bytes);
+}
+
+HOOK(__tsan_memset, (void *to, int byte, size_t bytes)) {
+    follow(to, bytes, WRITTEN);
+    memset(to, byte, bytes);
+}
+
 HOOK(__tsan_init, (void)) {
 }
 
