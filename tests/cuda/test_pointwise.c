@@ -1,6 +1,7 @@
 /* Elementwise chains, dropout, movement and the update on a GPU, at shapes chosen to reach each of
  * their paths, against the reference back end. */
 #include "base/numbers.h"
+#include "ops/pixels.h"
 #include "support/gpus.h"
 
 static trga_value *operand(trial *t, trga_shape shape) {
@@ -41,6 +42,14 @@ static trga_value *tiles(trial *t) {
                             : trga_flatten(operand(t, TRGA_SHAPE(2, 33, 4, 4)), 1);
 }
 
+/* Bytes, by tiles and one by one. */
+static trga_value *bytes(trial *t) {
+    pixel_scale scale = {1, 255, {0.5F}, {0.25F}};
+    trga_value *x = trga_transpose(trial_bytes(t, TRGA_SHAPE(TRGA_BATCH, 17, 16)), 1, 2);
+    x = APPLY(&op_scale_pixels, &scale, NULL, trga_slice(x, 2, 0, 17, 2));
+    return trga_mul(x, operand(t, TRGA_SHAPE(9)));
+}
+
 /* More parts than one launch takes, whose widths allow each size of unit. */
 static trga_value *many_parts(trial *t) {
     int64_t width = 8 >> t->rng.seed;
@@ -75,6 +84,7 @@ int main(int argc, char **argv) {
                                     {"long_chain", long_chain, 1, false},
                                     {"dropout_with_residual", dropout_with_residual, 4, false},
                                     {"tiles", tiles, 2, false},
+                                    {"bytes", bytes, 1, false},
                                     {"many_parts", many_parts, 4, false},
                                     {"many_tensors", many_tensors, 3, true},
                                     {NULL, NULL, 0, false}};

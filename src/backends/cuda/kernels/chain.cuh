@@ -35,36 +35,17 @@ __device__ inline float gated_slope(gate at, float x) {
 
 /* ---- Operands ---- */
 
-/* A pack as it is stored. Nothing waits for memory until it is unpacked. */
 struct stored_pack {
-    uint4 low, high; /* halves need only the first */
+    fetched<PACK> bits;
     trga_dtype dtype;
 };
 
 __device__ inline stored_pack stored_floats(const pack<PACK> &p) {
-    return {{__float_as_uint(p.of[0]), __float_as_uint(p.of[1]), __float_as_uint(p.of[2]),
-             __float_as_uint(p.of[3])},
-            {__float_as_uint(p.of[4]), __float_as_uint(p.of[5]), __float_as_uint(p.of[6]),
-             __float_as_uint(p.of[7])},
+    return {{{__float_as_uint(p.of[0]), __float_as_uint(p.of[1]), __float_as_uint(p.of[2]),
+              __float_as_uint(p.of[3])},
+             {__float_as_uint(p.of[4]), __float_as_uint(p.of[5]), __float_as_uint(p.of[6]),
+              __float_as_uint(p.of[7])}},
             TRGA_F32};
-}
-
-__device__ inline pack<PACK> unpack(const stored_pack &s) {
-    const unsigned words[] = {s.low.x,  s.low.y,  s.low.z,  s.low.w,
-                              s.high.x, s.high.y, s.high.z, s.high.w};
-    pack<PACK> p;
-    if (s.dtype == TRGA_F32) {
-#pragma unroll
-        for (int i = 0; i < PACK; i++) {
-            p.of[i] = __uint_as_float(words[i]);
-        }
-        return p;
-    }
-#pragma unroll
-    for (int i = 0; i < PACK; i++) {
-        p.of[i] = widen(static_cast<unsigned short>(words[i / 2] >> (i % 2 * 16)), s.dtype);
-    }
-    return p;
 }
 
 /* Moves a pack's elements down by one and puts `last` at its end. PACK turns of a loop that is not
@@ -78,7 +59,7 @@ __device__ inline void shift_in(pack<PACK> &p, float last) {
 }
 
 /* For the output's pack at `at`. Past the end of the output, its last element stands in. */
-__device__ inline stored_pack fetch(const chain &c, int operand, int64_t at) {
+__device__ inline stored_pack fetch_operand(const chain &c, int operand, int64_t at) {
     const chain_operand &x = c.operands[operand];
     pack<PACK> p = {};
     if (x.access == ACCESS_CONSTANT || x.access == ACCESS_REPEATED) {
@@ -94,11 +75,7 @@ __device__ inline stored_pack fetch(const chain &c, int operand, int64_t at) {
         return stored_floats(p);
     }
     int64_t first = x.access == ACCESS_ALIKE ? at : route_seek(x.order, at).from;
-    const uint4 *all = static_cast<const uint4 *>(x.values.data);
-    if (x.values.dtype == TRGA_F32) {
-        return {all[uint64_t(first) / 4], all[uint64_t(first) / 4 + 1], TRGA_F32};
-    }
-    return {all[uint64_t(first) / PACK], {}, x.values.dtype};
+    return {fetch<PACK>(x.values, first), x.values.dtype};
 }
 
 /* ---- Running ---- */
@@ -145,15 +122,15 @@ __device__ inline void run_link(const chain_link &link, pack<PACK> &result, pack
  * is asked for a link ahead of its use, so that two are always on their way from memory. */
 template <class Prepare>
 __device__ inline void run_chain(const chain &c, int64_t at, Prepare prepare) {
-    stored_pack start = fetch(c, 0, at);
-    stored_pack ahead = fetch(c, 1, at); /* a constant if there is no link */
-    pack<PACK> result = unpack(start);
+    stored_pack start = fetch_operand(c, 0, at);
+    stored_pack ahead = fetch_operand(c, 1, at); /* a constant if there is no link */
+    pack<PACK> result = unpack(start.bits, start.dtype);
     prepare(result);
 #pragma unroll 1
     for (int i = 0; i < c.link_count; i++) {
-        pack<PACK> other = unpack(ahead);
+        pack<PACK> other = unpack(ahead.bits, ahead.dtype);
         if (i + 1 < c.link_count) {
-            ahead = fetch(c, i + 2, at);
+            ahead = fetch_operand(c, i + 2, at);
         }
         run_link(c.links[i], result, other);
     }

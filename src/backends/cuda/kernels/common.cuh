@@ -9,6 +9,7 @@
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
 #include <math.h>
+#include <string.h>
 
 #include "backends/cuda/kernels/operand.h"
 
@@ -73,6 +74,37 @@ template <int N> __device__ inline fetched<N> fetch(cuda_operand x, int64_t at) 
     }
 }
 
+/* The type is a constant in these two, so that a pack takes one branch and not eight. */
+template <trga_dtype DTYPE> __device__ inline pack<PACK> unpack_as(const fetched<PACK> &f) {
+    const unsigned words[] = {f.low.x,  f.low.y,  f.low.z,  f.low.w,
+                              f.high.x, f.high.y, f.high.z, f.high.w};
+    pack<PACK> p;
+#pragma unroll
+    for (int i = 0; i < PACK; i++) {
+        p.of[i] = DTYPE == TRGA_F32
+                      ? __uint_as_float(words[i])
+                      : widen(static_cast<unsigned short>(words[i / 2] >> (i % 2 * 16)), DTYPE);
+    }
+    return p;
+}
+
+template <trga_dtype HALF> __device__ inline uint4 narrow_pack(const pack<PACK> &p) {
+    unsigned pairs[PACK / 2];
+#pragma unroll
+    for (int i = 0; i < PACK / 2; i++) {
+        float low = p.of[2 * i];
+        float high = p.of[2 * i + 1];
+        if constexpr (HALF == TRGA_BF16) {
+            __nv_bfloat162 both = __floats2bfloat162_rn(low, high);
+            memcpy(&pairs[i], &both, sizeof both);
+        } else {
+            __half2 both = __floats2half2_rn(low, high);
+            memcpy(&pairs[i], &both, sizeof both);
+        }
+    }
+    return {pairs[0], pairs[1], pairs[2], pairs[3]};
+}
+
 template <int N> __device__ inline pack<N> unpack(const fetched<N> &f, trga_dtype dtype) {
     pack<N> p;
     if constexpr (N < PACK) {
@@ -82,19 +114,9 @@ template <int N> __device__ inline pack<N> unpack(const fetched<N> &f, trga_dtyp
                                         : widen(static_cast<unsigned short>(f.bits[i]), dtype);
         }
     } else {
-        const unsigned words[] = {f.low.x,  f.low.y,  f.low.z,  f.low.w,
-                                  f.high.x, f.high.y, f.high.z, f.high.w};
-        if (dtype == TRGA_F32) {
-#pragma unroll
-            for (int i = 0; i < N; i++) {
-                p.of[i] = __uint_as_float(words[i]);
-            }
-        } else {
-#pragma unroll
-            for (int i = 0; i < N; i++) {
-                p.of[i] = widen(static_cast<unsigned short>(words[i / 2] >> (i % 2 * 16)), dtype);
-            }
-        }
+        p = dtype == TRGA_F32    ? unpack_as<TRGA_F32>(f)
+            : dtype == TRGA_BF16 ? unpack_as<TRGA_BF16>(f)
+                                 : unpack_as<TRGA_F16>(f);
     }
     return p;
 }
@@ -120,14 +142,8 @@ template <int N> __device__ inline void store_pack(cuda_operand y, int64_t at, c
         to[0] = float4{p.of[0], p.of[1], p.of[2], p.of[3]};
         to[1] = float4{p.of[4], p.of[5], p.of[6], p.of[7]};
     } else {
-        unsigned pairs[N / 2];
-#pragma unroll
-        for (int i = 0; i < N / 2; i++) {
-            pairs[i] = narrow(p.of[2 * i], y.dtype) | unsigned(narrow(p.of[2 * i + 1], y.dtype))
-                                                          << 16;
-        }
         *reinterpret_cast<uint4 *>(static_cast<unsigned short *>(y.data) + at) =
-            uint4{pairs[0], pairs[1], pairs[2], pairs[3]};
+            y.dtype == TRGA_BF16 ? narrow_pack<TRGA_BF16>(p) : narrow_pack<TRGA_F16>(p);
     }
 }
 
