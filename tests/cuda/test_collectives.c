@@ -293,6 +293,7 @@ static trga_status replay_alone(trga_comm *comm, trga_tensor *numbers, script *s
         status = FAIL(TRGA_ERROR_IO, "the disk is gone");
     } else {
         TRY(cuda->replay(comm->stream, sum));
+        TRY(cuda->replay(comm->stream, sum));
         atomic_fetch_add(&s->stage, 1);
         EXPECT(cuda->replay(comm->stream, sum) == TRGA_ERROR_RANK);
         error_save(&s->seen, cuda->replay(comm->stream, sum));

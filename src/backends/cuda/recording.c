@@ -46,8 +46,9 @@ trga_status cuda_record_end(recording **made, stream *base) {
     return status;
 }
 
-/* The host stays one replay ahead of one that may wait for other ranks. That keeps the device busy,
- * and the host out of a launch that blocks on a full queue, where nothing watches. */
+/* The host stays at most two replays, which may be one step, ahead of one that waits for other
+ * ranks. That keeps the device busy, and the host out of a launch that blocks on a full queue,
+ * where nothing watches. */
 trga_status cuda_replay(stream *base, recording *r) {
     cuda_stream *s = as_cuda(base);
     TRY(cuda_enter(base->device));
@@ -57,10 +58,13 @@ trga_status cuda_replay(stream *base, recording *r) {
                     base->device->name);
     }
     if (r->has_exchange) {
-        CUDA_TRY(s, cudaEventRecord(s->marker, s->queue));
+        cudaEvent_t reused = s->before_previous;
+        s->before_previous = s->before_latest;
+        s->before_latest = reused;
+        CUDA_TRY(s, cudaEventRecord(s->before_latest, s->queue));
     }
     TRY(cuda_check(cudaGraphLaunch(r->graph, s->queue), base->device, "replaying a step"));
-    return r->has_exchange ? cuda_wait(s, s->marker) : TRGA_OK;
+    return r->has_exchange ? cuda_wait(s, s->before_previous) : TRGA_OK;
 }
 
 /* CUDA lets a replay that is under way finish first. */

@@ -10,6 +10,8 @@ static trga_status set_up(cuda_stream *s) {
     TRY(cuda_enter(s->base.device));
     CUDA_TRY(s, cudaStreamCreateWithFlags(&s->queue, cudaStreamNonBlocking));
     CUDA_TRY(s, cudaEventCreateWithFlags(&s->marker, cudaEventDisableTiming));
+    CUDA_TRY(s, cudaEventCreateWithFlags(&s->before_latest, cudaEventDisableTiming));
+    CUDA_TRY(s, cudaEventCreateWithFlags(&s->before_previous, cudaEventDisableTiming));
     return TRGA_OK;
 }
 
@@ -36,8 +38,9 @@ void cuda_stream_destroy(stream *base) {
         shared_release_all(s);
         staging_free(s->staging);
         cuda_release(base->device, s->combining);
-        if (s->marker != NULL) {
-            (void)cudaEventDestroy(s->marker);
+        const cudaEvent_t events[] = {s->marker, s->before_latest, s->before_previous, NULL};
+        for (int i = 0; events[i] != NULL; i++) {
+            (void)cudaEventDestroy(events[i]);
         }
         (void)cudaStreamDestroy(s->queue);
     }

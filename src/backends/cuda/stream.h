@@ -19,7 +19,8 @@ typedef struct cuda_stream {
     device_memory *combining; /* likewise, by combine.c */
     struct shared *shared;    /* see shared.h */
 
-    recording *recordings; /* the newest */
+    recording *recordings;                      /* the newest */
+    cudaEvent_t before_latest, before_previous; /* of the replays that have collectives */
     bool capturing;
     bool captured_exchange;
 } cuda_stream;
