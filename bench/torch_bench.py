@@ -14,6 +14,7 @@ import argparse
 import ctypes
 import json
 import os
+import shutil
 import statistics
 import sys
 import time
@@ -65,11 +66,17 @@ def set_up_gpu(args: argparse.Namespace) -> None:
     torch.backends.cudnn.benchmark = True
     tf32 = args.precision == "tf32"  # fp32 means fp32, as it does in triga
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = tf32
-    if args.mode == "compiled":
-        from torch._inductor import config
 
-        # The cache may have been filled while the GPU was busy, so kernels are tuned afresh.
-        config.autotune_local_cache = False
+
+def compile_model(model: torch.nn.Module, on_gpu: bool) -> torch.nn.Module:
+    from torch._inductor import config
+
+    # Precompiled headers only shorten compilation, and need a program that a bare machine lacks.
+    if shutil.which("openssl") is None:
+        config.cpp_cache_precompile_headers = False
+    # The cache may have been filled while the GPU was busy, so kernels are tuned afresh.
+    config.autotune_local_cache = not on_gpu
+    return torch.compile(model, mode="reduce-overhead" if on_gpu else None)
 
 
 def main() -> None:
@@ -106,7 +113,7 @@ def main() -> None:
             model, gradient_as_bucket_view=args.mode != "eager"
         )
     if args.mode == "compiled":
-        model = torch.compile(model, mode="reduce-overhead" if on_gpu else None)
+        model = compile_model(model, on_gpu)
     scaler = torch.amp.GradScaler(kind, enabled=args.precision == "fp16")
     half = HALF[args.precision]
 

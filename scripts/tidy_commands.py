@@ -10,7 +10,7 @@ import json
 import sys
 from pathlib import Path
 
-# Some options are GCC's own, and the simulation's headers stand in for NVIDIA's, reserved names too.
+# Some options are GCC's own, and the simulation's headers must use NVIDIA's reserved names.
 FOR_KERNELS = " -Qunused-arguments --system-header-prefix=cuda_ -fthreadsafe-statics"
 
 

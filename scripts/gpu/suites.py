@@ -109,5 +109,7 @@ class Suites:
             )
             return
         for outcome in outcomes:  # one that was stopped may have found something first
-            found = re.search(r"^=+ (Invalid|Error: Race|Barrier error)", outcome.output, re.MULTILINE)
+            found = re.search(
+                r"^=+ (Invalid|Error: Race|Barrier error)", outcome.output, re.MULTILINE
+            )
             self.record(part, replace(outcome, status=1) if found else outcome)
