@@ -5,7 +5,10 @@
 #include "base/system.h"
 
 #include <dlfcn.h>
+#include <ifaddrs.h>
 #include <math.h>
+#include <net/if.h>
+#include <netdb.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
@@ -15,6 +18,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/quota.h"
 #include "base/text.h"
 
@@ -30,6 +34,68 @@ static long affinity_count(void) {
 
 int system_core_count(void) {
     return (int)fmax(1, fmin((double)affinity_count(), round(quota_cores(""))));
+}
+
+int system_core_share(int neighbours, int rivals) {
+    return (int)fmin((double)affinity_count() / rivals,
+                     fmax(1, round(quota_cores(""))) / neighbours);
+}
+
+static uint64_t mix(uint64_t hash, const void *bytes, size_t size) {
+    for (size_t i = 0; i < size; i++) {
+        hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001B3 + 1;
+    }
+    return hash;
+}
+
+static bool read_start(void *bytes, size_t size, const char *path) {
+    FILE *file = fopen(path, "re");
+    bool whole = file != NULL && fread(bytes, 1, size, file) == size;
+    if (file != NULL) {
+        (void)fclose(file);
+    }
+    return whole;
+}
+
+/* The name tells containers apart, and the boot hosts that were given the same name. */
+system_place system_own_place(void) {
+    char name[256] = "";
+    char boot[36] = "";
+    (void)gethostname(name, sizeof name - 1);
+    (void)read_start(boot, sizeof boot, "/proc/sys/kernel/random/boot_id");
+    system_place place = {.host = mix(mix(0, name, strlen(name)), boot, sizeof boot)};
+    place.cores = place.host;
+#ifdef __linux__
+    cpu_set_t mask[8];
+    if (sched_getaffinity(0, sizeof mask, mask) == 0) {
+        place.cores = mix(place.host, mask, sizeof mask);
+    }
+#endif
+    return place;
+}
+
+trga_status system_random(void *bytes, size_t size) {
+    return read_start(bytes, size, "/dev/urandom") ? TRGA_OK : file_failure("/dev/urandom", "read");
+}
+
+void system_append_addresses(char *list, size_t size) {
+    struct ifaddrs *all = NULL;
+    if (getifaddrs(&all) != 0) {
+        return;
+    }
+    for (const struct ifaddrs *a = all; a != NULL; a = a->ifa_next) {
+        int family = a->ifa_addr != NULL ? a->ifa_addr->sa_family : AF_UNSPEC;
+        socklen_t length =
+            family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
+        char text[64];
+        if ((family == AF_INET || family == AF_INET6) &&
+            (a->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING &&
+            getnameinfo(a->ifa_addr, length, text, sizeof text, NULL, 0, NI_NUMERICHOST) == 0 &&
+            strchr(text, '%') == NULL && strlen(list) + strlen(text) + 1 < size) {
+            text_append(list, size, " %s", text);
+        }
+    }
+    freeifaddrs(all);
 }
 
 memory_status system_memory(void) {

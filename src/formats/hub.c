@@ -9,10 +9,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/digest.h"
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/system.h"
-#include "formats/digest.h"
 #include "formats/download.h"
 #include "formats/http.h"
 #include "formats/hub_config.h"

@@ -13,9 +13,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/digest.h"
 #include "base/file.h"
 #include "base/memory.h"
-#include "formats/digest.h"
 #include "support/scratch.h"
 
 enum { HUB, STORE, STOP };

@@ -1,6 +1,6 @@
 /* The control plane between a job's processes: who is there, small messages, and the first failure.
  *
- * Outside a world, and in a world of one, everything here works as rank 0 of 1 and cannot fail. A
+ * Outside a world, and in a world of one, messages work as for rank 0 of 1 and cannot fail. A
  * failure is final: every later call returns it. */
 #ifndef TRIGA_COMM_WORLD_WORLD_H
 #define TRIGA_COMM_WORLD_WORLD_H
@@ -31,9 +31,10 @@ const world_facts *world(void);
 
 /* ---- Messages ----
  *
- * All the ranks make the same of these calls in the same order, from one thread at a time. Each is a
- * round trip to rank 0. `about` is a noun, such as "the newest checkpoint": ranks that differ in it
- * or in the size fail, and so does a wait beyond the world's patience, with the absent rank's name.
+ * All the ranks make the same of these calls in the same order, from one thread at a time. Each is
+ * a round trip to rank 0. `about` is a noun, such as "the newest checkpoint": ranks that differ in
+ * it or in the size fail, and so does a wait beyond the world's patience, with the absent rank's
+ * name.
  */
 
 trga_status world_barrier(const char *about);
@@ -46,17 +47,17 @@ trga_status world_all_gather(void *all, const void *own, size_t size, const char
 
 /* Fails on every rank unless all have the same text, of any length: `world_agree("lr", "0.1")` may
  * say "the ranks disagree: rank 0 has lr 0.1, but rank 2 has lr 0.2". */
-trga_status world_agree(const char *name, const char *value);
+trga_status world_agree(const char *name, const char *text);
 
 /* Counts a piece of work that needs all the ranks, so that one which has left is missed at once. */
 trga_status world_begin_work(void);
 
 /* ---- Values by key, between any ranks ---- */
 
-trga_status world_put(const char *key, const void *value, size_t size);
+trga_status world_put(const char *key, const void *bytes, size_t size);
 
-/* Waits until some rank has put it. `*size` is the room in `value`, and then the size. */
-trga_status world_get(void *value, size_t *size, const char *key);
+/* Waits until some rank has put it. `*size` is the room in `bytes`, and then the size. */
+trga_status world_get(void *bytes, size_t *size, const char *key);
 
 /* ---- Failure, from any thread ---- */
 
@@ -64,8 +65,8 @@ trga_status world_get(void *value, size_t *size, const char *key);
  * ranks, with this thread's message, and returns as trga_world_leave does. */
 trga_status world_confer(trga_status own);
 
-/* For a transport, whose failures may be echoes of another rank's. So reporting one waits, for a few
- * seconds at most, to hear the cause. A rank that polls it counts as waiting for others. */
+/* For a transport, whose failures may be echoes of another rank's. So reporting one waits, for a
+ * few seconds at most, to hear the cause. A rank that polls it counts as waiting for others. */
 lifeline world_lifeline(double timeout);
 
 #endif

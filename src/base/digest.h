@@ -1,6 +1,6 @@
-/* The two hashes by which Hugging Face names a file's contents. */
-#ifndef TRIGA_FORMATS_DIGEST_H
-#define TRIGA_FORMATS_DIGEST_H
+/* The two hashes by which Hugging Face names a file's contents, and proofs of a secret. */
+#ifndef TRIGA_BASE_DIGEST_H
+#define TRIGA_BASE_DIGEST_H
 
 #include "base/text.h"
 
@@ -12,5 +12,8 @@ typedef enum digest_kind {
 
 /* In lower case. */
 trga_status digest_file(short_text *digits, digest_kind kind, const char *path);
+
+/* HMAC with SHA-256, likewise. */
+short_text digest_keyed(const char *key, const void *data, size_t size);
 
 #endif

@@ -1,5 +1,5 @@
 /* SHA-1 and SHA-256, as FIPS 180-4 defines them. They share their blocks and their padding. */
-#include "formats/digest.h"
+#include "base/digest.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -108,13 +108,17 @@ static void absorb(hasher *h, const void *data, size_t size) {
     }
 }
 
-static short_text finish(hasher *h) {
+static void pad(hasher *h) {
     uint64_t bits = __builtin_bswap64(8 * h->length);
     absorb(h, "\x80", 1);
     while (h->length % BLOCK != BLOCK - sizeof bits) {
         absorb(h, "", 1);
     }
     absorb(h, &bits, sizeof bits);
+}
+
+static short_text finish(hasher *h) {
+    pad(h);
     short_text digits = {""};
     for (int i = 0; i < (int)h->kind / 8; i++) {
         text_append(digits.chars, sizeof digits.chars, "%08" PRIx32, h->state[i]);
@@ -141,4 +145,38 @@ trga_status digest_file(short_text *digits, digest_kind kind, const char *path) 
     file_close(descriptor);
     *digits = finish(&h);
     return status;
+}
+
+static void finish_as_bytes(uint8_t *bytes, hasher *h) {
+    pad(h);
+    for (int i = 0; i < COUNT_OF(h->state); i++) {
+        memcpy(bytes + sizeof(uint32_t) * (size_t)i, &(uint32_t){__builtin_bswap32(h->state[i])},
+               sizeof(uint32_t));
+    }
+}
+
+static hasher start_keyed(hasher fresh, const uint8_t *key, uint8_t mask) {
+    for (int i = 0; i < BLOCK; i++) {
+        absorb(&fresh, &(uint8_t){key[i] ^ mask}, 1);
+    }
+    return fresh;
+}
+
+short_text digest_keyed(const char *key, const void *data, size_t size) {
+    const hasher fresh = start(DIGEST_SHA256);
+    hasher h = fresh;
+    uint8_t block[BLOCK] = {0};
+    uint8_t inner[sizeof h.state];
+    absorb(&h, key, strlen(key));
+    if (h.length > BLOCK) {
+        finish_as_bytes(block, &h);
+    } else {
+        memcpy(block, key, (size_t)h.length);
+    }
+    h = start_keyed(fresh, block, 0x36);
+    absorb(&h, data, size);
+    finish_as_bytes(inner, &h);
+    h = start_keyed(fresh, block, 0x5C);
+    absorb(&h, inner, sizeof inner);
+    return finish(&h);
 }
