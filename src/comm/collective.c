@@ -82,7 +82,7 @@ static bool same_elements(const collective *whole, const collective *call, int r
     int64_t rows = call->rows_of_part ? range_part(whole->rows, size, rank).count : whole->rows;
     return whole->kind == COLLECTIVE_BARRIER ||
            (call->dtype == whole->dtype && call->rows == rows &&
-            call->row_elements == whole->row_elements);
+            call->row_elements == whole->row_elements && call->shortfall == whole->shortfall);
 }
 
 int collective_dissenter(const collective_calls *calls) {
@@ -97,8 +97,7 @@ int collective_dissenter(const collective_calls *calls) {
 }
 
 static range part_elements(const collective *whole, int parts, int index) {
-    range rows = range_part(whole->rows, parts, index);
-    return (range){rows.first * whole->row_elements, rows.count * whole->row_elements};
+    return collective_elements(whole, range_part(whole->rows, parts, index));
 }
 
 static int owner_of(const collective *whole, int parts, int64_t element) {
@@ -112,7 +111,7 @@ static int owner_of(const collective *whole, int parts, int64_t element) {
 range collective_chunk(const collective_calls *calls, int64_t first) {
     const collective *whole = calls->of[collective_authority(calls)];
     const struct flow *flow = &flows[whole->kind];
-    int64_t total = flow->from == NOBODY ? 0 : whole->rows * whole->row_elements;
+    int64_t total = flow->from == NOBODY ? 0 : whole->rows * whole->row_elements - whole->shortfall;
     if (first == total) {
         return (range){first, 0};
     }

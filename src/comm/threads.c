@@ -29,6 +29,7 @@ struct endpoint {
     communicator communicator;
     thread_group *group;
     const device *device;
+    int number;          /* that messages know it by */
     event *moved;        /* follows the last chunk that this rank has moved */
     post *queue;         /* oldest first */
     const post *awaited; /* while it sleeps in `finish` */
@@ -62,8 +63,7 @@ static void announce_change(thread_group *group) {
 
 static short_text rank_text(const endpoint *e) {
     short_text text = {""};
-    text_append(text.chars, sizeof text.chars, "rank %d (%s)", e->communicator.rank,
-                e->device->name);
+    text_append(text.chars, sizeof text.chars, "rank %d (%s)", e->number, e->device->name);
     return text;
 }
 
@@ -412,7 +412,8 @@ trga_status thread_group_create(thread_group **created, const device *const *dev
         endpoint *e = &group->ranks[group->size];
         *e = (endpoint){.communicator = {&transport_threads, group->size, size},
                         .group = group,
-                        .device = devices[group->size]};
+                        .device = devices[group->size],
+                        .number = group->size};
         trga_status status = e->device->backend->event_create(&e->moved, e->device);
         if (status != TRGA_OK) {
             thread_group_free(group);
@@ -447,6 +448,10 @@ void thread_group_free(thread_group *group) {
 
 communicator *thread_group_communicator(thread_group *group, int rank) {
     return &group->ranks[rank].communicator;
+}
+
+void thread_group_number(thread_group *group, int rank, int number) {
+    group->ranks[rank].number = number;
 }
 
 void thread_group_leave(communicator *c, stream *s, trga_status status) {

@@ -20,6 +20,9 @@ void thread_group_free(thread_group *group);
 
 communicator *thread_group_communicator(thread_group *group, int rank);
 
+/* For a group of some of a team's ranks: has messages name a rank by its number in the team. */
+void thread_group_number(thread_group *group, int rank, int number);
+
 /* For ranks whose data another transport carries. */
 
 /* Returns once the others have made the same call, or fails as the collective would; moves nothing.

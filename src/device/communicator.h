@@ -17,7 +17,8 @@ typedef enum collective_kind {
 } collective_kind;
 
 /* The whole tensor is `rows` by `row_elements`, and a rank's part is range_part of the rows.
- * `from` may equal `to` in a broadcast or an all-reduce. */
+ * `from` may equal `to` in a broadcast or an all-reduce. In an all-gather or a reduce-scatter, a
+ * rank's part may lie in its own place in the whole. */
 typedef struct collective {
     collective_kind kind;
     const device_memory *from;
@@ -25,6 +26,7 @@ typedef struct collective {
     trga_dtype dtype;
     int64_t rows;
     int64_t row_elements;
+    int64_t shortfall; /* elements that the last row lacks, in an all-gather or a reduce-scatter */
     trga_reduction reduction;
     int peer; /* the root, or the other end of a send or receive */
 
@@ -35,6 +37,13 @@ typedef struct collective {
      * not hold up the next, as when two ranks both send first, says that they start together. */
     bool with_next;
 } collective;
+
+/* The elements of a run of the whole's rows. */
+static inline range collective_elements(const collective *what, range rows) {
+    int64_t total = what->rows * what->row_elements - what->shortfall;
+    int64_t first = min_i64(rows.first * what->row_elements, total);
+    return (range){first, min_i64(rows.count * what->row_elements, total - first)};
+}
 
 typedef struct communicator communicator;
 

@@ -129,13 +129,13 @@ bool definition_uses(const definition *d, trga_dtype precision) {
 
 void definition_place_variables(definition *d) {
     d->variable_bytes = 0;
-    for (int i = 0; i < d->parameter_count + d->constant_count; i++) {
-        bool is_parameter = i < d->parameter_count;
-        variable *v = is_parameter ? &d->parameters[i] : &d->constants[i - d->parameter_count];
-        bool narrow = d->level == TRGA_O3 && is_parameter && !v->info.is_statistic;
+    for (int i = 0; i < definition_variable_count(d); i++) {
+        variable *v = definition_variable(d, i);
+        bool narrow = d->level == TRGA_O3 && i < d->parameter_count && !v->info.is_statistic;
         v->storage = narrow ? definition_layer_precision(d, v->layer) : TRGA_F32;
         tensor_type type = variable_type(v);
         d->graph->values[v->value]->home.offset = d->variable_bytes;
+        d->graph->values[v->value]->variable = i + 1;
         d->variable_bytes += type_aligned_bytes(&type);
     }
 }

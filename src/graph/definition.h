@@ -96,6 +96,16 @@ static inline bool port_has_sequence(const port *p) {
     return shape_sequence_axis(&p->info.shape) >= 0;
 }
 
+/* The parameters come first, then the constants. */
+static inline int definition_variable_count(const definition *d) {
+    return d->parameter_count + d->constant_count;
+}
+
+static inline variable *definition_variable(const definition *d, int index) {
+    return index < d->parameter_count ? &d->parameters[index]
+                                      : &d->constants[index - d->parameter_count];
+}
+
 /* How a variable lies in SLOT_PARAMETERS. */
 static inline tensor_type variable_type(const variable *v) {
     return (tensor_type){v->storage, parameter_layout(&v->info.shape), v->info.shape};
@@ -108,7 +118,8 @@ trga_dtype definition_layer_precision(const definition *d, int layer);
 /* Whether the model or any layer has this precision. */
 bool definition_uses(const definition *d, trga_dtype precision);
 
-/* Gives the variables the storage that the precision calls for, and their homes. */
+/* Gives the variables the storage that the precision calls for, their homes on a rank that has
+ * them all, and their values' `variable`. */
 void definition_place_variables(definition *d);
 
 /* Whether an input or a target has TRGA_SEQUENCE. */

@@ -193,7 +193,7 @@ static bool is_needed(const node *n) {
             return true;
         }
     }
-    return false;
+    return n->op->exchange == EXCHANGE_SEND;
 }
 
 trga_status graph_tidy(graph *g) {

@@ -1,8 +1,8 @@
 /* The graph: a list of nodes, in the order in which they run, over values that are assigned once.
  *
  * State is not an exception to that. A value may have a home in memory that outlives a run, and an
- * update is a new value with the same home as the old one. Nodes that write to a home are the only
- * effects of a graph; whatever they do not need is dead. */
+ * update is a new value with the same home as the old one. Nodes that write to a home, or send
+ * to another stage, are the only effects of a graph; whatever they do not need is dead. */
 #ifndef TRIGA_GRAPH_GRAPH_H
 #define TRIGA_GRAPH_GRAPH_H
 
@@ -76,6 +76,7 @@ struct trga_value {
     node *producer;     /* NULL for a source, which is in its home before the graph runs */
     const char *name;   /* of a source, for dumps */
     bool trainable;     /* it is a parameter, and not frozen */
+    int variable;       /* 1 + the index of the variable that it is the source of; else 0 */
     int gradient_of;    /* 1 + the id of the value that it is a term of the gradient of; else 0 */
     value *replacement; /* set by a pass; graph_tidy redirects the uses */
     int use_count;      /* as of the last graph_tidy */
@@ -177,6 +178,13 @@ value *graph_apply(const op *operation, const void *attributes, const trga_shape
 
 /* Makes `updated` the next value of the state that `old` is in: same home, layout and placement. */
 value *value_succeed(value *updated, const value *old);
+
+static inline value *with_placement(value *x, placement where) {
+    if (x != NULL) {
+        x->placement = where;
+    }
+    return x;
+}
 
 /* What `v` has been replaced by, if anything. */
 value *value_current(value *v);

@@ -2,6 +2,7 @@
 #ifndef TRIGA_GRAPH_OP_H
 #define TRIGA_GRAPH_OP_H
 
+#include "graph/cut.h"
 #include "graph/graph.h"
 
 /* What a kernel on the host is given. Shapes and layouts are in the node's values. */
@@ -39,8 +40,35 @@ typedef enum exchange {
     EXCHANGE_NONE,
     EXCHANGE_ALL_REDUCE,
     EXCHANGE_ALL_GATHER,
-    EXCHANGE_REDUCE_SCATTER
+    EXCHANGE_REDUCE_SCATTER,
+    EXCHANGE_SEND,
+    EXCHANGE_RECEIVE
 } exchange;
+
+/* The attributes of an op that has an `exchange` begin with these. */
+typedef struct exchange_attributes {
+    int group; /* a rank_group */
+    int peer;  /* of a send or receive, in that group */
+
+    /* A whole that is gathered or scattered is this many rows, of which a rank has range_part. If
+     * `grain` is set they have that many elements, and the last may fall short. */
+    int64_t rows, grain;
+
+    bool overlaps; /* the work that follows need not wait for it, until that reads its result */
+} exchange_attributes;
+
+/* How tensor parallelism runs an op of which labels do not say enough. `cuts` go by operand. */
+typedef struct cut_rule {
+    /* Sets the cuts that go with that of one operand, which it may make coarser first; or returns
+     * false if the op needs that dimension whole. The others come UNCUT. NULL goes by the labels.
+     */
+    bool (*carry)(axis_cut *cuts, const node *n, int operand);
+
+    /* Builds a rank's part of output 0 from its parts of the inputs. NULL repeats the op. */
+    value *(*emit)(const node *n, value *const *parts, const axis_cut *cuts, cut_rank rank);
+
+    bool joins; /* what `emit` builds is the whole, where otherwise it would be a partial sum */
+} cut_rule;
 
 struct op {
     const char *name;
@@ -63,6 +91,7 @@ struct op {
     int (*label)(const node *n, int operand, int axis);
     unsigned linear_in; /* bits of the inputs in which it is linear while the others stay fixed */
     bool additive;      /* linear in all its inputs together, as a sum is */
+    cut_rule cut;
 
     /* Its partial sum is meant to be totalled over the ranks of a micro-batch, not the whole batch.
      */
@@ -71,6 +100,9 @@ struct op {
     /* For an op whose purpose is to change placement: that of its outputs. It has no labels. */
     placement (*places)(const node *n);
     exchange exchange; /* the communicator runs it, not a kernel */
+
+    /* For a product: its multiplications and additions, which outweigh its memory traffic. */
+    double (*flops)(const node *n, batch_dims size);
 
     precision_class precision;
     unsigned float_outputs; /* bits of the outputs that stay F32, also as the inputs of a product */
@@ -116,6 +148,10 @@ static inline bool node_is_view(const node *n) {
     const value *y = n->outputs[0];
     return n->op->is_view != NULL && n->step_count == 0 &&
            (!value_has_home(y) || home_equal(y->home, n->inputs[0]->home)) && n->op->is_view(n);
+}
+
+static inline const exchange_attributes *node_exchange(const node *n) {
+    return n->attributes;
 }
 
 /* Operands are numbered as for `label`. */

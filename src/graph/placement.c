@@ -77,3 +77,21 @@ placement strategy_placement(strategy chosen, const node *n, int operand) {
         return REPLICATED;
     }
 }
+
+bool carry_by_labels(axis_cut *cuts, const node *n, int operand) {
+    axis_cut given = cuts[operand];
+    int label = label_of(n, operand, given.axis);
+    for (int i = 0; label != LABEL_WHOLE && i < operand_count(n); i++) {
+        given.axis = axis_with_label(n, i, label);
+        cuts[i] = given.axis >= 0 ? given : UNCUT;
+    }
+    return label != LABEL_WHOLE;
+}
+
+bool carry_cut(axis_cut *cuts, const node *n, int operand, int ranks) {
+    for (int i = 0; i < operand_count(n); i++) {
+        cuts[i] = i == operand ? cuts[i] : UNCUT;
+    }
+    return (n->op->cut.carry != NULL ? n->op->cut.carry : carry_by_labels)(cuts, n, operand) &&
+           cuts[operand].units >= ranks;
+}

@@ -20,4 +20,11 @@ strategy strategy_for(const node *n);
 /* The placement that an input must have, or that an output gets. */
 placement strategy_placement(strategy chosen, const node *n, int operand);
 
+/* The `carry` of the node's cut_rule, or else what its labels say. It clears the other cuts first,
+ * and refuses one into fewer units than `ranks`. */
+bool carry_cut(axis_cut *cuts, const node *n, int operand, int ranks);
+
+/* What labels say, for a `carry` to fall back on. */
+bool carry_by_labels(axis_cut *cuts, const node *n, int operand);
+
 #endif

@@ -73,7 +73,8 @@ static bool next_dropout(dropout_attributes *attributes, const value *x, double 
         GRAPH_FAIL(x->graph, "dropout: the probability is %g; it must be from 0 to 1", probability);
         return false;
     }
-    *attributes = (dropout_attributes){(float)probability, x->graph->definition->random_op_count++};
+    *attributes = (dropout_attributes){.probability = (float)probability,
+                                       .op_id = x->graph->definition->random_op_count++};
     return true;
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/dtype.h"
+#include "graph/cost.h"
 #include "ops/rules.h"
 
 value *emit_attention(value *query, value *key, value *values, value *mask,
@@ -79,6 +80,35 @@ static void drop_nothing(void *attributes) {
     ((attention_attributes *)attributes)->dropout.probability = 0;
 }
 
+static bool carry_heads(axis_cut *cuts, const node *n, int operand) {
+    attention_sizes s = attention_sizes_of(n);
+    bool has_features = operand <= ATTENTION_VALUE || operand == n->input_count;
+    if (!has_features || cuts[operand].axis != 2) {
+        return false;
+    }
+    axis_cut heads = {2, 1, s.heads, s.head_size};
+    cuts[ATTENTION_QUERY] = cuts[ATTENTION_KEY] = cuts[ATTENTION_VALUE] = heads;
+    cuts[n->input_count] = heads;
+    cuts[n->input_count + 1] = (axis_cut){1, 1, s.heads, 1};
+    return true;
+}
+
+static value *own_heads(const node *n, value *const *parts, const axis_cut *cuts, cut_rank rank) {
+    attention_attributes a = *(const attention_attributes *)n->attributes;
+    range heads = cut_units(cuts[ATTENTION_QUERY], rank);
+    a.heads = heads.count;
+    a.dropout.first_element = attention_dropout_row(heads.first, 0);
+    return graph_add(parts[0]->graph, &(node_spec){n->op, &a, NULL, parts, ATTENTION_INPUTS, 2});
+}
+
+/* Two products forward; backward, the scores again and four more. */
+static double flops(const node *n, batch_dims size) {
+    double keys = (double)dim_resolve(input_shape(n, ATTENTION_KEY)->dims[1], size);
+    double seen = ((const attention_attributes *)n->attributes)->causal ? keys / 2 : keys;
+    return (n->op == &op_attention ? 2 : 5) * 2 *
+           shape_volume(input_shape(n, ATTENTION_QUERY), size) * seen;
+}
+
 /* ---- Reference kernels ---- */
 
 /* One query of one head. */
@@ -136,11 +166,10 @@ static double kept(const row *r, int64_t key) {
     const attention_attributes *a = r->call->node->attributes;
     const int64_t *samples = r->call->inputs[ATTENTION_SAMPLES];
     return dropout_factor(&a->dropout, *(const uint64_t *)r->call->inputs[ATTENTION_RANDOM],
-                          samples[r->sample],
-                          attention_dropout_row(r->sizes.heads, r->head, r->query) + key);
+                          samples[r->sample], attention_dropout_row(r->head, r->query) + key);
 }
 
-static double log_sum_exp(const row *r) {
+static double shift_of(const row *r) {
     float greatest = -INFINITY;
     for (int64_t key = 0; key < r->sizes.keys; key++) {
         greatest = sees(r, key) ? fmaxf(greatest, (float)score(r, key)) : greatest;
@@ -168,7 +197,7 @@ static void forward_reference(const kernel_call *call) {
     float *y = zeroed(call, 0);
     for (int64_t index = 0; index < row_count(call->node); index++) {
         row r = row_at(call, index);
-        double shift = log_sum_exp(&r);
+        double shift = shift_of(&r);
         ((float *)call->outputs[1])[index] = (float)shift;
         for (int64_t key = 0; key < r.sizes.keys; key++) {
             if (sees(&r, key)) {
@@ -212,6 +241,8 @@ const op op_attention = {.name = "attention",
                          .joint_gradient = backward,
                          .gradient = gradient_from_joint,
                          .label = label_batch,
+                         .cut = {carry_heads, own_heads},
+                         .flops = flops,
                          .for_inference = drop_nothing,
                          .reference = forward_reference};
 
@@ -220,6 +251,7 @@ const op op_attention_backward = {.name = "attention_backward",
                                   .infer = infer_like_input,
                                   .precision = PRECISION_PRODUCT,
                                   .label = label_batch,
+                                  .flops = flops,
                                   .reference = backward_reference};
 
 /* ---- The cache ---- */

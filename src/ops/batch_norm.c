@@ -10,7 +10,12 @@ static int64_t channels_of(const node *n, int input) {
 }
 
 static int label_images(const node *n, int operand, int axis) {
-    return axis == 0 && node_operand(n, operand)->type.shape.rank == 4 ? 0 : LABEL_WHOLE;
+    enum { IMAGES, CHANNELS };
+    int rank = node_operand(n, operand)->type.shape.rank;
+    if (rank == 4) {
+        return axis <= CHANNELS ? axis : LABEL_WHOLE;
+    }
+    return axis == rank - 1 ? CHANNELS : LABEL_WHOLE;
 }
 
 /* ---- Moments and statistics ---- */
@@ -77,6 +82,7 @@ static void statistics_reference(const kernel_call *call) {
 const op op_batch_statistics = {.name = "batch_statistics",
                                 .attributes_size = sizeof(double),
                                 .infer = statistics_infer,
+                                .label = label_images,
                                 .reference = statistics_reference};
 
 value *emit_fixed_statistics(value *mean, value *variance, double epsilon) {

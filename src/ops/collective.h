@@ -1,4 +1,4 @@
-/* Ops that change a value's placement and nothing else. None of them has a kernel. */
+/* Ops that change where a value is and nothing else. None of them has a kernel. */
 #ifndef TRIGA_OPS_COLLECTIVE_H
 #define TRIGA_OPS_COLLECTIVE_H
 
@@ -22,6 +22,21 @@ extern const op op_batch_total;
 
 /* `x`, whose placement is known, with another. */
 value *emit_placed(value *x, placement to);
+
+/* The sum over a rank_group. */
+value *emit_all_reduce(value *x, int group);
+
+/* Between a tensor in a parameter's layout and the ranks' shards of its stored elements. A shard
+ * is a matrix of one row, since weight decay may pass over vectors. */
+extern const op op_gather_shards, op_scatter_shards;
+value *emit_gather_shards(value *shard, const trga_shape *whole);
+value *emit_scatter_shards(value *term, int64_t own); /* a shard of the sum, of `own` elements */
+
+/* Between the stages of a pipeline. One node sends all that its phase has to, so that nothing
+ * reuses their memory while they are on their way; each value is received by its own. */
+extern const op op_send, op_receive;
+value *emit_send(value *const *values, int count, int group, int peer);
+value *emit_receive(const value *sent, int group, int peer);
 
 /* Whether what the node computes for one piece of a batch depends on the others. */
 bool node_joins_pieces(const node *n);

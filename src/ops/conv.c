@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "graph/cost.h"
 #include "ops/rules.h"
 
 /* Which operand of each op is the image, the weight and the result, or their gradient. */
@@ -44,7 +45,21 @@ static value *gradient(const node *n, value *dy, int index) {
 }
 
 static int label(const node *n, int operand, int axis) {
-    return axis == 0 && operand != roles_of(n).weight ? 0 : LABEL_WHOLE;
+    enum { IMAGES, IN, OUT };
+    roles operands = roles_of(n);
+    if (axis == 0 && operand != operands.weight) {
+        return IMAGES;
+    }
+    if (axis > 1 || ((const window *)n->attributes)->groups > 1) {
+        return LABEL_WHOLE;
+    }
+    return axis == 0 || operand == operands.y ? OUT : IN;
+}
+
+static double flops(const node *n, batch_dims size) {
+    const trga_shape *weight = &node_operand(n, roles_of(n).weight)->type.shape;
+    return 2 * shape_volume(&node_operand(n, roles_of(n).y)->type.shape, size) *
+           (double)shape_product(weight, 1, weight->rank);
 }
 
 /* The three ops sum the same products, of an element of x, of the weight and of y. Each holds one
@@ -154,7 +169,7 @@ static void backward_weight(const kernel_call *call) {
 }
 
 #define CONVOLUTION                                                                                \
-    .attributes_size = sizeof(window), .label = label, .linear_in = EITHER_INPUT,                  \
+    .attributes_size = sizeof(window), .label = label, .flops = flops, .linear_in = EITHER_INPUT,  \
     .layout = NEEDS_CHANNELS_LAST
 
 const op op_conv2d = {.name = "conv2d",

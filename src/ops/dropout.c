@@ -1,6 +1,8 @@
 #include "ops/dropout.h"
 
+#include "ops/elementwise.h"
 #include "ops/movement.h"
+#include "ops/parts.h"
 #include "ops/rules.h"
 
 value *emit_sample_numbers(graph *g) {
@@ -46,6 +48,19 @@ static int dropout_label(const node *n, int operand, int axis) {
     return axis == 0 && has_samples(n) ? 0 : LABEL_WHOLE;
 }
 
+static bool dropout_carry(axis_cut *cuts, const node *n, int operand) {
+    cuts[0] = cuts[n->input_count] = cuts[operand];
+    return operand == 0 || operand == n->input_count;
+}
+
+/* Every rank draws the whole mask, which needs no exchange, and takes its own part of that. */
+static value *dropout_part(const node *n, value *const *parts, const axis_cut *cuts,
+                           cut_rank rank) {
+    value *ones = emit_fill(parts[0]->graph, input_shape(n, 0), 1);
+    value *mask = APPLY(&op_dropout, n->attributes, NULL, ones, parts[1], parts[2]);
+    return emit_binary(&op_mul, parts[0], emit_take_part(mask, cuts[0], rank));
+}
+
 static void dropout_reference(const kernel_call *call) {
     const node *n = call->node;
     const dropout_attributes *d = n->attributes;
@@ -69,6 +84,7 @@ const op op_dropout = {.name = "dropout",
                        .infer = dropout_infer,
                        .gradient = dropout_gradient,
                        .label = dropout_label,
+                       .cut = {dropout_carry, dropout_part},
                        .linear_in = FIRST_INPUT,
                        .layout = NEEDS_ONE_LAYOUT,
                        .training_only = true,

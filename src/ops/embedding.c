@@ -3,7 +3,12 @@
 #include <math.h>
 #include <string.h>
 
+#include "ops/elementwise.h"
+#include "ops/movement.h"
+#include "ops/parts.h"
 #include "ops/rules.h"
+#include "ops/softmax.h"
+#include "triga/graph.h"
 
 static trga_status embedding_infer(tensor_type *type, const node *n, int index) {
     const trga_shape *ids = input_shape(n, index);
@@ -27,6 +32,23 @@ static int embedding_label(const node *n, int operand, int axis) {
     return !is_table && axis < input_shape(n, forward ? 0 : 1)->rank ? axis : LABEL_WHOLE;
 }
 
+static bool carry_rows(axis_cut *cuts, const node *n, int operand) {
+    bool by_rows = operand == 1 && cuts[operand].axis == 0;
+    cuts[1] = cut_finely(input_shape(n, 1), 0);
+    return by_rows;
+}
+
+/* Ids that another rank has look up row 0, and then count for nothing. */
+static value *own_rows(const node *n, value *const *parts, const axis_cut *cuts, cut_rank rank) {
+    range own = cut_units(cuts[1], rank);
+    int64_t padding_id = *(const int64_t *)n->attributes - own.first;
+    padding_id = padding_id >= 0 && padding_id < own.count ? padding_id : NO_PADDING_ID;
+    value *rows = APPLY(&op_embedding, &padding_id, NULL, emit_own_ids(parts[0], own, 0), parts[1]);
+    value *is_own = emit_unary(&op_label_weight, emit_own_ids(parts[0], own, TRGA_IGNORE_LABEL));
+    trga_shape column = shape_with(input_shape(n, 0), input_shape(n, 0)->rank, 1);
+    return emit_binary(&op_mul, rows, emit_reshape(is_own, &column));
+}
+
 static void embedding_reference(const kernel_call *call) {
     const trga_shape *size = input_shape(call->node, 1);
     const int64_t *ids = call->inputs[0];
@@ -46,6 +68,7 @@ const op op_embedding = {.name = "embedding",
                          .precision = PRECISION_LOOKUP,
                          .gradient = embedding_gradient,
                          .label = embedding_label,
+                         .cut = {carry_rows, own_rows},
                          .reference = embedding_reference};
 
 static trga_status embedding_backward_infer(tensor_type *type, const node *n, int index) {

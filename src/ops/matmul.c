@@ -1,5 +1,6 @@
 #include "ops/matmul.h"
 
+#include "graph/cost.h"
 #include "ops/movement.h"
 #include "ops/rules.h"
 
@@ -91,6 +92,12 @@ static int label(const node *n, int operand, int axis) {
     return place < 0 ? axis : matrices[operand][transposed[operand] ? 1 - place : place];
 }
 
+static double flops(const node *n, batch_dims size) {
+    int64_t k =
+        columns_of(input_shape(n, 0), ((const matmul_attributes *)n->attributes)->transpose_a);
+    return 2 * shape_volume(output_shape(n, 0), size) * (double)dim_resolve(k, size);
+}
+
 static void reference(const kernel_call *call) {
     const matmul_attributes *t = call->node->attributes;
     matmul_sizes s = matmul_sizes_of(call->node);
@@ -118,4 +125,5 @@ const op op_matmul = {.name = "matmul",
                       .gradient = gradient,
                       .label = label,
                       .linear_in = EITHER_INPUT,
+                      .flops = flops,
                       .reference = reference};

@@ -4,6 +4,7 @@
 
 #include "base/dtype.h"
 #include "base/numbers.h"
+#include "graph/placement.h"
 #include "ops/reduce.h"
 #include "ops/rules.h"
 
@@ -179,11 +180,37 @@ static int reshape_label(const node *n, int operand, int axis) {
     return LABEL_WHOLE;
 }
 
+/* The units stay together if one dimension of the other side has them all. If it ends among them,
+ * as when features become heads, they are made as large as what follows it. */
+static bool reshape_carry(axis_cut *cuts, const node *n, int operand) {
+    const trga_shape *other = &node_operand(n, 1 - operand)->type.shape;
+    axis_cut *own = &cuts[operand];
+    extent before = extent_before(&node_operand(n, operand)->type.shape, own->axis);
+    before.factor *= own->outer;
+    for (int axis = 0; axis < other->rank; axis++) {
+        extent start = extent_before(other, axis);
+        int64_t outer = start.factor > 0 ? before.factor / start.factor : 0;
+        start.factor *= outer;
+        if (outer == 0 || !extents_equal(start, before) || other->dims[axis] <= outer ||
+            other->dims[axis] % outer != 0) {
+            continue;
+        }
+        int64_t room = other->dims[axis] / outer;
+        if (room < own->units && own->units * own->inner % room == 0) {
+            *own = (axis_cut){own->axis, own->outer, room, own->units * own->inner / room};
+        }
+        cuts[1 - operand] = (axis_cut){axis, outer, own->units, room / own->units};
+        return room % own->units == 0;
+    }
+    return false;
+}
+
 const op op_reshape = {.name = "reshape",
                        .infer = reshape_infer,
                        .precision = PRECISION_MOVE,
                        .gradient = reshape_gradient,
                        .label = reshape_label,
+                       .cut = {.carry = reshape_carry},
                        .additive = true,
                        .is_view = moves_nothing,
                        .reference = move};
@@ -285,12 +312,45 @@ static value *slice_gradient(const node *n, value *dy, int index) {
     return APPLY(&op_slice_backward, n->attributes, input_shape(n, index), dy);
 }
 
+/* A slice that is one of several equal blocks, such as a packed query, takes one block of the cut.
+ */
+static bool slice_carry(axis_cut *cuts, const node *n, int operand) {
+    const slice_attributes *slice = n->attributes;
+    axis_cut given = cuts[operand];
+    if (given.axis != slice->axis) {
+        return carry_by_labels(cuts, n, operand);
+    }
+    int64_t length = input_shape(n, 0)->dims[slice->axis];
+    if (slice->step != 1 || slice->count < 1 || length < 1 || length % slice->count != 0 ||
+        slice->start % slice->count != 0) {
+        return false;
+    }
+    if (given.units * given.inner != slice->count) {
+        given = cut_finely(output_shape(n, 0), slice->axis);
+    }
+    cuts[0] = cuts[1] = given;
+    cuts[0].outer = length / slice->count;
+    cuts[1].outer = 1;
+    return true;
+}
+
+static value *slice_part(const node *n, value *const *parts, const axis_cut *cuts, cut_rank rank) {
+    slice_attributes slice = *(const slice_attributes *)n->attributes;
+    if (cuts[1].axis == slice.axis) {
+        int64_t block = slice.start / slice.count;
+        slice.count = cut_units(cuts[1], rank).count * cuts[1].inner;
+        slice.start = block * slice.count;
+    }
+    return APPLY(&op_slice, &slice, NULL, parts[0]);
+}
+
 const op op_slice = {.name = "slice",
                      .attributes_size = sizeof(slice_attributes),
                      .infer = slice_infer,
                      .precision = PRECISION_MOVE,
                      .gradient = slice_gradient,
                      .label = label_other_axes,
+                     .cut = {slice_carry, slice_part},
                      .additive = true,
                      .layout = NEEDS_ONE_LAYOUT,
                      .reference = move};

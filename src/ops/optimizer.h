@@ -16,12 +16,10 @@ static inline int moment_count(const trga_recipe *recipe) {
     return recipe->optimizer != TRGA_SGD ? 2 : recipe->momentum > 0;
 }
 
-/* SLOT_OPTIMIZER holds the update_state, and then each kind of moment laid out as the gradients
- * are. */
-static inline home moment_home(uint64_t gradient_bytes, uint64_t gradient_offset, int moment) {
+/* SLOT_OPTIMIZER holds the update_state, and then a block of `bytes` for each kind of moment. */
+static inline home moment_home(uint64_t bytes, uint64_t offset, int moment) {
     uint64_t state_bytes = (uint64_t)round_up(sizeof(update_state), MEMORY_ALIGNMENT);
-    return (home){SLOT_OPTIMIZER,
-                  state_bytes + (uint64_t)moment * gradient_bytes + gradient_offset};
+    return (home){SLOT_OPTIMIZER, state_bytes + (uint64_t)moment * bytes + offset};
 }
 
 /* (state, sum of squares, loss, lr, counts...) -> state. Skips if there are counts, and they and

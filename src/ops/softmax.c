@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "ops/class_terms.h"
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "ops/rules.h"
@@ -15,7 +16,7 @@ static matrix matrix_of(const trga_shape *shape) {
     return (matrix){shape_product(shape, 0, shape->rank - 1), shape->dims[shape->rank - 1]};
 }
 
-static double log_sum_exp(const float *x, int64_t length) {
+double log_sum_exp(const float *x, int64_t length) {
     float greatest = -INFINITY; /* GCC 12 for Arm crashes vectorizing this in double */
     for (int64_t i = 0; i < length; i++) {
         greatest = fmaxf(greatest, x[i]);
@@ -121,12 +122,23 @@ static void cross_entropy_reference(const kernel_call *call) {
     }
 }
 
+static bool carry_classes(axis_cut *cuts, const node *n, int operand) {
+    if (operand != 0 || cuts[0].axis != input_shape(n, 0)->rank - 1) {
+        return false;
+    }
+    if (cuts[0].outer > 1) {
+        cuts[0] = cut_finely(input_shape(n, 0), cuts[0].axis);
+    }
+    return true;
+}
+
 const op op_cross_entropy = {.name = "cross_entropy",
                              .attributes_size = sizeof(float),
                              .infer = cross_entropy_infer,
                              .precision = PRECISION_SUM,
                              .gradient = cross_entropy_gradient,
                              .label = label_rows,
+                             .cut = {carry_classes, emit_cut_cross_entropy, .joins = true},
                              .reference = cross_entropy_reference};
 
 static void cross_entropy_backward_reference(const kernel_call *call) {

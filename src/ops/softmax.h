@@ -16,4 +16,7 @@ extern const op op_cross_entropy_backward;
 /* (labels[, class weights]) -> in F32, each label's weight, or 1; but 0 for one that is ignored. */
 extern const op op_label_weight;
 
+/* For reference kernels. */
+double log_sum_exp(const float *x, int64_t length);
+
 #endif

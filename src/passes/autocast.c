@@ -110,10 +110,13 @@ static value *converted(const node *n, value *x, note *known, trga_dtype half) {
 }
 
 static void note_parameters(note *notes, graph *g, const definition *model) {
-    for (const variable *v = model->parameters; v < model->parameters + model->parameter_count;
-         v++) {
-        g->values[v->value]->type.dtype = v->storage;
-        notes[v->value].rounded = model->level == TRGA_O2 && !v->info.is_statistic;
+    for (int id = 0; id < g->value_count; id++) {
+        int index = g->values[id]->variable - 1;
+        if (index >= 0 && index < model->parameter_count) {
+            const variable *v = &model->parameters[index];
+            g->values[id]->type.dtype = v->storage;
+            notes[id].rounded = model->level == TRGA_O2 && !v->info.is_statistic;
+        }
     }
     for (const batch_norm *norm = model->norms; norm < model->norms + model->norm_count; norm++) {
         notes[norm->weight].rounded = false;

@@ -19,7 +19,8 @@ static bool keeps_positions_apart(const node *n) {
                input_shape(n, ATTENTION_QUERY)->dims[1] == TRGA_SEQUENCE &&
                input_shape(n, ATTENTION_KEY)->dims[1] == TRGA_SEQUENCE;
     }
-    for (int i = 0; n->op != &op_reshape && i < n->input_count; i++) {
+    bool only_moves = n->op == &op_reshape || n->op->exchange == EXCHANGE_SEND;
+    for (int i = 0; !only_moves && i < n->input_count; i++) {
         for (int axis = 0; axis < input_shape(n, i)->rank; axis++) {
             if (dim_has_sequence(input_shape(n, i)->dims[axis]) &&
                 (n->op->label == NULL || !output_has_label(n, n->op->label(n, i, axis)))) {

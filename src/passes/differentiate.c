@@ -30,7 +30,7 @@ static value *store_gradient(graph *g, gradient_table *table, const value *param
     if (entry == NULL) {
         return graph_fail(g, TRGA_ERROR_MEMORY);
     }
-    *entry = (gradient_entry){parameter->id, table->bytes};
+    *entry = (gradient_entry){.parameter = parameter->id, .offset = table->bytes};
     table->bytes += type_aligned_bytes(&parameter->type);
     return emit_store(gradient, parameter->type.layout, (home){SLOT_GRADIENTS, entry->offset});
 }
@@ -86,10 +86,12 @@ trga_status pass_differentiate(graph *g, gradient_table *gradients, bool scaled)
     }
     node *last_forward = g->last;
     g->phase = PHASE_BACKWARD;
-    flows[graph_latest(g, LOSS_HOME)->id].gradient =
-        scaled ? graph_source(g, "loss_scale", (tensor_type){.dtype = TRGA_F32}, REPLICATED,
-                              LOSS_SCALE_HOME)
-               : emit_scalar(g, 1);
+    const value *loss = graph_latest(g, LOSS_HOME);
+    g->origin = loss->producer->origin;
+    flows[loss->id].gradient = scaled
+                                   ? graph_source(g, "loss_scale", (tensor_type){.dtype = TRGA_F32},
+                                                  REPLICATED, LOSS_SCALE_HOME)
+                                   : emit_scalar(g, 1);
     shard_new_nodes(g, last_forward);
 
     for (const node *n = last_forward; n != NULL && g->error.status == TRGA_OK; n = n->previous) {

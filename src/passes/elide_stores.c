@@ -1,10 +1,16 @@
 #include "ops/movement.h"
 #include "passes/passes.h"
 
+/* A shard lies inside its whole. */
+static bool begins_within(const value *other, const value *v) {
+    return other->home.slot == v->home.slot && other->home.offset >= v->home.offset &&
+           other->home.offset - v->home.offset < type_aligned_bytes(&v->type);
+}
+
 static bool has_home_to_itself(const graph *g, const value *v) {
     for (const node *n = g->first; n != NULL; n = n->next) {
         for (int i = 0; i < operand_count(n); i++) {
-            if (node_operand(n, i) != v && home_equal(node_operand(n, i)->home, v->home)) {
+            if (node_operand(n, i) != v && begins_within(node_operand(n, i), v)) {
                 return false;
             }
         }

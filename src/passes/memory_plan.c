@@ -28,6 +28,15 @@ static block *root(block *b) {
     return b;
 }
 
+/* An exchange that overlaps other work reads its inputs for as long as its result is used. */
+static void extend_inputs(planner *p, const value *used, int time) {
+    const node *n = used->producer;
+    bool overlaps = n != NULL && n->op->exchange != EXCHANGE_NONE && node_exchange(n)->overlaps;
+    for (int i = 0; overlaps && i < n->input_count; i++) {
+        p->of[n->inputs[i]->id]->last = time;
+    }
+}
+
 static void find_lives(planner *p, const graph *g, const uint64_t *workspace_bytes) {
     for (int id = 0; id < g->value_count; id++) {
         p->of[id] = &p->blocks[id];
@@ -37,6 +46,7 @@ static void find_lives(planner *p, const graph *g, const uint64_t *workspace_byt
     for (const node *n = g->first; n != NULL; n = n->next, time++) {
         for (int i = 0; i < n->input_count; i++) {
             p->of[n->inputs[i]->id]->last = time;
+            extend_inputs(p, n->inputs[i], time);
         }
         if (node_is_view(n)) {
             p->of[n->outputs[0]->id] = p->of[n->inputs[0]->id];

@@ -1,61 +1,101 @@
 #include "ops/batch_norm.h"
-#include "passes/passes.h"
+#include "ops/collective.h"
+#include "ops/movement.h"
+#include "passes/divide.h"
 
 static const tensor_type state_type = {.dtype = TRGA_U8, .shape = {1, {sizeof(update_state)}}};
 
-static value *replicated(value *v) {
-    if (v != NULL) {
-        v->placement = REPLICATED;
-    }
-    return v;
+typedef struct updater {
+    graph *graph;
+    const gradient_table *table;
+    const update_rule *rule;
+    const role *own;
+    value **scratch; /* room for the inputs of any of its nodes */
+} updater;
+
+static value *gradient_of(const updater *u, const gradient_entry *e) {
+    return graph_latest(u->graph, reduced_gradient_home(u->graph, e, u->own));
 }
 
-/* `scratch` has room for the gradients, and for the inputs of op_plan_update. */
-static value *plan_update(graph *g, const gradient_table *table, int count_count,
-                          const update_rule *rule, value **scratch) {
-    for (int i = 0; i < table->count; i++) {
-        scratch[i] = graph_latest(g, (home){SLOT_GRADIENTS, table->entries[i].offset});
+/* Where ranks have different parts, each element is counted by one of those that have it. */
+static value *sum_of_squares(const updater *u) {
+    bool divided = partition_divides(u->own->partition);
+    int count = 0;
+    for (const gradient_entry *e = u->table->entries; e < u->table->entries + u->table->count;
+         e++) {
+        const portion *has = entry_portion(u->graph, e, u->own);
+        if (!divided || portion_counts(has, has->sharded, u->own)) {
+            u->scratch[count++] = gradient_of(u, e);
+        }
     }
-    value *squares = replicated(graph_apply(&op_sum_of_squares, NULL, NULL, scratch, table->count));
+    if (count == 0) {
+        u->scratch[count++] = with_placement(emit_scalar(u->graph, 0), REPLICATED);
+    }
+    value *squares =
+        with_placement(graph_apply(&op_sum_of_squares, NULL, NULL, u->scratch, count), REPLICATED);
+    return divided ? emit_all_reduce(squares, GROUP_ALL) : squares;
+}
+
+static value *plan_update(const updater *u, int count_count) {
+    graph *g = u->graph;
+    value *squares = sum_of_squares(u);
     value *state = graph_source(g, "state", state_type, REPLICATED, (home){SLOT_OPTIMIZER, 0});
 
     int count = 0;
-    scratch[count++] = state;
-    scratch[count++] = squares;
-    scratch[count++] = graph_latest(g, LOSS_HOME);
-    scratch[count++] = PIECE_FIELD(g, lr, TRGA_F64);
+    u->scratch[count++] = state;
+    u->scratch[count++] = squares;
+    u->scratch[count++] = graph_latest(g, LOSS_HOME);
+    u->scratch[count++] = PIECE_FIELD(g, lr, TRGA_F64);
     for (int i = 0; i < count_count; i++) {
-        scratch[count++] =
+        u->scratch[count++] =
             graph_source(g, "count", (tensor_type){.dtype = TRGA_F32}, REPLICATED, COUNT_HOME(i));
     }
-    return value_succeed(graph_apply(&op_plan_update, rule, NULL, scratch, count), state);
+    return value_succeed(graph_apply(&op_plan_update, u->rule, NULL, u->scratch, count), state);
 }
 
 /* Backwards, so that the gradients that were read last are still in the cache. */
-static void update(graph *g, const gradient_table *table, const update_rule *rule, value *state,
-                   value **inputs) {
-    int moments = moment_count(&rule->recipe);
+static const node *update(const updater *u, value *state) {
+    graph *g = u->graph;
+    const gradient_table *table = u->table;
+    int moments = moment_count(&u->rule->recipe);
     int tensors = table->count * (1 + moments);
+    value **inputs = u->scratch;
     value **tensor = inputs + 1;
     value **gradient = tensor + tensors;
     inputs[0] = state;
     for (int i = table->count - 1; i >= 0; i--, gradient++) {
         const gradient_entry *entry = &table->entries[i];
-        *gradient = graph_latest(g, (home){SLOT_GRADIENTS, entry->offset});
-        *tensor++ = g->values[entry->parameter];
+        *gradient = gradient_of(u, entry);
+        *tensor++ = emit_own_shard(g->values[entry->parameter], entry_portion(g, entry, u->own));
         for (int moment = 0; moment < moments; moment++) {
-            *tensor++ = graph_source(g, "moment", (*gradient)->type, REPLICATED,
-                                     moment_home(table->bytes, entry->offset, moment));
+            *tensor++ =
+                graph_source(g, "moment", (*gradient)->type, REPLICATED,
+                             moment_home(table->moment_bytes, entry->moment_offset, moment));
         }
     }
     value *updated =
-        graph_add(g, &(node_spec){.op = rule->recipe.optimizer == TRGA_SGD ? &op_sgd : &op_adam,
-                                  .attributes = rule,
+        graph_add(g, &(node_spec){.op = u->rule->recipe.optimizer == TRGA_SGD ? &op_sgd : &op_adam,
+                                  .attributes = u->rule,
                                   .inputs = inputs,
                                   .input_count = 1 + tensors + table->count,
                                   .output_count = tensors});
     for (int i = 0; updated != NULL && i < tensors; i++) {
         value_succeed(updated->producer->outputs[i], inputs[1 + i]);
+    }
+    return updated != NULL ? updated->producer : NULL;
+}
+
+/* A rank that keeps a parameter whole gets the other ranks' shards of it. */
+static void gather_updates(const updater *u, const node *updated) {
+    const gradient_table *table = u->table;
+    int per_parameter = updated->output_count / table->count;
+    for (int i = 0, output = 0; i < table->count; i++, output += per_parameter) {
+        const gradient_entry *entry = &table->entries[table->count - 1 - i];
+        const value *parameter = u->graph->values[entry->parameter];
+        if (entry_portion(u->graph, entry, u->own)->sharded) {
+            value_succeed(emit_gather_shards(updated->outputs[output], &parameter->type.shape),
+                          parameter);
+        }
     }
 }
 
@@ -80,18 +120,22 @@ static void track(graph *g, const staged_moments *staged, value *state) {
 }
 
 trga_status pass_optimize(graph *g, const gradient_table *gradients, int count_count,
-                          const update_rule *rule) {
+                          const update_rule *rule, const role *own) {
     size_t operands = (size_t)gradients->count * (size_t)(2 + moment_count(&rule->recipe));
-    value **scratch =
-        memory_allocate(operands + PLAN_FIRST_COUNT + (size_t)count_count, sizeof(value *));
-    if (scratch == NULL) {
+    updater u = {
+        g, gradients, rule, own,
+        memory_allocate(operands + PLAN_FIRST_COUNT + (size_t)count_count, sizeof(value *))};
+    if (u.scratch == NULL) {
         return TRGA_ERROR_MEMORY;
     }
     g->phase = PHASE_UPDATE;
     g->origin = (origin){0};
-    value *state = plan_update(g, gradients, count_count, rule, scratch);
-    update(g, gradients, rule, state, scratch);
-    memory_free(scratch);
+    value *state = plan_update(&u, count_count);
+    const node *updated = gradients->count > 0 ? update(&u, state) : NULL;
+    if (updated != NULL && own->partition->zero < 3) {
+        gather_updates(&u, updated);
+    }
+    memory_free(u.scratch);
     for (int i = 0; i < gradients->staged_count; i++) {
         track(g, &gradients->staged[i], state);
     }

@@ -1,11 +1,12 @@
 /* The passes, in the order in which they run. Each edits a graph in place and leaves it tidy and
- * verified; one that fails leaves a graph that can only be freed. */
+ * verified; one that fails leaves a graph that can only be freed. Those that divide a model over
+ * ranks are in divide.h. */
 #ifndef TRIGA_PASSES_PASSES_H
 #define TRIGA_PASSES_PASSES_H
 
 #include "base/numbers.h"
 #include "device/backend.h"
-#include "graph/definition.h"
+#include "graph/partition.h"
 #include "ops/optimizer.h"
 #include "ops/pixel_scale.h"
 
@@ -47,6 +48,7 @@ trga_status pass_cache_attention(graph *g, int64_t capacity, uint64_t *bytes);
 typedef struct gradient_entry {
     int parameter; /* a value's id */
     uint64_t offset;
+    uint64_t moment_offset; /* for moment_home; pass_settle sets it, and `moment_bytes` */
 } gradient_entry;
 
 /* A batch norm's moments are summed there too, over the whole batch, for its running statistics. */
@@ -61,7 +63,7 @@ typedef struct gradient_table {
     int staged_count;
     gradient_entry *entries; /* in the graph's arena, in the order in which they are begun */
     int count;
-    uint64_t bytes;
+    uint64_t bytes, moment_bytes;
 } gradient_table;
 
 /* Stores the moments of the batch norms that use the batch's statistics. */
@@ -96,7 +98,7 @@ trga_status pass_reduce(graph *g);
 /* Appends the update of the parameters and running statistics. SLOT_OPTIMIZER begins with its
  * update_state. */
 trga_status pass_optimize(graph *g, const gradient_table *gradients, int count_count,
-                          const update_rule *rule);
+                          const update_rule *rule, const role *own);
 
 /* ---- For each rank and batch size ---- */
 

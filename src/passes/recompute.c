@@ -29,7 +29,8 @@ typedef struct recomputation {
 
 static bool can_remake(const value *v) {
     return v->producer != NULL && v->producer->phase == PHASE_FORWARD && !value_has_home(v) &&
-           v->producer->op->places == NULL && shape_batch_axis(&v->type.shape) >= 0;
+           v->producer->op->places == NULL && v->producer->op->exchange == EXCHANGE_NONE &&
+           shape_batch_axis(&v->type.shape) >= 0;
 }
 
 static uint64_t nominal_bytes(const value *v) {

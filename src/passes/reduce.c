@@ -14,10 +14,12 @@ typedef struct bucket {
 
 static void reduce_before(graph *g, node *next, bucket *b) {
     g->cursor = next;
-    value *first = graph_add(g, &(node_spec){.op = &op_all_reduce,
-                                             .inputs = b->values,
-                                             .input_count = b->count,
-                                             .output_count = b->count});
+    value *first =
+        graph_add(g, &(node_spec){.op = &op_all_reduce,
+                                  .attributes = &(exchange_attributes){.group = GROUP_DATA},
+                                  .inputs = b->values,
+                                  .input_count = b->count,
+                                  .output_count = b->count});
     for (int i = 0; first != NULL && i < b->count; i++) {
         value_succeed(first->producer->outputs[i], b->values[i])->placement = REPLICATED;
     }
@@ -35,7 +37,7 @@ trga_status pass_reduce(graph *g) {
     for (node *n = g->first; n != NULL; n = n->next) {
         value *stored = n->outputs[0];
         if (value_has_home(stored) && stored->placement.kind == PLACEMENT_PARTIAL &&
-            graph_latest(g, stored->home) == stored) {
+            stored->use_count == 0) {
             b.values[b.count++] = stored;
             b.bytes += type_bytes(&stored->type);
         }

@@ -1,6 +1,7 @@
 #include "ops/collective.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
+#include "ops/parts.h"
 #include "passes/passes.h"
 
 static void resolve(value *v, const piece_shape *piece) {
@@ -13,7 +14,7 @@ static void resolve(value *v, const piece_shape *piece) {
     v->placement = (placement){PLACEMENT_UNKNOWN, 0};
 }
 
-/* Changes of placement that need no other rank become ordinary ops. */
+/* Changes of placement become ordinary ops and plain collectives. */
 static void lower(graph *g, node *n, const piece_shape *piece) {
     g->cursor = n;
     if (n->op == &op_keep_own || (node_joins_pieces(n) && piece->rank_count == 1)) {
@@ -26,6 +27,10 @@ static void lower(graph *g, node *n, const piece_shape *piece) {
         n->outputs[0]->replacement = APPLY(&op_slice, &rows, NULL, n->inputs[0]);
     } else if (n->op == &op_keep_once) {
         n->op = &op_mul;
+    } else if (n->op == &op_all_gather || n->op == &op_reduce_scatter) {
+        ((exchange_attributes *)n->attributes)->rows = piece->batch_rows;
+    } else if (n->outputs[0]->replacement == NULL) {
+        n->outputs[0]->replacement = emit_lowered_parts(n);
     }
 }
 

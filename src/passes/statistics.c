@@ -25,6 +25,7 @@ trga_status pass_stage_statistics(graph *g, const definition *model, gradient_ta
             return TRGA_ERROR_MEMORY;
         }
         *staged = (staged_moments){norm, table->bytes};
+        g->origin = moments->producer->origin;
         emit_store(moments, LAYOUT_ROW_MAJOR, (home){SLOT_GRADIENTS, table->bytes});
         table->bytes += type_aligned_bytes(&moments->type);
     }

@@ -56,14 +56,14 @@ static trga_status check_reduction(const collective *what) {
 }
 
 static trga_status check_tensor(const trga_comm *comm, const trga_tensor *tensor,
-                                const char *role) {
+                                const char *argument) {
     if (tensor == NULL) {
-        return FAIL(TRGA_ERROR_INVALID, "`%s` is NULL", role);
+        return FAIL(TRGA_ERROR_INVALID, "`%s` is NULL", argument);
     }
     if (tensor->device != comm->stream->device) {
         return FAIL(TRGA_ERROR_DEVICE,
-                    "`%s` is on %s, but rank %d is on %s; move it there with trga_tensor_to", role,
-                    tensor->device->name, trga_comm_rank(comm), trga_comm_device(comm));
+                    "`%s` is on %s, but rank %d is on %s; move it there with trga_tensor_to",
+                    argument, tensor->device->name, trga_comm_rank(comm), trga_comm_device(comm));
     }
     return TRGA_OK;
 }
@@ -84,10 +84,10 @@ static trga_status bind_tensor(collective *what, const trga_comm *comm, const tr
     return check_reduction(what);
 }
 
-static trga_status check_has_rows(const trga_tensor *tensor, const char *role) {
+static trga_status check_has_rows(const trga_tensor *tensor, const char *argument) {
     if (tensor->shape.rank == 0) {
         return FAIL(TRGA_ERROR_INVALID, "`%s` is a scalar; give it a first dimension, of rows",
-                    role);
+                    argument);
     }
     return TRGA_OK;
 }

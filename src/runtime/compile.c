@@ -6,7 +6,7 @@ static bool has_work(const node *n) {
     for (int i = 0; i < n->output_count; i++) {
         work = work || shape_elements(output_shape(n, i)) > 0;
     }
-    return work && !node_is_view(n);
+    return work;
 }
 
 static bool is_between_homes(const node *n) {
@@ -17,33 +17,72 @@ static bool is_between_homes(const node *n) {
     return all;
 }
 
-/* The latest deferred exchange before `next` whose results it reads. */
-static const instruction *find_awaited(const program *p, const instruction *next) {
-    const node *n = next->kernel.node;
-    for (const instruction *earlier = next; earlier-- > p->instructions;) {
-        for (int i = 0; earlier->deferred && i < n->input_count; i++) {
-            const value *x = n->inputs[i];
-            while (x->producer != NULL && node_is_view(x->producer)) {
-                x = x->producer->inputs[0];
-            }
-            if (x->producer == earlier->kernel.node) {
-                return earlier;
-            }
-        }
-    }
-    return NULL;
+static int group_of(const instruction *in) {
+    return node_exchange(in->kernel.node)->group;
 }
 
+static bool reads_result(const node *n, const node *producer) {
+    for (int i = 0; i < n->input_count; i++) {
+        const value *x = n->inputs[i];
+        while (x->producer != NULL && node_is_view(x->producer)) {
+            x = x->producer->inputs[0];
+        }
+        if (x->producer == producer) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static trga_status find_awaited(const program *p, instruction *next) {
+    for (const instruction *earlier = next; earlier-- > p->instructions;) {
+        bool is_new = earlier->deferred;
+        for (int i = 0; is_new && i < next->await_count; i++) {
+            is_new = group_of(next->awaits[i]) != group_of(earlier);
+        }
+        if (is_new && reads_result(next->kernel.node, earlier->kernel.node)) {
+            const instruction **added = arena_append(&p->graph->arena, &next->awaits,
+                                                     &next->await_count, sizeof(instruction *));
+            if (added == NULL) {
+                return TRGA_ERROR_MEMORY;
+            }
+            *added = earlier;
+        }
+    }
+    return TRGA_OK;
+}
+
+static void defer(program *p, instruction *in) {
+    bool is_forward = in->kernel.node->phase == PHASE_FORWARD;
+    instruction *half = p->instructions + (is_forward ? 0 : p->forward_count);
+    for (instruction *earlier = half; earlier < in; earlier++) {
+        earlier->last_deferred = earlier->last_deferred && group_of(earlier) != group_of(in);
+    }
+    in->deferred = in->last_deferred = true;
+}
+
+/* A node without work still marks where its inputs' memory may be reused, so it waits for them. */
 static trga_status add_instruction(program *p, const node *n, const stream *s) {
-    instruction *added = &p->instructions[p->instruction_count++];
-    added->kernel.node = n;
-    added->awaits = find_awaited(p, added);
-    if (n->op->exchange != EXCHANGE_NONE) {
-        added->deferred = is_between_homes(n);
-        p->has_exchange = true;
+    instruction *added = &p->instructions[p->instruction_count];
+    *added = (instruction){.kernel.node = n, .only_waits = !has_work(n)};
+    TRY(find_awaited(p, added));
+    if (added->only_waits && added->await_count == 0) {
         return TRGA_OK;
     }
-    return stream_backend(s)->prepare(&added->kernel, s, &p->graph->arena);
+    p->instruction_count++;
+    p->forward_count += n->phase == PHASE_FORWARD;
+    if (added->only_waits) {
+        return TRGA_OK;
+    }
+    if (n->op->exchange == EXCHANGE_NONE) {
+        return stream_backend(s)->prepare(&added->kernel, s, &p->graph->arena);
+    }
+    if (is_between_homes(n) || node_exchange(n)->overlaps) {
+        defer(p, added);
+    }
+    p->has_exchange = true;
+    p->has_stages |= group_of(added) == GROUP_ONWARD || group_of(added) == GROUP_RETURN;
+    return TRGA_OK;
 }
 
 static trga_status schedule(program *p, const stream *s) {
@@ -67,11 +106,11 @@ static trga_status schedule(program *p, const stream *s) {
     }
     int place = 0;
     for (const node *n = g->first; n != NULL; n = n->next, place++) {
-        if (has_work(n)) {
+        if (!node_is_view(n)) {
+            const instruction *added = &p->instructions[p->instruction_count];
             places[p->instruction_count] = place;
             TRY(add_instruction(p, n, s));
-            workspace_bytes[place] =
-                p->instructions[p->instruction_count - 1].kernel.workspace_bytes;
+            workspace_bytes[place] = added->kernel.workspace_bytes;
         }
     }
     TRY(plan_memory(&p->memory, g, workspace_bytes, node_count));

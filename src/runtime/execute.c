@@ -4,13 +4,18 @@
 #include "base/dtype.h"
 #include "runtime/program.h"
 
+static communicator *communicator_of(const instruction *in, const trga_comm *rank) {
+    return rank->groups[node_exchange(in->kernel.node)->group];
+}
+
 static trga_status start(instruction *in, trga_comm *rank, const collective *what) {
-    return rank->communicator->transport->start(&in->started, rank->communicator, rank->stream,
-                                                what);
+    communicator *c = communicator_of(in, rank);
+    return c->transport->start(&in->started, c, rank->stream, what);
 }
 
 static trga_status finish(const instruction *in, trga_comm *rank) {
-    return rank->communicator->transport->finish(rank->communicator, rank->stream, in->started);
+    communicator *c = communicator_of(in, rank);
+    return c->transport->finish(c, rank->stream, in->started);
 }
 
 static bool follows(const value *next, const value *v) {
@@ -40,54 +45,120 @@ static trga_status start_all_reduce(const program *p, instruction *in, trga_comm
     return TRGA_OK;
 }
 
-static trga_status start_exchange(const program *p, instruction *in, trga_comm *rank) {
+static trga_status start_between_parts(const program *p, instruction *in, trga_comm *rank) {
     const node *n = in->kernel.node;
-    if (n->op->exchange == EXCHANGE_ALL_REDUCE) {
-        return start_all_reduce(p, in, rank);
-    }
+    const exchange_attributes *how = node_exchange(n);
     bool gathers = n->op->exchange == EXCHANGE_ALL_GATHER;
     const tensor_type *whole = gathers ? output_type(n, 0) : input_type(n, 0);
-    int64_t rows = p->piece.batch_rows;
+    int64_t elements = shape_elements(&whole->shape);
+    int64_t row_elements = how->grain > 0 ? how->grain : elements / max_i64(how->rows, 1);
     return start(in, rank,
                  &(collective){.kind = gathers ? COLLECTIVE_ALL_GATHER : COLLECTIVE_REDUCE_SCATTER,
                                .from = p->addresses[0],
                                .to = p->addresses[1],
                                .dtype = whole->dtype,
-                               .rows = rows,
-                               .row_elements = shape_elements(&whole->shape) / max_i64(rows, 1),
+                               .rows = how->rows,
+                               .row_elements = row_elements,
+                               .shortfall = how->rows * row_elements - elements,
                                .reduction = TRGA_SUM});
 }
 
-static trga_status execute(program *p, instruction *in, trga_comm *rank,
-                           device_memory *const *slots) {
+/* A receive's one operand is its output. */
+static trga_status start_between_stages(const program *p, instruction *in, trga_comm *rank) {
     const node *n = in->kernel.node;
-    if (in->awaits != NULL) {
-        TRY(finish(in->awaits, rank));
+    bool sends = n->op->exchange == EXCHANGE_SEND;
+    for (int i = 0; i < (sends ? n->input_count : 1); i++) {
+        const tensor_type *type = &node_operand(n, i)->type;
+        TRY(start(in, rank,
+                  &(collective){.kind = sends ? COLLECTIVE_SEND : COLLECTIVE_RECEIVE,
+                                .from = p->addresses[i],
+                                .to = p->addresses[i],
+                                .dtype = type->dtype,
+                                .rows = shape_elements(&type->shape),
+                                .row_elements = 1,
+                                .peer = node_exchange(n)->peer}));
+    }
+    return TRGA_OK;
+}
+
+static trga_status start_exchange(const program *p, instruction *in, trga_comm *rank) {
+    switch (in->kernel.node->op->exchange) {
+    case EXCHANGE_ALL_REDUCE:
+        return start_all_reduce(p, in, rank);
+    case EXCHANGE_SEND:
+    case EXCHANGE_RECEIVE:
+        return start_between_stages(p, in, rank);
+    default:
+        return start_between_parts(p, in, rank);
+    }
+}
+
+/* A run of a program's instructions. */
+typedef struct execution {
+    program *program;
+    trga_comm *rank;
+    device_memory *const *slots;
+    probe *watching;
+    ticket *sent; /* if not NULL, a send is only started */
+} execution;
+
+static trga_status execute(const execution *e, instruction *in) {
+    program *p = e->program;
+    const node *n = in->kernel.node;
+    for (int i = 0; i < in->await_count; i++) {
+        TRY(finish(in->awaits[i], e->rank));
+    }
+    if (in->only_waits) {
+        return TRGA_OK;
     }
     for (int i = 0; i < operand_count(n); i++) {
         home at = p->memory.values[node_operand(n, i)->id];
-        p->addresses[i] = device_offset(slots[at.slot], at.offset);
+        p->addresses[i] = device_offset(e->slots[at.slot], at.offset);
     }
-    if (n->op->exchange != EXCHANGE_NONE) {
-        TRY(start_exchange(p, in, rank));
-        return in->deferred ? TRGA_OK : finish(in, rank);
+    if (n->op->exchange == EXCHANGE_NONE) {
+        kernel_operands operands = {p->addresses, p->addresses + n->input_count,
+                                    device_offset(e->slots[SLOT_ARENA], in->workspace)};
+        return stream_backend(e->rank->stream)->launch(e->rank->stream, &in->kernel, &operands);
     }
-    kernel_operands operands = {p->addresses, p->addresses + n->input_count,
-                                device_offset(slots[SLOT_ARENA], in->workspace)};
-    return stream_backend(rank->stream)->launch(rank->stream, &in->kernel, &operands);
+    TRY(start_exchange(p, in, e->rank));
+    if (n->op->exchange == EXCHANGE_SEND && e->sent != NULL) {
+        *e->sent = in->started;
+        return TRGA_OK;
+    }
+    return in->deferred ? TRGA_OK : finish(in, e->rank);
+}
+
+static trga_status run_range(const execution *e, int first, int end) {
+    instruction *all = e->program->instructions;
+    for (instruction *in = all + first; in < all + end; in++) {
+        TRY(execute(e, in));
+        if (e->watching != NULL && !in->only_waits) {
+            TRY(probe_node(e->watching, in->kernel.node, e->program->addresses, e->rank->stream));
+        }
+    }
+    for (const instruction *in = all + first; in < all + end; in++) {
+        TRY(in->last_deferred ? finish(in, e->rank) : TRGA_OK);
+    }
+    return TRGA_OK;
 }
 
 static trga_status run_instructions(program *p, trga_comm *rank, device_memory *const *slots,
                                     probe *watching) {
-    const instruction *unfinished = NULL;
-    for (instruction *in = p->instructions; in < p->instructions + p->instruction_count; in++) {
-        TRY(execute(p, in, rank, slots));
-        if (watching != NULL) {
-            TRY(probe_node(watching, in->kernel.node, p->addresses, rank->stream));
-        }
-        unfinished = in->deferred ? in : unfinished;
-    }
-    return unfinished != NULL ? finish(unfinished, rank) : TRGA_OK;
+    return run_range(&(execution){p, rank, slots, watching, NULL}, 0, p->instruction_count);
+}
+
+trga_status program_run_forward(ticket *sent, program *p, trga_comm *rank,
+                                device_memory *const *slots, probe *watching) {
+    *sent = 0;
+    return run_range(&(execution){p, rank, slots, watching, sent}, 0, p->forward_count);
+}
+
+trga_status program_run_rest(ticket sent, program *p, trga_comm *rank, device_memory *const *slots,
+                             probe *watching) {
+    communicator *onward = rank->groups[GROUP_ONWARD];
+    TRY(sent > 0 ? onward->transport->finish(onward, rank->stream, sent) : TRGA_OK);
+    return run_range(&(execution){p, rank, slots, watching, NULL}, p->forward_count,
+                     p->instruction_count);
 }
 
 static trga_status record(program *p, trga_comm *rank, device_memory *const *slots) {
@@ -105,7 +176,7 @@ static trga_status record(program *p, trga_comm *rank, device_memory *const *slo
 trga_status program_run(program *p, trga_comm *rank, device_memory *const *slots,
                         uint64_t arrangement, probe *watching) {
     const backend *owner = stream_backend(rank->stream);
-    if (owner->replay == NULL || watching != NULL || p->instruction_count == 0 ||
+    if (owner->replay == NULL || watching != NULL || p->instruction_count == 0 || p->has_stages ||
         (p->has_exchange && !rank->communicator->transport->recordable)) {
         return run_instructions(p, rank, slots, watching);
     }

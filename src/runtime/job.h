@@ -1,8 +1,8 @@
 /* A job: one use of a model (prediction, evaluation or training) on all its ranks, batch by batch.
  *
- * A batch is cut into micro-batches, and each of those into one piece per rank. A rank copies in
- * its rows, works out the batch's counts with the others, and runs a program for each of its
- * pieces. */
+ * A batch is cut into micro-batches, and each of those into one piece per place on the data axis. A
+ * rank copies in its rows, works out the batch's counts with the others, and runs a program for
+ * each of its pieces. Ranks are numbered here as in this process. */
 #ifndef TRIGA_RUNTIME_JOB_H
 #define TRIGA_RUNTIME_JOB_H
 
@@ -12,22 +12,25 @@
 
 /* What a job has on one rank. */
 typedef struct job_rank {
+    stages *stages; /* which ranks with alike roles share */
     program_cache programs;
-    device_memory *state;     /* the slots that last from batch to batch */
-    device_memory **slots;    /* the address of every slot */
+    device_memory *state;                        /* the slots that last from batch to batch */
+    uint64_t state_offsets[SLOT_FIRST_PORT + 1]; /* of each such slot in `state`, then the end */
+    device_memory **slots;    /* the address of every slot, for each lane that it may need */
     event *copied_in;         /* NULL where the host cannot wait for an event */
     uint64_t scratch_bytes;   /* what a batch of the reserved size needs */
-    uint64_t workspace_bytes; /* the part of that which its most demanding kernel does */
+    uint64_t arena_bytes;     /* the part of that which each lane's arena does, */
+    uint64_t workspace_bytes; /* and of that its most demanding kernel */
 } job_rank;
 
 typedef struct job {
     trga_model *model;
     job_use use;
     bool micro_batches_settled; /* they were asked for, so they are not the job's to choose */
-    stages stages;
+    stages *stages; /* one for each rank, of which only the first with each role is built */
     job_rank *ranks;
-    uint64_t state_offsets[SLOT_FIRST_PORT + 1]; /* of each such slot in `state`, then the end */
     batch_dims reserved; /* the size that was made ready last, or NOT_RESERVED */
+    batch_dims agreed;   /* a size that all the team's processes know to fit, likewise */
     struct job *next;    /* in the model's list */
 } job;
 
@@ -66,8 +69,11 @@ trga_status job_reserve(job *j, batch_dims size);
 /* Allocates nothing if a batch of this size has been run or reserved recently. */
 trga_status job_run(job *j, const feed *batch);
 
-/* For the slots that last, the model's parameters among them. One waits for rank 0 and reads its
- * copy; the other writes to every rank's. */
+/* Of a home in one of the slots that last, the model's parameters among them. */
+device_memory *job_address(const job *j, int rank, home at);
+
+/* For what all the ranks have alike there. One waits for the first and reads its copy; the other
+ * writes to every rank's. */
 trga_status job_read(job *j, void *data, home at, size_t bytes);
 trga_status job_write(job *j, home at, const void *data, size_t bytes);
 

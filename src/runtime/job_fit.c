@@ -15,8 +15,8 @@ static trga_status try_arrangement(job *j, batch_dims size, int micro_batches, b
  */
 static trga_status try_fewest(job *j, batch_dims size, int least, bool recompute) {
     trga_status status = try_arrangement(j, size, least, recompute);
-    int most =
-        (int)min_i64(ceil_div(size.rows, team_size(j->model->team)), MOST_CHOSEN_MICRO_BATCHES);
+    int most = (int)min_i64(ceil_div(size.rows, j->model->partition->size.data),
+                            MOST_CHOSEN_MICRO_BATCHES);
     if (status != TRGA_ERROR_MEMORY || j->micro_batches_settled || most <= least) {
         return status;
     }
@@ -41,7 +41,7 @@ static void announce(const job *j, batch_dims size, int micro_batches_before) {
     log_line(TRGA_LOG_INFO, "to fit in %s a device, each batch is taken %s%s",
              text_bytes(team_options(j->model->team)->memory_limit).chars, how.chars,
              j->use.recompute ? "with its activations recomputed" : "");
-    if (j->stages.uses_batch_statistics && j->use.micro_batches != micro_batches_before) {
+    if (j->stages->uses_batch_statistics && j->use.micro_batches != micro_batches_before) {
         log_line(TRGA_LOG_WARNING,
                  "batch norm will see at most %" PRId64 " samples at a time, not %" PRId64
                  ", which changes the result; more memory or a half precision may avoid that",
@@ -60,7 +60,7 @@ trga_status job_plan_to_fit(job *j, batch_dims size) {
     int before = j->use.micro_batches;
     bool recomputed = j->use.recompute;
     bool training = j->use.purpose == PURPOSE_TRAIN;
-    if (!j->stages.uses_batch_statistics && !recomputed) {
+    if (!j->stages->uses_batch_statistics && !recomputed) {
         status = try_fewest(j, size, before, false);
     }
     if (status == TRGA_ERROR_MEMORY && training) {

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "base/versioned.h"
+#include "passes/divide.h"
 #include "runtime/job.h"
 
 static _Atomic uint64_t default_seed;
@@ -13,26 +14,49 @@ void trga_set_seed(uint64_t seed) {
     atomic_store(&default_seed, seed);
 }
 
+trga_status model_make_replicas(replica **made, const trga_model *model) {
+    TRY(ALLOCATE(*made, team_size(model->team)));
+    for (int rank = 0; rank < team_size(model->team); rank++) {
+        TRY(role_create(&(*made)[rank].role, model->partition, model->definition,
+                        team_first(model->team) + rank));
+    }
+    return TRGA_OK;
+}
+
+void model_free_replicas(replica *replicas, const trga_model *model) {
+    for (int rank = 0; replicas != NULL && rank < team_size(model->team); rank++) {
+        stream *s = team_rank(model->team, rank)->stream;
+        device_release(s, &replicas[rank].weights);
+        device_release(s, &replicas[rank].scratch);
+        role_release(&replicas[rank].role);
+    }
+    memory_free(replicas);
+}
+
 static trga_status place(trga_model *model, const char *devices,
                          const trga_device_options *options) {
     TRY(team_create(&model->team, devices, options));
-    return ALLOCATE(model->replicas, team_size(model->team));
+    TRY(ALLOCATE(model->partition, 1));
+    TRY(partition_create(model->partition, model->definition, team_total(model->team),
+                         team_options(model->team)));
+    TRY(team_divide(model->team, model->partition));
+    return model_make_replicas(&model->replicas, model);
 }
 
 static void unplace(trga_model *model) {
     job_free(model->predict);
-    for (int rank = 0; model->replicas != NULL && rank < team_size(model->team); rank++) {
-        stream *s = team_rank(model->team, rank)->stream;
-        device_release(s, &model->replicas[rank].weights);
-        device_release(s, &model->replicas[rank].scratch);
-    }
-    memory_free(model->replicas);
+    model_free_replicas(model->replicas, model);
     team_free(model->team);
+    if (model->partition != NULL) {
+        partition_release(model->partition);
+    }
+    memory_free(model->partition);
     model->predict = NULL;
 }
 
 static trga_status set_up(trga_model *model, const definition *source, double init_std) {
     TRY(definition_clone(&model->definition, source));
+    definition_place_variables(model->definition);
     for (int i = 0; init_std > 0 && i < source->parameter_count; i++) {
         variable_start_normal(&model->definition->parameters[i], init_std);
     }
@@ -107,6 +131,7 @@ trga_status trga_model_to(trga_model *model, const char *devices,
     unplace(model);
     model->definition->local_statistics = local;
     model->team = moved.team;
+    model->partition = moved.partition;
     model->replicas = moved.replicas;
     return TRGA_OK;
 }

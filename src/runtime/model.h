@@ -1,4 +1,4 @@
-/* The inside of a model: its definition, its ranks, and each rank's copy of the weights. */
+/* The inside of a model: its definition, its ranks, and what each rank has of the weights. */
 #ifndef TRIGA_RUNTIME_MODEL_H
 #define TRIGA_RUNTIME_MODEL_H
 
@@ -14,6 +14,7 @@ typedef struct metadata_entry {
 
 /* What a model has on one rank. */
 typedef struct replica {
+    role role;
     device_memory *weights; /* SLOT_PARAMETERS; NULL until first needed */
     device_memory *scratch; /* for ports and the arena, shared by all the model's jobs */
     uint64_t scratch_bytes;
@@ -30,7 +31,8 @@ struct trga_model {
     atomic_bool interrupted;
 
     team *team;
-    replica *replicas;
+    partition *partition;
+    replica *replicas;   /* by the team's ranks in this process */
     struct job *predict; /* made on first use */
     struct job *jobs;    /* all that exist, trainers' too, in a list */
 
@@ -53,8 +55,8 @@ typedef struct weight_source {
     const void *user;
 } weight_source;
 
-/* Sets all those parameters, or none. A model that has no weights yet draws only the others, and
- * holds one tensor at a time beside its own. */
+/* Sets all those parameters, or none. A model that has no weights yet draws only the others. The
+ * host holds one whole tensor at a time. */
 trga_status model_take_weights(trga_model *model, const weight_source *source);
 
 /* Checks that the weights, every job's state and this job's batch fit, if need be without the room
@@ -67,9 +69,13 @@ trga_status model_reserve(trga_model *model);
 /* Refuses `host_bytes` more where the model's devices have no room for it beside the model. */
 trga_status model_check_memory(const trga_model *model, uint64_t host_bytes);
 
+/* One for each of the team's ranks here, with its role and no memory. */
+trga_status model_make_replicas(replica **made, const trga_model *model);
+void model_free_replicas(replica *replicas, const trga_model *model);
+
 /* Moves the weights, which are stored as `before` says, to the storage that the definition now
  * gives them; or leaves them. The model has no scratch memory. */
-trga_status model_convert_weights(trga_model *model, definition *before);
+trga_status model_convert_weights(trga_model *model, const definition *before);
 
 /* Gives a model that has no weights yet those of another with the same definition. */
 trga_status model_copy_weights(trga_model *to, const trga_model *from);
@@ -93,7 +99,8 @@ trga_status model_check_tf32(const trga_model *model);
 trga_status model_check_device(const trga_model *model, const trga_tensor *tensor,
                                const char *name);
 
-/* Copy parameter `index` from and to the host, where it is F32 and row-major. */
+/* Copy parameter `index` from and to the host, where it is whole, F32 and row-major. All the
+ * processes of a divided model read together. */
 trga_status model_read_parameter(trga_model *model, int index, float *data);
 trga_status model_write_parameter(trga_model *model, int index, const float *data);
 

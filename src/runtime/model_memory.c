@@ -12,16 +12,17 @@ static uint64_t scratch_bytes(const trga_model *model, int rank) {
 }
 
 static trga_memory_plan plan_of_rank(const trga_model *model, int rank) {
-    trga_memory_plan plan = {.parameters = model->definition->variable_bytes,
+    trga_memory_plan plan = {.parameters = model->replicas[rank].role.variable_bytes,
                              .activations = scratch_bytes(model, rank)};
     for (const job *j = model->jobs; j != NULL; j = j->next) {
-        plan.gradients += j->stages.gradient_bytes;
-        plan.optimizer += j->stages.optimizer_bytes;
-        plan.activations = add_saturating(plan.activations, j->stages.cache_bytes);
+        plan.gradients += j->ranks[rank].stages->gradient_bytes;
+        plan.optimizer += j->ranks[rank].stages->optimizer_bytes;
+        plan.activations = add_saturating(plan.activations, j->ranks[rank].stages->cache_bytes);
         if (j->ranks[rank].scratch_bytes > 0 && j->ranks[rank].workspace_bytes > plan.workspace) {
             plan.workspace = j->ranks[rank].workspace_bytes;
         }
-        plan.in_use += j->ranks[rank].state != NULL ? j->state_offsets[SLOT_FIRST_PORT] : 0;
+        plan.in_use +=
+            j->ranks[rank].state != NULL ? j->ranks[rank].state_offsets[SLOT_FIRST_PORT] : 0;
     }
     plan.in_use += model->replicas[rank].scratch_bytes;
     plan.in_use += model->replicas[rank].weights != NULL ? plan.parameters : 0;
@@ -63,16 +64,17 @@ trga_status model_check_memory(const trga_model *model, uint64_t host_bytes) {
         uint64_t total = add_saturating(plan.total, batches);
         if (total > limit) {
             bool fixed_part_fits = plan.parameters + plan.gradients + plan.optimizer < limit;
-            return FAIL(
-                TRGA_ERROR_MEMORY,
-                "%s needs %s of memory but may use %s (parameters %s, gradients %s, "
-                "optimizer state %s, activations %s, workspace %s, batches, checkpoints and kept weights %s); %s",
-                d->name, text_bytes(total).chars, text_bytes(limit).chars,
-                text_bytes(plan.parameters).chars, text_bytes(plan.gradients).chars,
-                text_bytes(plan.optimizer).chars, text_bytes(plan.activations).chars,
-                text_bytes(plan.workspace).chars, text_bytes(batches).chars,
-                fixed_part_fits ? "use a smaller batch, more micro-batches or a half precision"
-                                : "use a smaller model or more memory");
+            return FAIL(TRGA_ERROR_MEMORY,
+                        "%s needs %s of memory but may use %s (parameters %s, gradients %s, "
+                        "optimizer state %s, activations %s, workspace %s, batches, checkpoints "
+                        "and kept weights %s); %s",
+                        d->name, text_bytes(total).chars, text_bytes(limit).chars,
+                        text_bytes(plan.parameters).chars, text_bytes(plan.gradients).chars,
+                        text_bytes(plan.optimizer).chars, text_bytes(plan.activations).chars,
+                        text_bytes(plan.workspace).chars, text_bytes(batches).chars,
+                        fixed_part_fits
+                            ? "use a smaller batch, more micro-batches or a half precision"
+                            : "use a smaller model or more memory");
         }
     }
     return TRGA_OK;

@@ -3,68 +3,17 @@
 
 #include "base/dtype.h"
 #include "base/philox.h"
-#include "runtime/model.h"
+#include "runtime/holdings.h"
 #include "runtime/tensor.h"
-
-static uint64_t offset_of(const trga_model *model, const variable *v) {
-    return model->definition->graph->values[v->value]->home.offset;
-}
-
-static trga_status upload_to_all(trga_model *model, uint64_t offset, const void *data,
-                                 uint64_t bytes) {
-    for (int rank = 0; rank < team_size(model->team); rank++) {
-        stream *s = team_rank(model->team, rank)->stream;
-        TRY(stream_backend(s)->upload(s, device_offset(model->replicas[rank].weights, offset), data,
-                                      bytes));
-    }
-    return TRGA_OK;
-}
-
-static trga_status download(const trga_model *model, uint64_t offset, void *data, uint64_t bytes) {
-    stream *s = team_rank(model->team, 0)->stream;
-    TRY(stream_backend(s)->download(s, data, device_offset(model->replicas[0].weights, offset),
-                                    bytes));
-    return stream_backend(s)->synchronize(s);
-}
-
-/* Room for the variable as it is stored, or NULL if that is as row-major F32. */
-static trga_status allocate_stored(char **stored, const tensor_type *type) {
-    bool plain = type->layout == LAYOUT_ROW_MAJOR && type->dtype == TRGA_F32;
-    return plain ? TRGA_OK : ALLOCATE(*stored, type_bytes(type));
-}
-
-static trga_status write_variable(trga_model *model, const variable *v, const float *data) {
-    tensor_type type = variable_type(v);
-    char *stored = NULL;
-    TRY(allocate_stored(&stored, &type));
-    if (stored != NULL) {
-        type_store_floats(stored, data, &type);
-    }
-    trga_status status =
-        upload_to_all(model, offset_of(model, v), stored != NULL ? stored : (const void *)data,
-                      type_bytes(&type));
-    memory_free(stored);
-    return status;
-}
 
 trga_status model_write_parameter(trga_model *model, int index, const float *data) {
     TRY(model_materialize(model));
-    return write_variable(model, &model->definition->parameters[index], data);
+    return holdings_distribute(model, index, &held_weights, data);
 }
 
 trga_status model_read_parameter(trga_model *model, int index, float *data) {
     TRY(model_materialize(model));
-    const variable *v = &model->definition->parameters[index];
-    tensor_type type = variable_type(v);
-    char *stored = NULL;
-    TRY(allocate_stored(&stored, &type));
-    trga_status status = download(model, offset_of(model, v),
-                                  stored != NULL ? stored : (void *)data, type_bytes(&type));
-    if (stored != NULL) {
-        type_load_floats(data, stored, &type);
-    }
-    memory_free(stored);
-    return status;
+    return holdings_collect(data, model, index, &held_weights);
 }
 
 /* ---- New weights ---- */
@@ -107,17 +56,30 @@ static void initialize(float *data, const trga_model *model, const variable *v) 
     }
 }
 
+static bool is_held_here(const trga_model *model, int index) {
+    bool held = false;
+    for (int rank = 0; rank < team_size(model->team); rank++) {
+        held = held || model->replicas[rank].role.portions[index].held;
+    }
+    return held;
+}
+
+/* Reading may take all the processes, so none passes over what it does not hold. */
 static trga_status fill_parameter(trga_model *model, int index, const weight_source *source) {
     const variable *v = &model->definition->parameters[index];
+    bool given = source != NULL && source->has(index, source->user);
+    if (!given && !is_held_here(model, index)) {
+        return TRGA_OK;
+    }
     float *data = NULL;
     TRY(ALLOCATE(data, shape_elements(&v->info.shape)));
     trga_status status = TRGA_OK;
-    if (source != NULL && source->has(index, source->user)) {
+    if (given) {
         status = source->read(data, index, source->user);
     } else {
         initialize(data, model, v);
     }
-    status = status == TRGA_OK ? write_variable(model, v, data) : status;
+    status = status == TRGA_OK ? holdings_distribute(model, index, &held_weights, data) : status;
     memory_free(data);
     return status;
 }
@@ -126,7 +88,7 @@ static trga_status allocate_weights(trga_model *model) {
     TRY(model_check_memory(model, 0));
     for (int rank = 0; rank < team_size(model->team); rank++) {
         stream *s = team_rank(model->team, rank)->stream;
-        uint64_t bytes = model->definition->variable_bytes;
+        uint64_t bytes = model->replicas[rank].role.variable_bytes;
         TRY(stream_backend(s)->allocate(&model->replicas[rank].weights, s->device, bytes));
     }
     return TRGA_OK;
@@ -139,7 +101,8 @@ static trga_status materialize(trga_model *model, const weight_source *source) {
         status = fill_parameter(model, i, source);
     }
     for (int i = 0; status == TRGA_OK && i < d->constant_count; i++) {
-        status = write_variable(model, &d->constants[i], d->constants[i].data);
+        status =
+            holdings_distribute(model, d->parameter_count + i, &held_weights, d->constants[i].data);
     }
     for (int rank = 0; status != TRGA_OK && rank < team_size(model->team); rank++) {
         device_release(team_rank(model->team, rank)->stream, &model->replicas[rank].weights);
@@ -151,33 +114,22 @@ trga_status model_materialize(trga_model *model) {
     return model->replicas[0].weights != NULL ? TRGA_OK : materialize(model, NULL);
 }
 
-/* Reads everything before the first weight changes. */
-static trga_status replace_weights(trga_model *model, const weight_source *source, arena *scratch) {
-    const definition *d = model->definition;
-    float **staged = arena_allocate(scratch, (size_t)d->parameter_count, sizeof *staged);
-    if (staged == NULL) {
-        return TRGA_ERROR_MEMORY;
+/* Fills new memory, laid out as the definition now says, and keeps that only if all goes well. */
+static trga_status replace_weights(trga_model *model, const weight_source *source) {
+    replica *old = model->replicas;
+    model->replicas = NULL;
+    trga_status status = model_make_replicas(&model->replicas, model);
+    if (status == TRGA_OK && old[0].weights != NULL) {
+        status = materialize(model, source);
     }
-    for (int i = 0; i < d->parameter_count; i++) {
-        if (source->has(i, source->user)) {
-            size_t count = (size_t)shape_elements(&d->parameters[i].info.shape);
-            staged[i] = arena_allocate(scratch, count, sizeof(float));
-            TRY(staged[i] != NULL ? source->read(staged[i], i, source->user) : TRGA_ERROR_MEMORY);
-        }
+    for (int rank = 0; status == TRGA_OK && rank < team_size(model->team); rank++) {
+        replica fresh = model->replicas[rank];
+        model->replicas[rank] = (replica){.role = old[rank].role, .weights = old[rank].weights};
+        old[rank].role = fresh.role;
+        old[rank].weights = fresh.weights;
     }
-    for (int i = 0; i < d->parameter_count; i++) {
-        TRY(staged[i] != NULL ? write_variable(model, &d->parameters[i], staged[i]) : TRGA_OK);
-    }
-    return TRGA_OK;
-}
-
-trga_status model_take_weights(trga_model *model, const weight_source *source) {
-    if (model->replicas[0].weights == NULL) {
-        return materialize(model, source);
-    }
-    arena scratch = {0};
-    trga_status status = replace_weights(model, source, &scratch);
-    arena_release(&scratch);
+    model_free_replicas(model->replicas, model);
+    model->replicas = old;
     return status;
 }
 
@@ -187,48 +139,48 @@ static bool has_all(int index, const void *old) {
     return true;
 }
 
-static trga_status read_old(float *data, int index, const void *old) {
-    trga_model from = *(const trga_model *)old;
-    return model_read_parameter(&from, index, data);
+/* The weights of a model, but for those that a source has. */
+typedef struct amendment {
+    trga_model before;
+    const weight_source *changes;
+} amendment;
+
+static trga_status read_amended(float *data, int index, const void *user) {
+    const amendment *a = user;
+    return a->changes != NULL && a->changes->has(index, a->changes->user)
+               ? a->changes->read(data, index, a->changes->user)
+               : holdings_collect(data, &a->before, index, &held_weights);
 }
 
-trga_status model_convert_weights(trga_model *model, definition *before) {
+static amendment amend(const trga_model *model, const weight_source *changes) {
+    return (amendment){{.definition = model->definition,
+                        .team = model->team,
+                        .partition = model->partition,
+                        .replicas = model->replicas},
+                       changes};
+}
+
+trga_status model_take_weights(trga_model *model, const weight_source *source) {
+    if (model->replicas[0].weights == NULL) {
+        return materialize(model, source);
+    }
+    amendment amended = amend(model, source);
+    return replace_weights(model, &(weight_source){has_all, read_amended, &amended});
+}
+
+trga_status model_convert_weights(trga_model *model, const definition *before) {
     bool same = true;
     for (int i = 0; i < before->parameter_count; i++) {
         same = same && before->parameters[i].storage == model->definition->parameters[i].storage;
     }
-    if (same || model->replicas[0].weights == NULL) {
-        return TRGA_OK;
-    }
-    replica *fresh = NULL;
-    TRY(ALLOCATE(fresh, team_size(model->team)));
-    trga_model old = {.definition = before, .team = model->team, .replicas = model->replicas};
-    model->replicas = fresh;
-    trga_status status =
-        materialize(model, &(weight_source){.has = has_all, .read = read_old, .user = &old});
-    replica *unused = status == TRGA_OK ? old.replicas : fresh;
-    model->replicas = status == TRGA_OK ? fresh : old.replicas;
-    for (int rank = 0; rank < team_size(model->team); rank++) {
-        device_release(team_rank(model->team, rank)->stream, &unused[rank].weights);
-    }
-    memory_free(unused);
-    return status;
+    amendment unchanged = amend(model, NULL);
+    return same ? TRGA_OK
+                : replace_weights(model, &(weight_source){has_all, read_amended, &unchanged});
 }
 
 trga_status model_copy_weights(trga_model *to, const trga_model *from) {
-    enum { CHUNK_BYTES = 1 << 20 };
-    TRY(allocate_weights(to));
-    char *chunk = NULL;
-    TRY(ALLOCATE(chunk, CHUNK_BYTES));
-    trga_status status = TRGA_OK;
-    uint64_t total = from->definition->variable_bytes;
-    for (uint64_t offset = 0; status == TRGA_OK && offset < total; offset += CHUNK_BYTES) {
-        uint64_t bytes = total - offset < CHUNK_BYTES ? total - offset : CHUNK_BYTES;
-        status = download(from, offset, chunk, bytes);
-        status = status == TRGA_OK ? upload_to_all(to, offset, chunk, bytes) : status;
-    }
-    memory_free(chunk);
-    return status;
+    amendment unchanged = amend(from, NULL);
+    return materialize(to, &(weight_source){has_all, read_amended, &unchanged});
 }
 
 /* ---- By name ---- */

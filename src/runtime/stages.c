@@ -3,7 +3,7 @@
 #include "ops/collective.h"
 #include "ops/movement.h"
 #include "ops/reduce.h"
-#include "passes/passes.h"
+#include "passes/divide.h"
 
 static void store_output(stages *s, const definition *model, value *output) {
     if (output != NULL) {
@@ -31,6 +31,7 @@ static value *by_sample(value *labels) {
 
 /* Storing a result is what keeps the nodes that lead to it alive. */
 static trga_status store_results(stages *s, graph *g, const definition *model, job_purpose use) {
+    g->origin = (origin){NULL, model->layer_count, false};
     TRY(ALLOCATE(s->outputs, model->output_count + 2));
     if (use == PURPOSE_PREDICT || use == PURPOSE_GENERATE) {
         for (int i = 0; i < (use == PURPOSE_PREDICT ? model->output_count : 1); i++) {
@@ -93,96 +94,148 @@ static trga_status check_separable(const graph *g) {
     return TRGA_OK;
 }
 
-static trga_status locate_gradients(stages *s, const definition *model,
-                                    const gradient_table *table) {
-    s->gradient_bytes = table->bytes;
-    TRY(ALLOCATE(s->gradient_offsets, model->parameter_count));
-    for (int i = 0; i < model->parameter_count; i++) {
-        s->gradient_offsets[i] = NO_GRADIENT;
-        for (const gradient_entry *e = table->entries; e < table->entries + table->count; e++) {
-            s->gradient_offsets[i] =
-                e->parameter == model->parameters[i].value ? e->offset : s->gradient_offsets[i];
-        }
+typedef struct building {
+    stages *stages;
+    graph *graph;
+    const definition *model; /* as the rank's place on the tensor axis has it */
+    const job_use *use;
+    const role *own;
+    gradient_table gradients;
+} building;
+
+static bool trains(const building *b) {
+    return b->use->purpose == PURPOSE_TRAIN;
+}
+
+static bool has_stages(const building *b) {
+    return b->own->partition->size.pipeline > 1;
+}
+
+static int parameter_of(const building *b, int entry) {
+    return b->graph->values[b->gradients.entries[entry].parameter]->variable - 1;
+}
+
+static trga_status forward_pass(building *b) {
+    graph *g = b->graph;
+    TRY(store_results(b->stages, g, b->model, b->use->purpose));
+    TRY(pass_fix_statistics(g, b->model, trains(b)));
+    TRY(trains(b) ? TRGA_OK : pass_inference(g));
+    TRY(pass_shard(g));
+    TRY(find_inputs(b->stages, g, b->model, b->use->purpose));
+    const byte_input *bytes = &b->use->bytes;
+    return bytes->scale.channels > 0
+               ? pass_take_bytes(g, g->values[b->model->inputs[bytes->index].value], &bytes->scale)
+               : TRGA_OK;
+}
+
+static trga_status split_off_counts(building *b) {
+    stages *s = b->stages;
+    TRY(graph_clone(&s->count, b->graph));
+    TRY(pass_count(s->count));
+    TRY(pass_settle(s->count, NULL, b->own));
+    TRY(pass_use_counts(b->graph, &s->count_count));
+    if (s->count_count == 0) {
+        graph_free(s->count);
+        s->count = NULL;
     }
     return TRGA_OK;
 }
 
-static trga_status finish_piece(stages *s, graph *g, bool first, bool last,
-                                const gradient_table *gradients, const update_rule *rule) {
-    if (!first) {
-        TRY(pass_accumulate(g));
+static trga_status backward_pass(building *b) {
+    stages *s = b->stages;
+    const trga_recipe *recipe = &b->use->rule.recipe;
+    TRY(has_stages(b) ? pass_untie(b->graph, b->own->partition) : TRGA_OK);
+    TRY(pass_stage_statistics(b->graph, b->model, &b->gradients));
+    TRY(pass_differentiate(b->graph, &b->gradients, recipe->loss_scale != 1));
+    s->uses_batch_statistics = b->gradients.staged_count > 0;
+    s->moment_count = moment_count(recipe);
+    TRY(ALLOCATE(s->trained, b->model->parameter_count));
+    for (int i = 0; i < b->gradients.count; i++) {
+        s->trained[parameter_of(b, i)] = true;
     }
-    if (last) {
-        TRY(pass_reduce(g));
+    return TRGA_OK;
+}
+
+static trga_status locate_gradients(const building *b) {
+    stages *s = b->stages;
+    s->gradient_bytes = b->gradients.bytes;
+    s->moment_bytes = b->gradients.moment_bytes;
+    TRY(ALLOCATE(s->gradient_offsets, b->model->parameter_count));
+    TRY(ALLOCATE(s->moment_offsets, b->model->parameter_count));
+    for (int i = 0; i < b->model->parameter_count; i++) {
+        s->gradient_offsets[i] = NO_GRADIENT;
     }
-    if (last && rule != NULL) {
-        TRY(pass_optimize(g, gradients, s->count_count, rule));
+    for (int i = 0; i < b->gradients.count; i++) {
+        s->gradient_offsets[parameter_of(b, i)] = b->gradients.entries[i].offset;
+        s->moment_offsets[parameter_of(b, i)] = b->gradients.entries[i].moment_offset;
+    }
+    return TRGA_OK;
+}
+
+/* Up to here the graph is the same on all the stages, so they refuse the same things. */
+static trga_status keep_own_share(building *b) {
+    graph *g = b->graph;
+    TRY(has_stages(b) ? pass_keep_stage(g, &b->gradients, b->own) : TRGA_OK);
+    TRY(b->use->recompute ? pass_recompute(g) : TRGA_OK);
+    TRY(pass_deduplicate(g, b->use->keep_casts));
+    if (b->use->purpose == PURPOSE_GENERATE) {
+        TRY(pass_cache_attention(g, b->use->cache_capacity, &b->stages->cache_bytes));
+    }
+    TRY(pass_settle(g, &b->gradients, b->own));
+    return trains(b) ? locate_gradients(b) : TRGA_OK;
+}
+
+static trga_status add_piece(const building *b, bool first, bool last) {
+    stages *s = b->stages;
+    TRY(graph_clone(&s->pieces[first][last], b->graph));
+    graph *g = s->pieces[first][last];
+    TRY(first ? TRGA_OK : pass_accumulate(g));
+    if (trains(b) && b->own->partition->zero > 0) {
+        TRY(pass_scatter_gradients(g, &b->gradients, b->own, last));
+    }
+    if (!last) {
+        return TRGA_OK;
+    }
+    TRY(pass_reduce(g));
+    if (has_stages(b) && (trains(b) || b->use->purpose == PURPOSE_EVALUATE)) {
+        TRY(pass_join_stages(g, &b->gradients, b->own));
+    }
+    if (trains(b)) {
+        TRY(pass_optimize(g, &b->gradients, s->count_count, &b->use->rule, b->own));
         s->optimizer_bytes = graph_slot_bytes(g, SLOT_OPTIMIZER);
     }
     return TRGA_OK;
 }
 
-static trga_status build(stages *s, graph *g, const definition *model, const job_use *wanted) {
-    bool micro_batches = wanted->micro_batches > 1;
-    job_purpose use = wanted->purpose;
-    const update_rule *rule = use == PURPOSE_TRAIN ? &wanted->rule : NULL;
-    TRY(store_results(s, g, model, use));
-    TRY(pass_fix_statistics(g, model, use == PURPOSE_TRAIN));
-    if (use != PURPOSE_TRAIN) {
-        TRY(pass_inference(g));
-    }
-    TRY(pass_shard(g));
-    TRY(find_inputs(s, g, model, use));
-    if (wanted->bytes.scale.channels > 0) {
-        TRY(pass_take_bytes(g, g->values[model->inputs[wanted->bytes.index].value],
-                            &wanted->bytes.scale));
-    }
-
-    TRY(graph_clone(&s->count, g));
-    TRY(pass_count(s->count));
-    TRY(pass_use_counts(g, &s->count_count));
-    if (s->count_count == 0) {
-        graph_free(s->count);
-        s->count = NULL;
-    }
-
-    gradient_table gradients = {0};
-    if (use == PURPOSE_TRAIN) {
-        TRY(pass_stage_statistics(g, model, &gradients));
-        TRY(pass_differentiate(g, &gradients, rule->recipe.loss_scale != 1));
-        TRY(locate_gradients(s, model, &gradients));
-        s->uses_batch_statistics = gradients.staged_count > 0;
-        s->moment_count = moment_count(&rule->recipe);
-    }
-    if (model->local_statistics) {
-        TRY(pass_local_statistics(g));
-    }
-    if (micro_batches) {
-        TRY(check_separable(g));
-    }
-    TRY(pass_autocast(g, model));
-    if (wanted->recompute) {
-        TRY(pass_recompute(g));
-    }
-    TRY(pass_deduplicate(g, wanted->keep_casts));
-    if (use == PURPOSE_GENERATE) {
-        TRY(pass_cache_attention(g, wanted->cache_capacity, &s->cache_bytes));
-    }
+static trga_status build(building *b) {
+    bool micro_batches = b->use->micro_batches > 1;
+    TRY(forward_pass(b));
+    TRY(split_off_counts(b));
+    TRY(trains(b) ? backward_pass(b) : TRGA_OK);
+    TRY(b->model->local_statistics ? pass_local_statistics(b->graph) : TRGA_OK);
+    TRY(micro_batches ? check_separable(b->graph) : TRGA_OK);
+    TRY(pass_autocast(b->graph, b->model));
+    TRY(keep_own_share(b));
     for (int first = !micro_batches; first < 2; first++) {
         for (int last = !micro_batches; last < 2; last++) {
-            TRY(graph_clone(&s->pieces[first][last], g));
-            TRY(finish_piece(s, s->pieces[first][last], first, last, &gradients, rule));
+            TRY(add_piece(b, first, last));
         }
     }
     return TRGA_OK;
 }
 
-trga_status stages_build(stages *built, const definition *model, const job_use *use) {
+trga_status stages_build(stages *built, const definition *model, const job_use *use,
+                         const role *own) {
     *built = (stages){0};
-    graph *g = NULL;
-    TRY(graph_clone(&g, model->graph));
-    trga_status status = build(built, g, model, use);
-    graph_free(g);
+    definition *part = NULL;
+    TRY(definition_clone(&part, model));
+    cut_rank rank = {own->at.tensor, own->partition->size.tensor};
+    trga_status status = pass_split_tensors(part, rank, NULL);
+    if (status == TRGA_OK) {
+        status = build(&(building){
+            .stages = built, .graph = part->graph, .model = part, .use = use, .own = own});
+    }
+    definition_free(part);
     return status;
 }
 
@@ -195,5 +248,7 @@ void stages_release(stages *s) {
     memory_free(s->outputs);
     memory_free(s->uses_input);
     memory_free(s->gradient_offsets);
+    memory_free(s->moment_offsets);
+    memory_free(s->trained);
     *s = (stages){0};
 }

@@ -1,8 +1,8 @@
-/* The graphs that one use of a model needs, made once, with the batch size left open. */
+/* The graphs that one use of a model needs, made once for a role, with the batch size left open. */
 #ifndef TRIGA_RUNTIME_STAGES_H
 #define TRIGA_RUNTIME_STAGES_H
 
-#include "graph/definition.h"
+#include "graph/partition.h"
 #include "ops/optimizer.h"
 #include "ops/pixel_scale.h"
 
@@ -42,21 +42,27 @@ typedef struct stages {
     bool *uses_input; /* by the model's inputs and targets */
     uint64_t gradient_bytes;
     uint64_t optimizer_bytes;
+    uint64_t moment_bytes; /* of each kind */
     uint64_t cache_bytes;
     int moment_count; /* tensors of optimizer state per parameter */
-    uint64_t
-        *gradient_offsets; /* by the model's parameters; NO_GRADIENT for one that is not trained */
+
+    /* By the model's parameters. One that the rank does not train has NO_GRADIENT. */
+    uint64_t *gradient_offsets;
+    uint64_t *moment_offsets;
+    bool *trained; /* whether any rank does */
 } stages;
 
 #define NO_GRADIENT UINT64_MAX
 
-/* Where a moment of a trained parameter is. It has the parameter's type and layout. */
+/* Where a moment of a trained parameter is. It is F32, and has the rank's `shard` of the elements.
+ */
 static inline home stages_moment(const stages *s, int parameter, int moment) {
-    return moment_home(s->gradient_bytes, s->gradient_offsets[parameter], moment);
+    return moment_home(s->moment_bytes, s->moment_offsets[parameter], moment);
 }
 
 /* After a failure too, the stages are to be released. */
-trga_status stages_build(stages *built, const definition *model, const job_use *use);
+trga_status stages_build(stages *built, const definition *model, const job_use *use,
+                         const role *own);
 void stages_release(stages *s);
 
 #endif

@@ -10,6 +10,7 @@
 #include "base/versioned.h"
 #include "comm/threads.h"
 #include "runtime/devices.h"
+#include "runtime/subgroups.h"
 
 enum { MAX_THREADS = 4096, DEFAULT_TIMEOUT_SECONDS = 600 };
 
@@ -22,6 +23,8 @@ typedef struct member {
 struct team {
     trga_device_options options;
     thread_group *group;
+    subgroups *subgroups;
+    bool crowded;
     int size;
     int thread_count;
 
@@ -89,8 +92,11 @@ static trga_status resolve_options(trga_device_options *options, const trga_devi
 
 /* ---- Rounds --------------------------------------------------------------------------------- */
 
-static void run_rank(trga_comm *comm, trga_rank_fn run, void *user) {
-    thread_group_leave(comm->among_threads, comm->stream, run(comm, user));
+/* The group of all the ranks hears first, and so knows the first failure. */
+static void run_rank(team *t, trga_comm *comm, trga_rank_fn run, void *user) {
+    trga_status status = run(comm, user);
+    thread_group_leave(comm->among_threads, comm->stream, status);
+    subgroups_leave(t->subgroups, comm, status);
 }
 
 static void *serve(void *argument) {
@@ -105,7 +111,7 @@ static void *serve(void *argument) {
             break;
         }
         monitor_unlock(&t->monitor);
-        run_rank(&self->comm, t->run, t->user);
+        run_rank(t, &self->comm, t->run, t->user);
         monitor_lock(&t->monitor);
         if (--t->running == 0) {
             monitor_notify(&t->monitor);
@@ -129,6 +135,7 @@ static void begin_round(team *t, trga_rank_fn run, void *user) {
  */
 static trga_status end_round(team *t, bool name_the_rank) {
     saved_error first = {0};
+    subgroups_reset(t->subgroups);
     error_save(&first, thread_group_reset(t->group, name_the_rank));
     for (int rank = 0; first.status != TRGA_OK && rank < t->size; rank++) {
         stream *s = t->members[rank].comm.stream;
@@ -140,7 +147,7 @@ static trga_status end_round(team *t, bool name_the_rank) {
 static trga_status run_round(team *t, trga_rank_fn run, void *user, bool name_the_rank) {
     TRY(thread_group_reset(t->group, true)); /* for a failure that was final */
     begin_round(t, run, user);
-    run_rank(team_rank(t, 0), run, user);
+    run_rank(t, team_rank(t, 0), run, user);
     monitor_lock(&t->monitor);
     while (t->running > 0) {
         monitor_wait(&t->monitor);
@@ -190,6 +197,7 @@ static trga_status add_members(team *t, const device_list *list, bool crowded) {
         const device *d = list->items[rank];
         member *m = &t->members[rank];
         m->team = t;
+        m->comm.index = rank;
         m->comm.among_threads = thread_group_communicator(t->group, rank);
         m->comm.communicator = m->comm.among_threads;
         TRY(d->backend->stream_create(&m->comm.stream, d, t->options.threads, crowded));
@@ -217,6 +225,7 @@ trga_status team_create(team **created, const char *devices, const trga_device_o
     }
     t->options = resolved;
     t->size = list.count;
+    t->crowded = crowded;
     trga_status status = add_members(t, &list, crowded);
     if (status != TRGA_OK) {
         team_free(t);
@@ -234,6 +243,7 @@ void team_free(team *t) {
     for (int rank = 1; rank <= t->thread_count; rank++) {
         pthread_join(t->members[rank].thread, NULL);
     }
+    subgroups_free(t->subgroups);
     for (int rank = 0; rank < t->size; rank++) {
         trga_comm *comm = &t->members[rank].comm;
         if (comm->communicator != comm->among_threads) {
@@ -252,8 +262,21 @@ int team_size(const team *t) {
     return t->size;
 }
 
-trga_comm *team_rank(team *t, int rank) {
-    return &t->members[rank].comm;
+trga_comm *team_rank(team *t, int index) {
+    return &t->members[index].comm;
+}
+
+int team_first(const team *t) {
+    return t->members[0].comm.communicator->rank;
+}
+
+int team_total(const team *t) {
+    return t->members[0].comm.communicator->size;
+}
+
+trga_status team_divide(team *t, const partition *p) {
+    TRY(subgroups_create(&t->subgroups, t, p, t->crowded));
+    return team_run(t, subgroups_connect, t->subgroups);
 }
 
 const trga_device_options *team_options(const team *t) {
@@ -294,9 +317,11 @@ trga_status trga_spawn(const char *devices, const trga_device_options *options, 
     trga_device_options given;
     TRY(OPTIONS_READ(&given, options));
     if (given.micro_batches > 1 || given.memory_limit > 0 || given.local_batch_norm ||
-        given.recompute) {
-        return FAIL(TRGA_ERROR_INVALID, "trga_spawn: micro_batches, memory_limit, recompute and "
-                                        "local_batch_norm apply to models; leave them 0");
+        given.recompute || given.tensor_parallel > 1 || given.pipeline_parallel > 1 ||
+        given.zero != 0 || given.stage_starts != NULL) {
+        return FAIL(
+            TRGA_ERROR_INVALID,
+            "trga_spawn: the options other than threads and timeout apply to models; leave them 0");
     }
     team *t = NULL;
     TRY(team_create(&t, devices, options));

@@ -3,12 +3,15 @@
 #define TRIGA_RUNTIME_TEAM_H
 
 #include "device/communicator.h"
+#include "graph/partition.h"
 
 /* A rank is what the public API hands to a trga_rank_fn. */
 struct trga_comm {
     stream *stream;
-    communicator *communicator;
+    int index;                   /* among the team's ranks in this process */
+    communicator *communicator;  /* of all the ranks */
     communicator *among_threads; /* the same, unless the devices have a transport of their own */
+    communicator **groups;       /* by rank_group, once the team has been divided */
 };
 
 typedef struct team team;
@@ -17,8 +20,20 @@ typedef struct team team;
 trga_status team_create(team **created, const char *devices, const trga_device_options *options);
 void team_free(team *t);
 
+/* Of its ranks in this process. */
 int team_size(const team *t);
-trga_comm *team_rank(team *t, int rank);
+trga_comm *team_rank(team *t, int index);
+
+/* Those are a run of all its ranks, of which other processes may have more. */
+int team_first(const team *t);
+int team_total(const team *t);
+
+static inline bool team_spans_processes(const team *t) {
+    return team_total(t) > team_size(t);
+}
+
+/* Gives the ranks the communicators of their groups. Called at most once. */
+trga_status team_divide(team *t, const partition *p);
 
 /* The options with every default filled in. `memory_limit` is each rank's share of what was free
  * when the team was made, or the caller's limit if that is less. */
@@ -33,5 +48,9 @@ trga_status team_run(team *t, trga_rank_fn run, void *user);
 /* Comes before a wait for one rank's stream outside a run. Where the devices have their own
  * transport, each rank waits for its stream, as only it can learn that its link has failed. */
 trga_status team_drain(team *t);
+
+/* Replaces 32-bit words on the host by their sums over the team's processes, which all call it.
+ * Where all but one have zeros, that gives each the very bits of that one. */
+trga_status team_sum_words(team *t, void *words, int64_t count);
 
 #endif

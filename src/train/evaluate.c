@@ -31,7 +31,7 @@ static trga_status set_up(evaluator *e, trga_dataset *data, int64_t rows) {
     TRY(job_create(&e->job, e->model,
                    &(job_use){.purpose = PURPOSE_EVALUATE, .bytes = e->batches.bytes}));
     TRY(job_reserve(e->job, largest));
-    TRY(ALLOCATE(e->totals, 1 + e->job->stages.count_count));
+    TRY(ALLOCATE(e->totals, 1 + e->job->stages->count_count));
     for (int kind = 0; e->class_count > 0 && kind < LABEL_KINDS; kind++) {
         tensor_type type = job_output_type(e->job, kind, largest);
         TRY(trga_tensor_create(&e->outputs[kind], trga_model_device(e->model, 0), type.dtype,
@@ -114,7 +114,7 @@ static void score_classes(trga_scores *scores, double *recall, const evaluator *
 
 /* A batch weighs in with all that its means are taken over, or with its rows if it has none. */
 static trga_status read_loss(double *loss, double *weight, evaluator *e, int64_t rows) {
-    int counts = e->job->stages.count_count;
+    int counts = e->job->stages->count_count;
     TRY(job_read(e->job, e->totals, LOSS_HOME, COUNT_HOME(counts).offset));
     double own = counts > 0 ? 0 : (double)rows;
     for (int i = 1; i <= counts; i++) {

@@ -71,6 +71,10 @@ static trga_status open_folder(fit *f) {
 static trga_status prepare(fit *f, trga_dataset *data, const trga_recipe *recipe) {
     trga_progress *p = &f->state.progress;
     TRY(recipe_read(&f->rule, recipe));
+    if (partition_divides(f->model->partition) &&
+        (f->options.out != NULL || f->options.keep_best)) {
+        return FAIL(TRGA_ERROR_UNSUPPORTED, "a divided model has no checkpoints or best weights");
+    }
     TRY(batches_open(&f->batches, f->model, data, f->rule.recipe.batch_size));
     TRY(fit_resolve_options(f));
     p->total_steps = f->rule.recipe.steps;

@@ -425,7 +425,7 @@ static value *integers(trga_shape shape) {
 }
 
 TEST(dropout_has_the_same_mask_across_blocks) {
-    dropout_attributes d = {0.3F, 7};
+    dropout_attributes d = {0.3F, 7, 0};
     trga_shape shape = TRGA_SHAPE(4, 19, 15, 21);
     for (layout order = LAYOUT_ROW_MAJOR; order <= LAYOUT_CHANNELS_LAST; order++) {
         value *x = source_of((tensor_type){TRGA_F32, order, shape});
@@ -453,7 +453,7 @@ static float *floats_of(const value *v) {
     return memory_of[v->id];
 }
 
-static value *spread(trga_shape shape, double low, double high) {
+static value *scattered(trga_shape shape, double low, double high) {
     value *v = row_major(shape);
     for (int64_t i = 0, count = shape_elements(&shape); i < count; i++) {
         floats_of(v)[i] = rng_float(&random_numbers, low, high);
@@ -466,7 +466,7 @@ TEST(argmax_finds_the_first_greatest_across_pieces) {
     floats_of(ties)[700] = floats_of(ties)[1000] = 9;
     floats_of(ties)[699] = NAN;
     check(APPLY(&op_argmax, NULL, NULL, ties));
-    check(APPLY(&op_argmax, NULL, NULL, spread(TRGA_SHAPE(40, 1001), -1, 1)));
+    check(APPLY(&op_argmax, NULL, NULL, scattered(TRGA_SHAPE(40, 1001), -1, 1)));
 }
 
 /* Some ids are past the end of the table. */
@@ -486,10 +486,10 @@ TEST(layer_norm_stays_accurate_across_pieces_and_far_from_zero) {
     trga_shape row = TRGA_SHAPE(771);
     double epsilon = 1e-5;
     for (int centre = 0; centre <= 1000; centre += 1000) {
-        check_within(APPLY(&op_layer_norm, &epsilon, NULL, spread(x, centre - 1, centre + 1),
+        check_within(APPLY(&op_layer_norm, &epsilon, NULL, scattered(x, centre - 1, centre + 1),
                            source(row), source(row)),
                      (tolerance){2e-6, 2e-6});
-        value *inputs[] = {spread(x, -1, 1), spread(x, centre - 1, centre + 1), source(row)};
+        value *inputs[] = {scattered(x, -1, 1), scattered(x, centre - 1, centre + 1), source(row)};
         check_within(
             graph_add(g, &(node_spec){&op_layer_norm_backward, &epsilon, NULL, inputs, 3, 3}),
             (tolerance){2e-6, 2e-5});
@@ -533,9 +533,10 @@ static void spoil_key(value **inputs, int64_t key) {
  * masked, or that no causal query reaches, is NaN. */
 static void make_attention_inputs(value **inputs, attention_case c) {
     attention_sizes s = c.size;
-    inputs[ATTENTION_QUERY] = spread(TRGA_SHAPE(s.batch, s.queries, s.heads * s.head_size), -2, 2);
+    inputs[ATTENTION_QUERY] =
+        scattered(TRGA_SHAPE(s.batch, s.queries, s.heads * s.head_size), -2, 2);
     for (int i = ATTENTION_KEY; i <= ATTENTION_VALUE; i++) {
-        inputs[i] = spread(TRGA_SHAPE(s.batch, s.keys, s.heads * s.head_size), -2, 2);
+        inputs[i] = scattered(TRGA_SHAPE(s.batch, s.keys, s.heads * s.head_size), -2, 2);
     }
     inputs[ATTENTION_MASK] = integers(s.has_mask ? TRGA_SHAPE(s.batch, s.keys) : (trga_shape){0});
     inputs[ATTENTION_OFFSET] = integers((trga_shape){0});
@@ -555,7 +556,7 @@ static void make_attention_inputs(value **inputs, attention_case c) {
 
 static value *attend(value **inputs, const attention_case *c) {
     attention_attributes a = {
-        c->size.heads, 1 / sqrtf((float)c->size.head_size), c->causal, {c->dropout, 3}};
+        c->size.heads, 1 / sqrtf((float)c->size.head_size), c->causal, {c->dropout, 3, 0}};
     return graph_add(g, &(node_spec){&op_attention, &a, NULL, inputs, ATTENTION_INPUTS, 2});
 }
 
@@ -573,7 +574,7 @@ TEST(attention_matches_across_blocks_and_reads_no_hidden_key) {
         check_within(attend(inputs, &cases[i]), within);
         make_attention_inputs(inputs, cases[i]);
         value *y = attend(inputs, &cases[i]);
-        check_within(op_attention.joint_gradient(y->producer, spread(y->type.shape, -1, 1)),
+        check_within(op_attention.joint_gradient(y->producer, scattered(y->type.shape, -1, 1)),
                      within);
     }
 }

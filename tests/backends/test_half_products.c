@@ -299,7 +299,7 @@ TEST(attention_rounds_once_across_blocks) {
                             : source_of(TRGA_I64, LAYOUT_ROW_MAJOR,
                                         i == ATTENTION_SAMPLES ? TRGA_SHAPE(2) : (trga_shape){0});
         }
-        attention_attributes a = {2, 0.25F, variant & 1, {0.1F, 3}};
+        attention_attributes a = {2, 0.25F, variant & 1, {0.1F, 3, 0}};
         value *y = graph_add(g, &(node_spec){&op_attention, &a, NULL, inputs, ATTENTION_INPUTS, 2});
         bool backward = variant & 2;
         const node *n =

@@ -125,7 +125,7 @@ TEST(a_frozen_part_has_no_backward_pass_and_does_not_decay) {
     assert_ok(trga_model_freeze(model, "conv.*"));
     trga_trainer *trainer = NULL;
     assert_ok(trga_trainer_create(&trainer, model, &(trga_recipe)TRGA_RECIPE_ADAMW));
-    for (const node *n = model->jobs->stages.pieces[1][1]->first; n != NULL; n = n->next) {
+    for (const node *n = model->jobs->stages->pieces[1][1]->first; n != NULL; n = n->next) {
         assert_true(n->phase == PHASE_FORWARD || output_shape(n, 0)->rank < 4);
     }
     trga_trainer_free(trainer);

@@ -38,6 +38,7 @@ static void try_seed(half_runs *runs, trial *t, const outcome *expected) {
             compare_kernels(runs, t, expected, trga_device_kind(kind));
         }
         compare_placements(runs, t, expected, trga_device_kind(kind), 4);
+        compare_grids(runs, t, expected, trga_device_kind(kind), 4);
     }
 }
 

@@ -125,7 +125,7 @@ TEST(samples_are_numbered_once_and_kept_casts_are_made_once) {
         stages built;
         job_use use = {
             .purpose = PURPOSE_TRAIN, .rule.recipe = TRGA_RECIPE_SGD, .keep_casts = keep};
-        assert_ok(stages_build(&built, model->definition, &use));
+        assert_ok(stages_build(&built, model->definition, &use, &model->replicas[0].role));
         assert_int_equal(count_nodes(built.pieces[1][1], &op_count_up), 1);
         casts[keep] = count_nodes(built.pieces[1][1], &op_cast);
         stages_release(&built);

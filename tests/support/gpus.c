@@ -63,6 +63,8 @@ static void try_on_gpus(half_runs *runs, trial *t, const outcome *expected) {
         runs->far += !trial_compare_half(t, expected, &one);
     } else if (seed % several_every == 1 && gpu_count() > 1) {
         compare_placements(runs, t, expected, "cuda", gpu_count() > 2 ? 3 : 2);
+    } else if (gpu_count() > 1) {
+        compare_grids(runs, t, expected, "cuda", gpu_count());
     }
 }
 

@@ -26,6 +26,16 @@ void run_in_half(half_runs *runs, trial *t, const outcome *expected, trial_setup
     runs->far += !trial_compare_half(t, expected, &setup);
 }
 
+/* In one piece, if the case cannot be cut into the setup's micro-batches. */
+static void compare_in_pieces(half_runs *runs, trial *t, const outcome *expected,
+                              trial_setup setup) {
+    if (!trial_compare(t, expected, &setup)) {
+        setup.micro_batches = 1;
+        assert_true(trial_compare(t, expected, &setup));
+    }
+    run_in_half(runs, t, expected, setup, t->rng.seed);
+}
+
 void compare_placements(half_runs *runs, trial *t, const outcome *expected, const char *kind,
                         int most_devices) {
     char devices[64] = "";
@@ -46,11 +56,33 @@ void compare_placements(half_runs *runs, trial *t, const outcome *expected, cons
             &(trial_setup){.devices = "reference", .micro_batches = setup.micro_batches}));
         expected = &cut_alike;
     }
-    if (!trial_compare(t, expected, &setup)) {
-        setup.micro_batches = 1;
-        assert_true(trial_compare(t, expected, &setup));
+    compare_in_pieces(runs, t, expected, setup);
+}
+
+void compare_grids(half_runs *runs, trial *t, const outcome *expected, const char *kind,
+                   int most_devices) {
+    static const struct {
+        int data, tensor, pipeline;
+    } grids[] = {{1, 2, 1}, {1, 1, 2}, {2, 1, 1}, {1, 3, 1},
+                 {2, 2, 1}, {1, 2, 2}, {3, 1, 1}, {2, 1, 2}};
+    for (uint64_t turn = t->rng.seed; turn < t->rng.seed + COUNT_OF(grids); turn++) {
+        int pick = (int)(turn % COUNT_OF(grids));
+        int count = grids[pick].data * grids[pick].tensor * grids[pick].pipeline;
+        char devices[64] = "";
+        text_append(devices, sizeof devices, "%s:0-%d", kind, count - 1);
+        trial_setup setup = {.devices = devices,
+                             .threads = 1,
+                             .micro_batches =
+                                 t->graph->norm_count > 0 ? 1 : (int)rng_int(&t->rng, 1, 3),
+                             .recompute = rng_one_in(&t->rng, 3),
+                             .tensor_parallel = grids[pick].tensor,
+                             .pipeline_parallel = grids[pick].pipeline,
+                             .zero = grids[pick].data > 1 ? (int)rng_int(&t->rng, 1, 3) : 0};
+        if (count <= most_devices && trial_can_divide(t, &setup)) {
+            compare_in_pieces(runs, t, expected, setup);
+            return;
+        }
     }
-    run_in_half(runs, t, expected, setup, t->rng.seed);
 }
 
 static void run_case(void **state) {

@@ -19,6 +19,11 @@ void run_in_half(half_runs *runs, trial *t, const outcome *expected, trial_setup
 void compare_placements(half_runs *runs, trial *t, const outcome *expected, const char *kind,
                         int most_devices);
 
+/* Divided over the grid whose turn it is, or the next that the case has the weights and layers for.
+ */
+void compare_grids(half_runs *runs, trial *t, const outcome *expected, const char *kind,
+                   int most_devices);
+
 typedef struct harness {
     const op_case *cases; /* with op_cases, every op must be launched */
     void (*try_seed)(half_runs *runs, trial *t, const outcome *expected);

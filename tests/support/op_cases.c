@@ -373,6 +373,34 @@ static trga_value *tied(trial *t) {
     return x;
 }
 
+/* Tensor parallelism cuts the table, and with it the logits and the loss. */
+static trga_value *vocabulary(trial *t) {
+    trga_value *logits = tied(t);
+    trga_value *labels =
+        trial_labels(t, TRGA_SHAPE(TRGA_BATCH, TRGA_SEQUENCE), trga_value_shape(logits).dims[2]);
+    return trga_cross_entropy(logits, labels,
+                              TRGA_OPTIONS(trga_cross_entropy_options,
+                                           .label_smoothing = rng_one_in(&t->rng, 2) ? 0 : 0.2));
+}
+
+/* It cuts a packed projection by heads; and a norm after a product has it gathered. */
+static trga_value *packed_heads(trial *t) {
+    t->length = length(t, 6);
+    int heads = (int)rng_int(&t->rng, 2, 5);
+    int64_t width = heads * length(t, 4);
+    trga_value *x = operand(t, TRGA_SHAPE(TRGA_BATCH, TRGA_SEQUENCE, 5));
+    trga_value *packed = trga_linear(x, "packed", 3 * width, NULL);
+    trga_value *y = trga_attention(
+        trga_slice(packed, -1, 0, width, 1), trga_slice(packed, -1, width, 2 * width, 1),
+        trga_slice(packed, -1, 2 * width, 3 * width, 1), heads,
+        TRGA_OPTIONS(trga_attention_options, .causal = true, .dropout = 0.2));
+    y = trga_linear(trga_add(trga_linear(y, "out", 5, NULL), x), "wide", 7, NULL);
+    y = trga_softmax(rng_one_in(&t->rng, 2) ? y : trga_concat((trga_value *[]){y, packed}, 2, -1),
+                     -1);
+    trial_adopt_layers(t);
+    return y;
+}
+
 /* Some masks hide every key that a query could see. */
 static trga_value *attention(trial *t) {
     int heads = pick(t, 1, 3);
@@ -487,6 +515,8 @@ const op_case op_cases[] = {
     {"embedding", embedding, 12, false},
     {"padding_row", padding_row, 4, true},
     {"tied", tied, 12, false},
+    {"vocabulary", vocabulary, 16, false},
+    {"packed_heads", packed_heads, 16, false},
     {"attention", attention, 32, false},
     {"cached_attention", cached_attention, 6, false},
     {"pixels", pixels, 8, false},

@@ -221,14 +221,31 @@ static void set_parameter(const placed *p, const trial_array *array) {
     trga_tensor_free(tensor);
 }
 
+static trga_status move_model(trga_model *model, const trial_setup *setup) {
+    return trga_model_to(
+        model, setup->devices,
+        TRGA_OPTIONS(trga_device_options, .threads = setup->threads,
+                     .micro_batches = setup->micro_batches, .timeout = 60,
+                     .local_batch_norm = setup->local_batch_norm, .recompute = setup->recompute,
+                     .tensor_parallel = setup->tensor_parallel,
+                     .pipeline_parallel = setup->pipeline_parallel, .zero = setup->zero));
+}
+
+bool trial_can_divide(const trial *t, const trial_setup *setup) {
+    trga_model *model = NULL;
+    assert_ok(trga_model_create(&model, t->graph, NULL));
+    bool can = move_model(model, setup) == TRGA_OK;
+    if (!can) {
+        assert_message(", use --tp ");
+    }
+    trga_model_free(model);
+    return can;
+}
+
 static placed place(const trial *t, const trial_setup *setup) {
     placed p = {0};
     assert_ok(trga_model_create(&p.model, t->graph, NULL));
-    assert_ok(trga_model_to(p.model, setup->devices,
-                            TRGA_OPTIONS(trga_device_options, .threads = setup->threads,
-                                         .micro_batches = setup->micro_batches, .timeout = 60,
-                                         .local_batch_norm = setup->local_batch_norm,
-                                         .recompute = setup->recompute)));
+    assert_ok(move_model(p.model, setup));
     assert_ok(trga_model_set_precision(
         p.model, setup->precision, TRGA_OPTIONS(trga_precision_options, .level = setup->level)));
     if (t->frozen != NULL) {
@@ -264,7 +281,7 @@ static void check_generation(const outcome *result, trial *t, const placed *p, d
     job *j = NULL;
     assert_ok(job_create(&j, p->model,
                          &(job_use){.purpose = PURPOSE_GENERATE, .cache_capacity = t->length + 3}));
-    note_graph(t, j->stages.pieces[1][1]);
+    note_graph(t, j->stages->pieces[1][1]);
     int64_t features = result->output_count / t->rows / t->length;
     trga_tensor *y = NULL;
     assert_ok(trga_tensor_create(&y, trga_model_device(p->model, 0), TRGA_F32,
@@ -320,7 +337,7 @@ bool trial_run(outcome *result, trial *t, const trial_setup *setup) {
     }
     assert_ok(status);
     note_graph(t, p.model->definition->graph);
-    note_graph(t, p.model->jobs->stages.pieces[setup->micro_batches <= 1][1]);
+    note_graph(t, p.model->jobs->stages->pieces[setup->micro_batches <= 1][1]);
     read_output(result, t, &p);
     if (t->generates) {
         check_generation(result, t, &p, rounding_of(setup));
@@ -346,8 +363,10 @@ bool trial_compare(trial *t, const outcome *expected, const trial_setup *setup) 
     }
     char where[200] = "";
     text_append(where, sizeof where,
-                "%s, seed %" PRIu64 ", on %s with %d threads and %d micro-batches", t->name,
-                t->rng.seed, setup->devices, setup->threads, setup->micro_batches);
+                "%s, seed %" PRIu64
+                ", on %s with %d threads and %d micro-batches, tp %d, pp %d, zero %d",
+                t->name, t->rng.seed, setup->devices, setup->threads, setup->micro_batches,
+                setup->tensor_parallel, setup->pipeline_parallel, setup->zero);
     double outputs = magnitude(expected->output, expected->output_count);
     assert_int_equal(actual.output_count, expected->output_count);
     compare(where, "output", actual.output, expected->output, expected->output_count, outputs);

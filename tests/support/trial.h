@@ -66,6 +66,7 @@ typedef struct trial_setup {
     bool recompute;
     trga_precision precision;
     trga_level level;
+    int tensor_parallel, pipeline_parallel, zero;
 } trial_setup;
 
 typedef struct outcome {
@@ -76,6 +77,9 @@ typedef struct outcome {
     double loss;
     double grad_norm;
 } outcome;
+
+/* Whether the model has the weights and layers for the setup's grid. */
+bool trial_can_divide(const trial *t, const trial_setup *setup);
 
 /* False if the model was refused because it cannot be cut into micro-batches. */
 bool trial_run(outcome *result, trial *t, const trial_setup *setup);

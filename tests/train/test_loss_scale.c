@@ -127,7 +127,7 @@ enum { RANKS = 3, MOST_STATE_BYTES = 8192 };
 static void copy_state(char copy[RANKS][2][MOST_STATE_BYTES], const run *r) {
     const job *j = trainer_job(r->trainer);
     uint64_t first_moment = moment_home(0, 0, 0).offset;
-    assert_true(j->stages.optimizer_bytes <= MOST_STATE_BYTES);
+    assert_true(j->stages->optimizer_bytes <= MOST_STATE_BYTES);
     for (int rank = 0; rank < RANKS; rank++) {
         const definition *d = r->model->definition;
         for (int i = 0; i < d->parameter_count; i++) {
@@ -137,8 +137,9 @@ static void copy_state(char copy[RANKS][2][MOST_STATE_BYTES], const run *r) {
                    type_bytes(&x->type));
         }
         memcpy(copy[rank][1],
-               device_offset(j->ranks[rank].state, j->state_offsets[SLOT_OPTIMIZER] + first_moment),
-               j->stages.optimizer_bytes - first_moment);
+               device_offset(j->ranks[rank].state,
+                             j->ranks[rank].state_offsets[SLOT_OPTIMIZER] + first_moment),
+               j->stages->optimizer_bytes - first_moment);
     }
 }
 

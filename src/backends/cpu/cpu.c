@@ -6,6 +6,7 @@
 #include "backends/widening.h"
 #include "ops/attention.h"
 #include "ops/batch_norm.h"
+#include "ops/class_terms.h"
 #include "ops/conv.h"
 #include "ops/embedding.h"
 #include "ops/layer_norm.h"
@@ -61,6 +62,8 @@ static const struct {
     {&op_log_softmax, &cpu_softmax},
     {&op_cross_entropy, &cpu_cross_entropy},
     {&op_cross_entropy_backward, &cpu_cross_entropy},
+    {&op_class_terms, &cpu_class_terms},
+    {&op_class_terms_backward, &cpu_class_terms},
     {&op_dropout, &cpu_dropout},
     {&op_sum_of_squares, &cpu_sum_of_squares},
     {&op_sgd, &cpu_optimizer},

@@ -57,7 +57,7 @@ extern const cpu_kernel cpu_matmul, cpu_conv2d, cpu_conv2d_backward_weight;
 extern const cpu_kernel cpu_elementwise, cpu_movement, cpu_fill, cpu_reduce, cpu_sum_of_squares;
 extern const cpu_kernel cpu_channel_sums, cpu_normalize, cpu_normalize_backward;
 extern const cpu_kernel cpu_pool, cpu_max_pool_backward;
-extern const cpu_kernel cpu_softmax, cpu_cross_entropy, cpu_dropout, cpu_optimizer;
+extern const cpu_kernel cpu_softmax, cpu_cross_entropy, cpu_class_terms, cpu_dropout, cpu_optimizer;
 extern const cpu_kernel cpu_attention, cpu_layer_norm, cpu_layer_norm_backward;
 extern const cpu_kernel cpu_embedding, cpu_embedding_backward, cpu_argmax;
 

@@ -42,6 +42,8 @@
     KERNEL(argmax) \
     KERNEL(softmax) \
     KERNEL(cross_entropy) \
+    KERNEL(class_terms) \
+    KERNEL(own_ids) \
     KERNEL(label_weight)
 
 /* clang-format on */

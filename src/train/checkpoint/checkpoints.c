@@ -137,7 +137,8 @@ trga_status checkpoints_save(checkpoints *c) {
     if (!c->writing) {
         error_save(&c->error, status);
     }
-    uint64_t bytes = f->model->definition->variable_bytes + c->snapshot.job->stages.optimizer_bytes;
+    uint64_t bytes =
+        f->model->definition->variable_bytes + c->snapshot.job->stages->optimizer_bytes;
     return c->writing && bytes >= BACKGROUND_BYTES ? TRGA_OK : checkpoints_wait(c);
 }
 
@@ -192,7 +193,7 @@ static trga_status load(checkpoints *c, const trga_weights *file, int64_t step) 
 static trga_status restore_micro_batches(const fit *f) {
     job *j = trainer_job(f->trainer);
     int saved = (int)f->state.micro_batches;
-    if (j->micro_batches_settled || !j->stages.uses_batch_statistics || saved == 0 ||
+    if (j->micro_batches_settled || !j->stages->uses_batch_statistics || saved == 0 ||
         saved == j->use.micro_batches) {
         return TRGA_OK;
     }

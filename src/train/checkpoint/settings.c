@@ -46,12 +46,12 @@ static json_t *describe_data(const trga_dataset *data) {
 
 static json_t *describe_parameters(const fit *f) {
     const definition *d = f->model->definition;
-    const uint64_t *gradients = trainer_job(f->trainer)->stages.gradient_offsets;
+    const bool *trained = trainer_job(f->trainer)->stages->trained;
     json_t *parameters = json_object();
     for (int i = 0; i < d->parameter_count; i++) {
         const trga_tensor_info *info = &d->parameters[i].info;
-        const char *role = gradients[i] != NO_GRADIENT ? "trained" : "frozen";
-        json_t *entry = json_sprintf("%s %s", info->is_statistic ? "statistic" : role,
+        const char *kind = trained[i] ? "trained" : "frozen";
+        json_t *entry = json_sprintf("%s %s", info->is_statistic ? "statistic" : kind,
                                      shape_text(&info->shape).chars);
         if (json_object_set_new(parameters, info->name, entry) != 0) {
             json_decref(parameters);

@@ -31,7 +31,7 @@ static trga_status add_weights(snapshot *s, const char *group, char *weights) {
 }
 
 static trga_status add_moments(snapshot *s, const char *group, int moment) {
-    const stages *plan = &s->job->stages;
+    const stages *plan = s->job->stages;
     for (int i = 0; i < s->job->model->definition->parameter_count; i++) {
         if (plan->gradient_offsets[i] != NO_GRADIENT) {
             TRY(add_tensor(s, group, i, s->optimizer + stages_moment(plan, i, moment).offset,
@@ -44,11 +44,11 @@ static trga_status add_moments(snapshot *s, const char *group, int moment) {
 trga_status snapshot_create(snapshot *s, job *training, char *best) {
     *s = (snapshot){.job = training};
     TRY(ALLOCATE(s->weights, training->model->definition->variable_bytes));
-    TRY(ALLOCATE(s->optimizer, training->stages.optimizer_bytes));
+    TRY(ALLOCATE(s->optimizer, training->stages->optimizer_bytes));
     TRY(add_weights(s, "model", s->weights));
-    if (training->stages.moment_count == 1) { /* the moments have PyTorch's names */
+    if (training->stages->moment_count == 1) { /* the moments have PyTorch's names */
         TRY(add_moments(s, "momentum_buffer", 0));
-    } else if (training->stages.moment_count == 2) {
+    } else if (training->stages->moment_count == 2) {
         TRY(add_moments(s, "exp_avg", 0));
         TRY(add_moments(s, "exp_avg_sq", 1));
     }
@@ -65,7 +65,7 @@ void snapshot_release(snapshot *s) {
 trga_status snapshot_take(snapshot *s) {
     job *j = s->job;
     TRY(job_read(j, s->weights, (home){SLOT_PARAMETERS, 0}, j->model->definition->variable_bytes));
-    return job_read(j, s->optimizer, (home){SLOT_OPTIMIZER, 0}, j->stages.optimizer_bytes);
+    return job_read(j, s->optimizer, (home){SLOT_OPTIMIZER, 0}, j->stages->optimizer_bytes);
 }
 
 trga_status snapshot_apply(const snapshot *s) {
@@ -73,7 +73,7 @@ trga_status snapshot_apply(const snapshot *s) {
     TRY(job_write(j, (home){SLOT_PARAMETERS, 0}, s->weights, j->model->definition->variable_bytes));
     home moments = moment_home(0, 0, 0);
     return job_write(j, moments, s->optimizer + moments.offset,
-                     j->stages.optimizer_bytes - moments.offset);
+                     j->stages->optimizer_bytes - moments.offset);
 }
 
 void snapshot_export(float *row_major, const snapshot_tensor *tensor) {

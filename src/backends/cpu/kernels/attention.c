@@ -254,7 +254,7 @@ static void make_factors(const head_task *t, scores_job *job, int64_t first_quer
     enum { WORDS = 4 }; /* per counter */
     const cpu_call *call = t->call;
     for (int64_t i = 0; i < job->rows; i++) {
-        int64_t row = attention_dropout_row(t->plan->size.heads, t->head, first_query + i);
+        int64_t row = attention_dropout_row(t->head, first_query + i);
         range counters = {(row + t->keys.first) / WORDS, whole_lines(job->columns) / WORDS};
         call->isa->dropout_factors(t->factors + i * STRIDE, &t->attributes->dropout,
                                    *(const uint64_t *)call->inputs[ATTENTION_RANDOM],

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "backends/cpu/staging.h"
+#include "ops/class_terms.h"
 #include "triga/graph.h"
 
 /* A row is summed in pieces of this many, to bound the rounding of a large vocabulary. */
@@ -75,17 +76,21 @@ static void launch_softmax(const cpu_call *call) {
 
 const cpu_kernel cpu_softmax = {sizeof(scratch), prepare, launch_softmax, NULL};
 
+static double row_sum(const isa *routines, floats logits, int64_t classes) {
+    double sum = 0;
+    for (int64_t i = 0; i < classes; i += PIECE_ELEMENTS) {
+        sum += routines->fold(FOLD_SUM, floats_at(logits, i), min_i64(PIECE_ELEMENTS, classes - i));
+    }
+    return sum;
+}
+
 static double row_loss(const isa *routines, floats logits, int64_t classes, int64_t label,
                        double smoothing) {
     normalizer n = normalize(routines, NULL, logits, classes);
     double expected = (double)float_at(logits, label) - n.peak;
     if (smoothing > 0) {
-        double sum = 0;
-        for (int64_t i = 0; i < classes; i += PIECE_ELEMENTS) {
-            sum += routines->fold(FOLD_SUM, floats_at(logits, i),
-                                  min_i64(PIECE_ELEMENTS, classes - i));
-        }
-        expected = (1 - smoothing) * expected + smoothing * (sum / (double)classes - n.peak);
+        double mean = row_sum(routines, logits, classes) / (double)classes;
+        expected = (1 - smoothing) * expected + smoothing * (mean - n.peak);
     }
     return log(n.sum) - expected;
 }
@@ -135,3 +140,47 @@ static void launch_cross_entropy(const cpu_call *call) {
 }
 
 const cpu_kernel cpu_cross_entropy = {sizeof(scratch), prepare, launch_cross_entropy, NULL};
+
+static void term_rows(const void *context, range rows, int worker) {
+    (void)worker;
+    const cpu_call *call = context;
+    int64_t classes = last_dim(input_shape(call->node, 0));
+    for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
+        int64_t label = ((const int64_t *)call->inputs[1])[row];
+        floats logits = floats_at(input_floats(call, 0), row * classes);
+        normalizer n = normalize(call->isa, NULL, logits, classes);
+        float *terms = (float *)call->outputs[0] + row * TERM_COUNT;
+        terms[TERM_SHIFT] = (float)(n.peak + log(n.sum));
+        terms[TERM_CHOSEN] = label >= 0 && label < classes ? float_at(logits, label) : 0;
+        terms[TERM_SUM] = (float)row_sum(call->isa, logits, classes);
+    }
+}
+
+static void term_gradient_rows(const void *context, range rows, int worker) {
+    const cpu_call *call = context;
+    int64_t classes = last_dim(input_shape(call->node, 0));
+    for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
+        int64_t label = ((const int64_t *)call->inputs[1])[row];
+        float shift = ((const float *)call->inputs[2])[row * TERM_COUNT + TERM_SHIFT];
+        const float *dterms = (const float *)call->inputs[3] + row * TERM_COUNT;
+        floats dx = floats_at(output_floats(call, 0), row * classes);
+        float *shares = results_for(call, dx, worker);
+        (void)call->isa->exponentiate(shares, floats_at(input_floats(call, 0), row * classes),
+                                      shift, classes, classes);
+        bool is_own = label >= 0 && label < classes;
+        float at_label =
+            is_own ? dterms[TERM_SHIFT] * shares[label] + dterms[TERM_SUM] + dterms[TERM_CHOSEN]
+                   : 0;
+        call->isa->affine(dx, shares, classes, dterms[TERM_SHIFT], dterms[TERM_SUM]);
+        if (is_own) {
+            set_float(dx, label, at_label);
+        }
+    }
+}
+
+static void launch_class_terms(const cpu_call *call) {
+    bool backward = call->node->op == &op_class_terms_backward;
+    run_by_rows(call, input_shape(call->node, 0), backward ? term_gradient_rows : term_rows);
+}
+
+const cpu_kernel cpu_class_terms = {sizeof(scratch), prepare, launch_class_terms, NULL};

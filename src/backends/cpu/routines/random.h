@@ -35,7 +35,7 @@ static void dropout_factors(float *to, const dropout_attributes *d, uint64_t key
     float scale = dropout_scale(d);
     wide_vec index = {0};
     UNROLL for (int lane = 0; lane < WIDE_LANES; lane++) {
-        index[lane] = (uint64_t)(blocks.first + lane);
+        index[lane] = ((uint64_t)start.words[1] << 32 | start.words[0]) + (uint64_t)lane;
     }
     for (int64_t done = 0; done < blocks.count; done += WIDE_LANES, index += WIDE_LANES) {
         wide_vec none = {0};

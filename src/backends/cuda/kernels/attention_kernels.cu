@@ -71,7 +71,7 @@ template <int TOKENS> using tile_notes = note[TOKENS / WARP][TOKENS];
 
 __device__ inline unsigned draw_kept(const attention_job &job, const station &s, int query,
                                      int key) {
-    int64_t element = attention_dropout_row(job.heads, s.head, query) + key;
+    int64_t element = attention_dropout_row(s.head, query) + key;
     int64_t sample = job.samples[s.sample];
     uint64_t random = *job.random;
     uint32_t threshold = dropout_threshold(&job.dropout);

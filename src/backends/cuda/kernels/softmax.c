@@ -2,6 +2,7 @@
 #include "backends/cuda/kernels/softmax.h"
 
 #include "backends/cuda/kernel_list.h"
+#include "ops/parts.h"
 #include "triga/graph.h"
 
 static trga_status softmax(const cuda_call *call) {
@@ -42,3 +43,26 @@ static trga_status label_weight(const cuda_call *call) {
 }
 
 const cuda_kernel cuda_label_weight = {.ops = "label_weight", .launch = label_weight};
+
+static trga_status class_terms(const cuda_call *call) {
+    bool backward = op_is(call->node->op, "class_terms_backward");
+    class_terms_job job = {.logits = cuda_input(call, 0),
+                           .labels = call->inputs[1],
+                           .terms = backward ? call->inputs[2] : call->outputs[0],
+                           .dterms = backward ? call->inputs[3] : NULL,
+                           .dlogits = cuda_output(call, 0),
+                           .tiles = tile_last_axis(input_shape(call->node, 0))};
+    return cuda_launched(call, launch_class_terms(&job, call->stream->queue));
+}
+
+const cuda_kernel cuda_class_terms = {.ops = "class_terms class_terms_backward",
+                                      .launch = class_terms};
+
+static trga_status own_ids(const cuda_call *call) {
+    const own_ids_attributes *a = call->node->attributes;
+    own_ids_job job = {call->inputs[0], call->outputs[0],
+                       shape_elements(output_shape(call->node, 0)), a->otherwise, a->own};
+    return cuda_launched(call, launch_own_ids(&job, call->stream->queue));
+}
+
+const cuda_kernel cuda_own_ids = {.ops = "own_ids", .launch = own_ids};

@@ -4,6 +4,7 @@
 
 #include "backends/cuda/kernels/softmax.h"
 #include "backends/cuda/kernels/tiling.cuh"
+#include "ops/class_term_order.h"
 
 /* For x <= 0, within an ulp of 1 of expf, and a third of its instructions. */
 __device__ inline float quick_exp(float x) {
@@ -156,4 +157,68 @@ static __global__ void label_weight(label_weight_job job) {
 
 cudaError_t launch_label_weight(const label_weight_job *job, cudaStream_t queue) {
     return launch(label_weight, blocks_for(job->count), BLOCK_THREADS, queue, *job);
+}
+
+/* ---- Where a rank has only some of the classes ---- */
+
+static __global__ void ROW_WISE class_terms(class_terms_job job) {
+    int64_t row = own_row();
+    range run = run_of_row(job.tiles, row);
+    float total = 0;
+    normalizer n;
+    visit_run(job.logits, run, [&](int64_t, auto x) {
+        n.add(x);
+#pragma unroll
+        for (int i = 0; i < width_of(x); i++) {
+            total += x.of[i];
+        }
+    });
+    n.join_lanes();
+    total = across_lanes(total, sum_of());
+    if (threadIdx.x == 0 && row < job.tiles.rows) {
+        int64_t label = job.labels[row];
+        float *terms = job.terms + row * TERM_COUNT;
+        terms[TERM_SHIFT] = n.greatest + logf(n.sum);
+        terms[TERM_CHOSEN] =
+            label >= 0 && label < run.count ? load(job.logits, run.first + label) : 0;
+        terms[TERM_SUM] = total;
+    }
+}
+
+static __global__ void ROW_WISE class_terms_backward(class_terms_job job) {
+    int64_t row = own_row();
+    if (row >= job.tiles.rows) {
+        return;
+    }
+    range run = run_of_row(job.tiles, row);
+    int64_t label = job.labels[row];
+    int64_t chosen = label >= 0 && label < run.count ? run.first + label : -1;
+    float shift = job.terms[row * TERM_COUNT + TERM_SHIFT];
+    float dshift = job.dterms[row * TERM_COUNT + TERM_SHIFT];
+    float dchosen = job.dterms[row * TERM_COUNT + TERM_CHOSEN];
+    float dsum = job.dterms[row * TERM_COUNT + TERM_SUM];
+    visit_run(job.logits, run, [&](int64_t at, auto x) {
+#pragma unroll
+        for (int i = 0; i < width_of(x); i++) {
+            x.of[i] = dshift * quick_exp(x.of[i] - shift) + dsum + (at + i == chosen ? dchosen : 0);
+        }
+        store_pack(job.dlogits, at, x);
+    });
+}
+
+cudaError_t launch_class_terms(const class_terms_job *job, cudaStream_t queue) {
+    return launch(job->dterms != nullptr ? class_terms_backward : class_terms, row_grid(job->tiles),
+                  block_of(job->tiles), queue, *job);
+}
+
+static __global__ void own_ids(own_ids_job job) {
+    for (int64_t i = grid_thread(); i < job.count; i += grid_threads()) {
+        int64_t id = job.ids[i];
+        bool is_own = id >= job.own.first && id < job.own.first + job.own.count;
+        job.places[i] = is_own ? id - job.own.first : job.otherwise;
+    }
+}
+
+cudaError_t launch_own_ids(const own_ids_job *job, cudaStream_t queue) {
+    return launch(own_ids, blocks_for(job->count), BLOCK_THREADS, queue, *job);
 }

@@ -38,8 +38,9 @@ static ncclRedOp_t reduction_of(const collective *what) {
 static span span_of(const collective *what, range rows) {
     size_t size = dtype_size(what->dtype);
     ncclDataType_t type = data_type(what->dtype);
-    return (span){(uint64_t)(rows.first * what->row_elements) * size,
-                  (size_t)(rows.count * what->row_elements) * (type == ncclUint8 ? size : 1), type};
+    range elements = collective_elements(what, rows);
+    return (span){(uint64_t)elements.first * size,
+                  (size_t)elements.count * (type == ncclUint8 ? size : 1), type};
 }
 
 static ncclResult_t send_span(const nccl_rank *self, const void *from, span s, int peer) {
@@ -84,7 +85,7 @@ static ncclResult_t issue_part(const nccl_rank *self, const collective *what, in
 }
 
 static ncclResult_t issue_parts(const nccl_rank *self, const collective *what) {
-    bool even = what->rows % self->base.size == 0;
+    bool even = what->rows % self->base.size == 0 && what->shortfall == 0;
     span part = span_of(what, (range){0, what->rows / self->base.size});
     if (even && what->kind == COLLECTIVE_ALL_GATHER) {
         return ncclAllGather(what->from, what->to, part.count, part.type, self->comm, self->queue);
