@@ -16,6 +16,7 @@ endfunction()
 add_example(tensors)
 add_example(collectives)
 add_example(transformer)
+add_example(processes)
 
 if(NOT TRIGA_CORE_ONLY)
   add_example(custom_loop)
