@@ -1,7 +1,7 @@
 /* The public collectives: checks a rank's own arguments, and hands the call to its transport. */
 #include "comm/collective.h"
 #include "comm/threads.h"
-#include "runtime/team.h"
+#include "runtime/span.h"
 #include "runtime/tensor.h"
 
 int trga_comm_rank(const trga_comm *comm) {
@@ -131,7 +131,9 @@ static trga_status run(trga_comm *comm, const collective *what, trga_status boun
         error_prefix("trga_%s", collective_name(what->kind));
         return bound;
     }
-    if (comm->communicator != comm->among_threads) { /* which need not notice a mismatch */
+    if (comm->span != NULL) {
+        TRY(span_agree(comm->span, what));
+    } else if (comm->communicator != comm->among_threads) { /* which need not notice a mismatch */
         TRY(thread_group_agree(comm->among_threads, comm->stream, what));
     }
     TRY(communicator_run(comm->communicator, comm->stream, what));

@@ -81,6 +81,11 @@ static trga_status allocate_state(job *j, int rank) {
 }
 
 trga_status job_reserve(job *j, batch_dims size) {
+    for (job *any = j->model->jobs; any != NULL; any = any->next) {
+        if (any != j || size.rows != j->pooled.rows || size.length != j->pooled.length) {
+            any->pooled_arrangement = 0;
+        }
+    }
     if (size.rows == j->reserved.rows && size.length == j->reserved.length) {
         return TRGA_OK;
     }

@@ -30,8 +30,13 @@ typedef struct job {
     stages *stages; /* one for each rank, of which only the first with each role is built */
     job_rank *ranks;
     batch_dims reserved; /* the size that was made ready last, or NOT_RESERVED */
-    batch_dims agreed;   /* a size that all the team's processes know to fit, likewise */
-    struct job *next;    /* in the model's list */
+
+    /* The digest of all the processes' slots, for the size that was run last. Each of them forgets
+     * it at the same calls, which are all those in which any may move its slots. */
+    batch_dims pooled;
+    uint64_t pooled_arrangement;
+    batch_dims agreed; /* a size that all the team's processes know to fit, likewise */
+    struct job *next;  /* in the model's list */
 } job;
 
 #define NOT_RESERVED ((batch_dims){-1, 0})

@@ -1,6 +1,7 @@
 /* Running a batch through a job. */
 #include "base/dtype.h"
 #include "base/philox.h"
+#include "comm/world/world.h"
 #include "runtime/pieces.h"
 #include "runtime/tensor.h"
 
@@ -181,6 +182,23 @@ static trga_status run_rank(trga_comm *comm, void *user) {
     return lent ? owner->synchronize(comm->stream) : TRGA_OK;
 }
 
+/* NCCL needs its ranks to record and replay alike, so slots that move in one process count in all.
+ */
+static trga_status pool_arrangement(run *r) {
+    job *j = r->job;
+    if (!team_spans_processes(j->model->team) ||
+        stream_backend(rank_stream(j, 0))->replay == NULL) {
+        return TRGA_OK;
+    }
+    if (j->pooled_arrangement == 0) {
+        TRY(world_mix(&r->arrangement, "a batch of another size"));
+        j->pooled = r->batch->size;
+        j->pooled_arrangement = r->arrangement | 1;
+    }
+    r->arrangement = j->pooled_arrangement;
+    return TRGA_OK;
+}
+
 trga_status job_run(job *j, const feed *batch) {
     TRY(job_reserve(j, batch->size));
     run r = {j, batch, 0};
@@ -190,5 +208,6 @@ trga_status job_run(job *j, const feed *batch) {
             r.arrangement = r.arrangement * 1000003 + (uintptr_t)j->ranks[rank].slots[i];
         }
     }
+    TRY(pool_arrangement(&r));
     return team_run(j->model->team, run_rank, &r);
 }

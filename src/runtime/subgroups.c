@@ -38,13 +38,11 @@ static trga_status gather_threads(seat *first, team *t, const int *members, bool
     return TRGA_OK;
 }
 
-/* All the ranks together already have a communicator, on which collectives can queue; a stage's
- * sends and receives cannot. */
 static trga_status take_seat(subgroups *s, const partition *p, trga_comm *comm, int group,
                              bool crowded) {
     int members[TRGA_MAX_DEVICES];
     int size = partition_group(members, p, group, comm->index);
-    if (size == team_size(s->team) && group != GROUP_ONWARD && group != GROUP_RETURN) {
+    if (group_is_everyone(group, size, team_size(s->team))) {
         comm->groups[group] = comm->communicator;
         return TRGA_OK;
     }

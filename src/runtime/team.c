@@ -9,7 +9,9 @@
 #include "base/thread.h"
 #include "base/versioned.h"
 #include "comm/threads.h"
+#include "comm/world/world.h"
 #include "runtime/devices.h"
+#include "runtime/span.h"
 #include "runtime/subgroups.h"
 
 enum { MAX_THREADS = 4096, DEFAULT_TIMEOUT_SECONDS = 600 };
@@ -26,6 +28,7 @@ struct team {
     subgroups *subgroups;
     bool crowded;
     int size;
+    int first, total;
     int thread_count;
 
     monitor monitor; /* over the next four */
@@ -68,9 +71,8 @@ static int choose_threads(int asked, const device_list *list, int cores) {
     return asked > 0 ? asked : (int)max_i64(cores / list->count, 1);
 }
 
-static trga_status limit_memory(uint64_t *limit, const device_list *list) {
+static trga_status limit_memory(uint64_t *limit, const device_list *list, int sharers) {
     const backend *kind = list->items[0]->backend;
-    int sharers = kind->shares_host ? list->count : 1;
     for (int i = 0; i < list->count; i += sharers) {
         trga_device_info info = TRGA_INIT(trga_device_info);
         TRY(kind->describe(&info, list->items[i]));
@@ -80,14 +82,21 @@ static trga_status limit_memory(uint64_t *limit, const device_list *list) {
     return TRGA_OK;
 }
 
-static trga_status resolve_options(trga_device_options *options, const trga_device_options *given,
-                                   const device_list *list, int cores) {
-    TRY(OPTIONS_READ(options, given));
+static bool is_spread(const trga_device_options *options) {
+    return world()->size > 1 && !options->alone;
+}
+
+static trga_status resolve(device_list *list, trga_device_options *options, const char *devices,
+                           int cores) {
+    TRY(device_list_parse(list, devices));
+    int sharers = list->items[0]->backend->shares_host ? list->count * world()->neighbours : 1;
+    TRY(is_spread(options) ? span_take_device(&sharers, list, devices) : TRGA_OK);
     TRY(check_options(options, list->count));
     options->threads = choose_threads(options->threads, list, cores);
-    options->timeout = options->timeout > 0 ? options->timeout : DEFAULT_TIMEOUT_SECONDS;
+    double patience = is_spread(options) ? world()->patience : DEFAULT_TIMEOUT_SECONDS;
+    options->timeout = options->timeout > 0 ? options->timeout : patience;
     options->memory_limit = options->memory_limit > 0 ? options->memory_limit : UINT64_MAX;
-    return limit_memory(&options->memory_limit, list);
+    return limit_memory(&options->memory_limit, list, sharers);
 }
 
 /* ---- Rounds --------------------------------------------------------------------------------- */
@@ -145,6 +154,9 @@ static trga_status end_round(team *t, bool name_the_rank) {
 }
 
 static trga_status run_round(team *t, trga_rank_fn run, void *user, bool name_the_rank) {
+    if (team_spans_processes(t)) {
+        return span_run(team_rank(t, 0)->span, run, user);
+    }
     TRY(thread_group_reset(t->group, true)); /* for a failure that was final */
     begin_round(t, run, user);
     run_rank(t, team_rank(t, 0), run, user);
@@ -206,17 +218,19 @@ static trga_status add_members(team *t, const device_list *list, bool crowded) {
             t->thread_count++;
         }
     }
-    return connect_devices(t, list->items[0]->backend->transport);
+    trga_comm *own = team_rank(t, 0);
+    return team_spans_processes(t) ? span_create(&own->span, own, t->options.timeout)
+                                   : connect_devices(t, list->items[0]->backend->transport);
 }
 
 trga_status team_create(team **created, const char *devices, const trga_device_options *options) {
     *created = NULL;
     device_list list;
     trga_device_options resolved;
-    int cores = system_core_count();
-    TRY(device_list_parse(&list, devices));
-    TRY(resolve_options(&resolved, options, &list, cores));
-    bool crowded = resolved.threads * list.count > cores;
+    int cores = world()->size > 1 ? world()->cores : system_core_count();
+    TRY(OPTIONS_READ(&resolved, options));
+    TRY(resolve(&list, &resolved, devices, cores));
+    bool crowded = world()->crowded || resolved.threads * list.count > cores;
 
     team *t = memory_allocate(1, sizeof *t + (size_t)list.count * sizeof(member));
     if (t == NULL || monitor_init(&t->monitor, !crowded) != TRGA_OK) {
@@ -225,6 +239,8 @@ trga_status team_create(team **created, const char *devices, const trga_device_o
     }
     t->options = resolved;
     t->size = list.count;
+    t->first = is_spread(&resolved) ? world()->rank : 0;
+    t->total = is_spread(&resolved) ? world()->size : list.count;
     t->crowded = crowded;
     trga_status status = add_members(t, &list, crowded);
     if (status != TRGA_OK) {
@@ -244,6 +260,7 @@ void team_free(team *t) {
         pthread_join(t->members[rank].thread, NULL);
     }
     subgroups_free(t->subgroups);
+    span_free(team_rank(t, 0)->span);
     for (int rank = 0; rank < t->size; rank++) {
         trga_comm *comm = &t->members[rank].comm;
         if (comm->communicator != comm->among_threads) {
@@ -267,14 +284,18 @@ trga_comm *team_rank(team *t, int index) {
 }
 
 int team_first(const team *t) {
-    return t->members[0].comm.communicator->rank;
+    return t->first;
 }
 
 int team_total(const team *t) {
-    return t->members[0].comm.communicator->size;
+    return t->total;
 }
 
 trga_status team_divide(team *t, const partition *p) {
+    if (team_spans_processes(t)) {
+        span_divide(team_rank(t, 0)->span, p);
+        return TRGA_OK;
+    }
     TRY(subgroups_create(&t->subgroups, t, p, t->crowded));
     return team_run(t, subgroups_connect, t->subgroups);
 }
@@ -308,7 +329,8 @@ typedef struct callback {
 static trga_status run_callback(trga_comm *comm, void *user) {
     const callback *call = user;
     error_set("its function returned an error");
-    return call->run(comm, call->user);
+    TRY(call->run(comm, call->user));
+    return comm->span != NULL ? span_meet(comm->span, "the end of its function") : TRGA_OK;
 }
 
 trga_status trga_spawn(const char *devices, const trga_device_options *options, trga_rank_fn run,
@@ -319,9 +341,8 @@ trga_status trga_spawn(const char *devices, const trga_device_options *options, 
     if (given.micro_batches > 1 || given.memory_limit > 0 || given.local_batch_norm ||
         given.recompute || given.tensor_parallel > 1 || given.pipeline_parallel > 1 ||
         given.zero != 0 || given.stage_starts != NULL) {
-        return FAIL(
-            TRGA_ERROR_INVALID,
-            "trga_spawn: the options other than threads and timeout apply to models; leave them 0");
+        return FAIL(TRGA_ERROR_INVALID, "trga_spawn: the options other than threads, timeout and "
+                                        "alone apply to models; leave them 0");
     }
     team *t = NULL;
     TRY(team_create(&t, devices, options));

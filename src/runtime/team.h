@@ -5,6 +5,8 @@
 #include "device/communicator.h"
 #include "graph/partition.h"
 
+typedef struct span span;
+
 /* A rank is what the public API hands to a trga_rank_fn. */
 struct trga_comm {
     stream *stream;
@@ -12,11 +14,14 @@ struct trga_comm {
     communicator *communicator;  /* of all the ranks */
     communicator *among_threads; /* the same, unless the devices have a transport of their own */
     communicator **groups;       /* by rank_group, once the team has been divided */
+    span *span; /* if the other ranks are in other processes; then its communicators are there only
+                   while the team runs */
 };
 
 typedef struct team team;
 
-/* `options` are the caller's, unchecked, or NULL. */
+/* `options` are the caller's, unchecked, or NULL. In a world of several processes it has a rank in
+ * each, unless they say `alone`. */
 trga_status team_create(team **created, const char *devices, const trga_device_options *options);
 void team_free(team *t);
 
@@ -32,8 +37,15 @@ static inline bool team_spans_processes(const team *t) {
     return team_total(t) > team_size(t);
 }
 
-/* Gives the ranks the communicators of their groups. Called at most once. */
+/* Gives the ranks the communicators of their groups. Called at most once, before it first runs, and
+ * borrows the partition. */
 trga_status team_divide(team *t, const partition *p);
+
+/* All the ranks together already have a communicator, on which collectives can queue; a stage's
+ * sends and receives cannot. */
+static inline bool group_is_everyone(int group, int members, int ranks) {
+    return members == ranks && group != GROUP_ONWARD && group != GROUP_RETURN;
+}
 
 /* The options with every default filled in. `memory_limit` is each rank's share of what was free
  * when the team was made, or the caller's limit if that is less. */
@@ -41,8 +53,8 @@ const trga_device_options *team_options(const team *t);
 
 /* Calls `run` on every rank, rank 0 on this thread, and waits. A rank that fails, or returns while
  * others wait for it, fails their collectives. Returns the first failure, not its echoes, after
- * which the team can run again, unless its devices have a transport of their own. Allocates only
- * when a rank has more collectives under way than ever. */
+ * which the team can run again, unless its devices have a transport of their own or it spans
+ * processes. Allocates only when a rank has more collectives under way than ever. */
 trga_status team_run(team *t, trga_rank_fn run, void *user);
 
 /* Comes before a wait for one rank's stream outside a run. Where the devices have their own

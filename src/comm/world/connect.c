@@ -84,8 +84,7 @@ trga_status control_plane_open(control_plane *made, invitation i, const network 
     int listener = -1;
     channel to_hub = NO_CHANNEL;
     trga_status status = meet(&to_hub, made, &listener, i, mpi);
-    status =
-        status == TRGA_OK ? tether_start(&made->tether, &to_hub, i.timeout, i.patience) : status;
+    status = status == TRGA_OK ? tether_start(&made->tether, &to_hub, i.timeout) : status;
     socket_close(&listener);
     channel_close(&to_hub);
     return status;

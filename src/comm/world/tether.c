@@ -13,7 +13,7 @@
 
 struct tether {
     pthread_t thread;
-    double timeout, patience;
+    double timeout;
 
     monitor monitor; /* over the rest */
     channel channel;
@@ -111,10 +111,10 @@ static void *run(void *argument) {
     return NULL;
 }
 
-trga_status tether_start(tether **started, channel *to_hub, double timeout, double patience) {
+trga_status tether_start(tether **started, channel *to_hub, double timeout) {
     tether *t = NULL;
     TRY(ALLOCATE(t, 1));
-    *t = (tether){.timeout = timeout, .patience = patience, .channel = *to_hub};
+    *t = (tether){.timeout = timeout, .channel = *to_hub};
     trga_status status = monitor_init(&t->monitor, false);
     if (status == TRGA_OK && (status = thread_start(&t->thread, run, t)) != TRGA_OK) {
         monitor_destroy(&t->monitor);
@@ -180,7 +180,7 @@ trga_status tether_tell(tether *t, const frame *f) {
     return unlock_with_outcome(t);
 }
 
-trga_status tether_ask(void *result, size_t *size, tether *t, frame question) {
+trga_status tether_ask(void *result, size_t *size, tether *t, frame question, double patience) {
     monitor_lock(&t->monitor);
     while (t->asking && !has_failed(t)) {
         monitor_wait(&t->monitor);
@@ -194,10 +194,10 @@ trga_status tether_ask(void *result, size_t *size, tether *t, frame question) {
     t->result_size = size;
     question.number = t->work;
     send_whole(t, &question);
-    double patience = t->patience;
+    double left = patience;
     while (!t->answered && !has_failed(t)) {
-        if (!monitor_wait_for(&t->monitor, &patience)) {
-            error_set("it waited %g s for %s", t->patience, question.text);
+        if (!monitor_wait_for(&t->monitor, &left)) {
+            error_set("it waited %g s for %s", patience, question.text);
             report(t, FRAME_SUSPECT);
         }
     }

@@ -8,14 +8,14 @@
 typedef struct tether tether;
 
 /* Takes over the channel, unless it fails. */
-trga_status tether_start(tether **started, channel *to_hub, double timeout, double patience);
+trga_status tether_start(tether **started, channel *to_hub, double timeout);
 void tether_free(tether *t);
 
 /* Sends a frame that has no reply. */
 trga_status tether_tell(tether *t, const frame *f);
 
 /* Sends one and waits for the result. `*size` is the room in `result`, and then its size. */
-trga_status tether_ask(void *result, size_t *size, tether *t, frame question);
+trga_status tether_ask(void *result, size_t *size, tether *t, frame question, double patience);
 
 void tether_count_work(tether *t);
 

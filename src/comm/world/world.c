@@ -27,11 +27,18 @@ const world_facts *world(void) {
 static trga_status pool(void *all, size_t all_size, const void *own, size_t size,
                         const char *subject) {
     return tether_ask(all, &all_size, control.tether,
-                      (frame){FRAME_OFFER, .text = subject, .data = own, .size = size});
+                      (frame){FRAME_OFFER, .text = subject, .data = own, .size = size},
+                      facts.patience);
+}
+
+trga_status world_barrier_within(const char *about, double patience) {
+    frame offer = {FRAME_OFFER, .text = about};
+    return facts.size > 1 ? tether_ask(NULL, &(size_t){0}, control.tether, offer, patience)
+                          : TRGA_OK;
 }
 
 trga_status world_barrier(const char *about) {
-    return facts.size > 1 ? pool(NULL, 0, NULL, 0, about) : TRGA_OK;
+    return world_barrier_within(about, facts.patience);
 }
 
 /* The hub holds a copy of each chunk for every rank. */
@@ -55,6 +62,16 @@ trga_status world_all_gather(void *all, const void *own, size_t size, const char
     char subject[ERROR_MESSAGE_SIZE] = "";
     text_append(subject, sizeof subject, "%s (%zu bytes)", about, size);
     return pool(all, size * (size_t)facts.size, own, size, subject);
+}
+
+trga_status world_mix(uint64_t *digest, const char *about) {
+    static uint64_t all[MOST_RANKS_IN_WORLD]; /* so that a step allocates nothing */
+    TRY(world_all_gather(all, digest, sizeof *digest, about));
+    *digest = 0;
+    for (int rank = 0; rank < facts.size; rank++) {
+        *digest = *digest * 1000003 + all[rank];
+    }
+    return TRGA_OK;
 }
 
 trga_status world_agree(const char *name, const char *text) {
@@ -88,7 +105,7 @@ trga_status world_put(const char *key, const void *bytes, size_t size) {
 
 trga_status world_get(void *bytes, size_t *size, const char *key) {
     TRY(require_company());
-    return tether_ask(bytes, size, control.tether, (frame){FRAME_GET, .text = key});
+    return tether_ask(bytes, size, control.tether, (frame){FRAME_GET, .text = key}, facts.patience);
 }
 
 /* ---- Failure ---- */
@@ -176,6 +193,7 @@ static trga_status open_world(const invitation *i,
     TRY(control_plane_open(&control, *i, mpi));
     facts.rank = i->rank;
     facts.size = i->size;
+    facts.patience = fmax(i->patience, i->timeout); /* until all have joined */
     memcpy(facts.address, control.address.chars, sizeof facts.address);
     return world_confer(get_acquainted(i));
 }
@@ -213,7 +231,7 @@ trga_status world_join(const trga_world_options *options,
 trga_status world_leave(trga_status status) {
     if (status == TRGA_OK && facts.size > 1) {
         status = tether_ask(NULL, &(size_t){0}, control.tether,
-                            (frame){FRAME_LEAVE, .text = "the end of its work"});
+                            (frame){FRAME_LEAVE, .text = "the end of its work"}, facts.patience);
     } else {
         status = world_confer(status);
     }

@@ -38,12 +38,16 @@ const world_facts *world(void);
  */
 
 trga_status world_barrier(const char *about);
+trga_status world_barrier_within(const char *about, double patience);
 
 /* Of any size. */
 trga_status world_broadcast(void *bytes, size_t size, int root, const char *about);
 
 /* `all` has `size` bytes for each rank. */
 trga_status world_all_gather(void *all, const void *own, size_t size, const char *about);
+
+/* Replaces a digest by one of all the ranks' digests. */
+trga_status world_mix(uint64_t *digest, const char *about);
 
 /* Fails on every rank unless all have the same text, of any length: `world_agree("lr", "0.1")` may
  * say "the ranks disagree: rank 0 has lr 0.1, but rank 2 has lr 0.2". */
