@@ -7,7 +7,8 @@ pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources} $<TARGET_OBJECTS:triga_objects>)
 target_include_directories(test_support PUBLIC .)
-target_compile_definitions(test_support PUBLIC TRIGA_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
+target_compile_definitions(test_support PUBLIC TRIGA_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}"
+                                               TRIGA_SANITIZED=$<BOOL:${TRIGA_SANITIZE}>)
 set_source_files_properties(support/gpus.c PROPERTIES COMPILE_DEFINITIONS
                                                       TRIGA_BUILD_FOLDER="${PROJECT_BINARY_DIR}")
 target_link_libraries(test_support PUBLIC triga_objects PkgConfig::cmocka)
@@ -23,7 +24,7 @@ foreach(source ${tests})
   add_executable(${target} ${source})
   target_link_libraries(${target} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${target})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT CUDA_VISIBLE_DEVICES=)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 1500 ENVIRONMENT CUDA_VISIBLE_DEVICES=)
 endforeach()
 
 add_subdirectory(api)

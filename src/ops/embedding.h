@@ -11,8 +11,8 @@ enum { NO_PADDING_ID = -1 };
 /* (ids, table) -> [ids..., features]. An id outside the table gives a row of NaN. */
 extern const op op_embedding;
 
-/* (dy, ids) -> the table's gradient, given its shape. Each row is summed in the order of the ids,
- * and those outside the table are passed over. */
+/* (dy, ids) -> the table's gradient, given its shape. Each row is summed in a fixed order, and ids
+ * outside the table are passed over. */
 extern const op op_embedding_backward;
 
 #endif

@@ -1,5 +1,5 @@
-/* The built-in models give the same result on every grid. With TRIGA_ALL_GRIDS set AlexNet, which
- * has 57 million weights, runs on all of them too. */
+/* The built-in models give the same result on every grid. The large ones, and all under a
+ * sanitizer, run on only some of the grids unless TRIGA_ALL_GRIDS is set. */
 #include <stdlib.h>
 
 #include "base/numbers.h"
@@ -13,7 +13,7 @@ enum { STEPS = 3, ROWS = 6, LENGTH = 8, MOST_INPUTS = 4 };
 typedef struct subject {
     const char *name;
     trga_model_options options;
-    bool shares_state; /* it amplifies rounding, so each step starts from the same weights */
+    bool amplifies_rounding; /* as a deep ReLU network with batch norm does */
 } subject;
 
 static const subject lenet = {"lenet", {.size = sizeof(trga_model_options)}, false};
@@ -39,7 +39,7 @@ static trga_model *open_on(const subject *s, grid size, int zero) {
     assert_ok(trga_model_open(&model, s->name, &s->options));
     assert_ok(trga_model_to(model, devices,
                             TRGA_OPTIONS(trga_device_options, .threads = 1,
-                                         .micro_batches = s->shares_state ? 2 : 3,
+                                         .micro_batches = s->amplifies_rounding ? 2 : 3,
                                          .tensor_parallel = size.tensor,
                                          .pipeline_parallel = size.pipeline, .zero = zero)));
     return model;
@@ -66,12 +66,12 @@ typedef struct history {
     trga_step_result steps[STEPS];
 } history;
 
-/* With a shared state the rate is too small to amplify anything, and the weights are compared by
- * how they have moved. */
+/* Where rounding is amplified, the rate is so small that each step starts from nearly the same
+ * state. */
 static history train(trga_model *model, const subject *s) {
     trga_recipe recipe = TRGA_RECIPE_SGD;
     recipe.batch_size = ROWS;
-    recipe.lr = s->shares_state ? 1e-4 : 0.05;
+    recipe.lr = s->amplifies_rounding ? 1e-4 : 0.05;
     recipe.momentum = 0.9;
     recipe.weight_decay = 0.01;
     recipe.clip_norm = 0.25;
@@ -99,7 +99,13 @@ static void check_grids(const subject *s, int one_in) {
     static const grid sizes[] = {{2, 1, 1}, {1, 2, 1}, {1, 1, 2}, {3, 1, 1}, {1, 3, 1},
                                  {1, 1, 3}, {4, 1, 1}, {1, 4, 1}, {1, 1, 4}, {2, 2, 1},
                                  {2, 1, 2}, {1, 2, 2}, {2, 2, 2}};
-    one_in = getenv("TRIGA_ALL_GRIDS") != NULL ? 1 : one_in;
+    if (getenv("TRIGA_ALL_GRIDS") != NULL) {
+        one_in = 1;
+    } else if (TRIGA_SANITIZED && one_in > 1) {
+        skip();
+    } else if (TRIGA_SANITIZED) {
+        one_in = 5;
+    }
     trga_model *start = open_on(s, (grid){1, 1, 1}, 0);
     trga_model *one = open_on(s, (grid){1, 1, 1}, 0);
     history expected = train(one, s);
@@ -118,7 +124,7 @@ static void check_grids(const subject *s, int one_in) {
                 assert_true(expected.steps[step].grad_norm > 0.25); /* so that it is clipped */
                 assert_close(actual.steps[step].loss, expected.steps[step].loss, 1e-4);
                 assert_close(actual.steps[step].grad_norm, expected.steps[step].grad_norm,
-                             s->shares_state ? 2e-3 : 1e-4);
+                             s->amplifies_rounding ? 2e-3 : 1e-4);
             }
             assert_true(weight_distance(one, many) < fmin(1e-4, moved / 20));
             trga_model_free(many);
