@@ -1,4 +1,6 @@
 /* Running a batch through a job. */
+#include <inttypes.h>
+
 #include "base/dtype.h"
 #include "base/philox.h"
 #include "comm/world/world.h"
@@ -183,15 +185,17 @@ static trga_status run_rank(trga_comm *comm, void *user) {
 }
 
 /* NCCL needs its ranks to record and replay alike, so slots that move in one process count in all.
- */
+ * On the way, the processes compare what they are about to run. */
 static trga_status pool_arrangement(run *r) {
     job *j = r->job;
-    if (!team_spans_processes(j->model->team) ||
-        stream_backend(rank_stream(j, 0))->replay == NULL) {
+    if (!team_spans_processes(j->model->team)) {
         return TRGA_OK;
     }
     if (j->pooled_arrangement == 0) {
-        TRY(world_mix(&r->arrangement, "a batch of another size"));
+        short_text about = {""};
+        text_append(about.chars, sizeof about.chars, "a batch of %" PRId64 " (length %" PRId64 ") for a model with seed %" PRIu64,
+                    r->batch->size.rows, r->batch->size.length, j->model->seed);
+        TRY(world_mix(&r->arrangement, about.chars));
         j->pooled = r->batch->size;
         j->pooled_arrangement = r->arrangement | 1;
     }

@@ -133,7 +133,7 @@ TEST(four_processes_train_as_one_under_every_division) {
 
 /* ---- Faults ---- */
 
-static enum { RETURN, DIFFER, REFUSE, DIE, DIVIDE } misdeed;
+static enum { RETURN, DIFFER, REFUSE, DIE, RESEED, DIVIDE } misdeed;
 
 static trga_status misbehave(trga_comm *comm, void *unused) {
     (void)unused;
@@ -151,6 +151,10 @@ static trga_status misbehave(trga_comm *comm, void *unused) {
 }
 
 static trga_status commit_misdeed(int rank) {
+    if (misdeed == RESEED) {
+        trga_set_seed((uint64_t)rank + 7);
+        return train(&(outcome){0}, NULL);
+    }
     return misdeed == DIVIDE ? train(&(outcome){0}, OPTIONS(.zero = rank))
                              : trga_spawn("cpu", NULL, misbehave, NULL);
 }
@@ -160,7 +164,7 @@ TEST(the_others_learn_what_a_rank_did_wrong) {
                            [DIFFER] = "rank 1 has all_reduce (sum of F32, 3 x 1)",
                            [REFUSE] = "failed: no such file",
                            [DIE] = "is lost",
-                           [DIVIDE] = "ZeRO 1"};
+                           [RESEED] = "with seed 8", [DIVIDE] = "ZeRO 1"};
     need_network();
     for (misdeed = RETURN; misdeed <= DIVIDE; misdeed++) {
         process all[2];
