@@ -77,6 +77,7 @@ void ranks_start(process *all, trga_status (*work)(int rank), trga_world_options
 void ranks_succeed(int count, trga_status (*work)(int rank)) {
     process *all = calloc((size_t)count, sizeof *all);
     assert_non_null(all);
+    assert_ok(sockets_allow(count)); /* for their pipes */
     ranks_start(all, work, loopback_options(0, count, free_port()));
     saved_error first = {0};
     for (int rank = 0; rank < count; rank++) {
