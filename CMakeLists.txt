@@ -26,6 +26,7 @@ include(cmake/Compiler.cmake)
 include(cmake/Kernels.cmake)
 include(cmake/Library.cmake)
 include(cmake/Cuda.cmake)
+include(cmake/Wires.cmake)
 
 if(NOT TRIGA_CORE_ONLY)
   add_subdirectory(cli)

@@ -2,7 +2,7 @@
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.c)
 
-list(FILTER sources EXCLUDE REGEX "/src/backends/cuda/") # a module of its own
+list(FILTER sources EXCLUDE REGEX "/src/(backends/cuda|comm/mpi)/") # modules of their own
 
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)

@@ -9,9 +9,10 @@ add_library(test_support STATIC ${support_sources} $<TARGET_OBJECTS:triga_object
 target_include_directories(test_support PUBLIC .)
 target_compile_definitions(test_support PUBLIC TRIGA_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}"
                                                TRIGA_SANITIZED=$<BOOL:${TRIGA_SANITIZE}>)
-set_source_files_properties(support/gpus.c PROPERTIES COMPILE_DEFINITIONS
-                                                      TRIGA_BUILD_FOLDER="${PROJECT_BINARY_DIR}")
+set_source_files_properties(support/gpus.c support/wires.c
+                            PROPERTIES COMPILE_DEFINITIONS TRIGA_BUILD_FOLDER="${PROJECT_BINARY_DIR}")
 target_link_libraries(test_support PUBLIC triga_objects PkgConfig::cmocka)
+add_dependencies(test_support triga_wires)
 
 file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.c)
 list(FILTER tests EXCLUDE REGEX "^cuda/")

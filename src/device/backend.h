@@ -83,6 +83,10 @@ struct backend {
     trga_status (*allocate)(device_memory **memory, const device *d, uint64_t bytes);
     void (*release)(const device *d, device_memory *memory);
 
+    /* Host memory that its copies reach directly. NULL if it `shares_host`. */
+    trga_status (*allocate_pinned)(void **memory, stream *s, uint64_t bytes);
+    void (*release_pinned)(stream *s, void *memory);
+
     /* `threads` counts the calling thread. `crowded` says that the process runs more threads than
      * it has cores, so that they should not spin. */
     trga_status (*stream_create)(stream **created, const device *d, int threads, bool crowded);

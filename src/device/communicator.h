@@ -36,6 +36,11 @@ typedef struct collective {
     /* A transport may run a rank's collectives one after another. So a send or receive that must
      * not hold up the next, as when two ranks both send first, says that they start together. */
     bool with_next;
+
+    bool blocking; /* a hint: the rank does nothing but start others before it finishes this one */
+
+    /* In a sum of F32 between processes: the terms travel as BF16, and are added in FP32. */
+    bool as_bf16;
 } collective;
 
 /* The elements of a run of the whole's rows. */
@@ -96,7 +101,9 @@ struct communicator {
 
 static inline trga_status communicator_run(communicator *c, stream *s, const collective *what) {
     ticket started = 0;
-    TRY(c->transport->start(&started, c, s, what));
+    collective at_once = *what;
+    at_once.blocking = true;
+    TRY(c->transport->start(&started, c, s, &at_once));
     return c->transport->finish(c, s, started);
 }
 

@@ -52,30 +52,55 @@ static bool find(file_path *path, const char *name) {
            look_in(path, TRIGA_MODULE_FOLDER, strlen(TRIGA_MODULE_FOLDER), name);
 }
 
-trga_status module_load(const backend **offered, const char *name) {
+bool module_exists(const char *name) {
     file_path path;
-    if (!find(&path, name)) {
+    return find(&path, name);
+}
+
+static trga_status open_module(void **symbol, file_path *path, const char *name,
+                               const char *symbol_name, const char *needed) {
+    if (!find(path, name)) {
         return FAIL(TRGA_ERROR_DEVICE,
                     "triga-%s.so is not beside triga, in " TRIGA_MODULE_FOLDER
-                    " or on TRIGA_MODULE_PATH; build triga where its toolkit is installed",
-                    name);
+                    " or on TRIGA_MODULE_PATH; build triga where %s is installed",
+                    name, needed);
     }
-    void *library = dlopen(path.chars, RTLD_NOW | RTLD_LOCAL);
+    void *library = dlopen(path->chars, RTLD_NOW | RTLD_LOCAL);
     if (library == NULL) {
         return FAIL(TRGA_ERROR_DEVICE,
                     "%s cannot be loaded: %s; install what is missing, or add its folder to "
                     "LD_LIBRARY_PATH",
-                    path.chars, dlerror());
+                    path->chars, dlerror());
     }
+    *symbol = dlsym(library, symbol_name);
+    return TRGA_OK;
+}
+
+static trga_status refuse_stranger(const file_path *path) {
+    return FAIL(TRGA_ERROR_DEVICE,
+                "%s is not from this build of triga " TRGA_VERSION
+                "; build or install the two together",
+                path->chars);
+}
+
+trga_status module_load(const backend **offered, const char *name) {
+    file_path path;
+    void *symbol = NULL;
+    TRY(open_module(&symbol, &path, name, MODULE_ENTRY_NAME, "its toolkit"));
     module_entry_fn *entry = NULL;
-    void *symbol = dlsym(library, MODULE_ENTRY_NAME);
     memcpy(&entry, &symbol, sizeof entry);
     trga_status status = entry != NULL ? entry(offered, &host) : TRGA_ERROR_UNSUPPORTED;
-    if (status == TRGA_ERROR_UNSUPPORTED) {
-        return FAIL(TRGA_ERROR_DEVICE,
-                    "%s is not from this build of triga " TRGA_VERSION
-                    "; build or install the two together",
-                    path.chars);
+    return status == TRGA_ERROR_UNSUPPORTED ? refuse_stranger(&path) : status;
+}
+
+trga_status module_load_wire(const wire **offered, const char *name, const char *needed) {
+    file_path path;
+    void *symbol = NULL;
+    TRY(open_module(&symbol, &path, name, WIRE_SYMBOL_NAME, needed));
+    const wire *w = symbol;
+    if (w == NULL || strcmp(w->version, TRGA_VERSION) != 0 || w->layout != WIRE_LAYOUT) {
+        return refuse_stranger(&path);
     }
-    return status;
+    *offered = w;
+    return TRGA_OK;
 }

@@ -7,7 +7,7 @@
 #include "comm/world/world.h"
 #include "runtime/networks.h"
 #include "runtime/team.h"
-#include "support/processes.h"
+#include "support/wires.h"
 
 #define OPTIONS(...) TRGA_OPTIONS(trga_device_options, __VA_ARGS__)
 
@@ -164,7 +164,8 @@ TEST(the_others_learn_what_a_rank_did_wrong) {
                            [DIFFER] = "rank 1 has all_reduce (sum of F32, 3 x 1)",
                            [REFUSE] = "failed: no such file",
                            [DIE] = "is lost",
-                           [RESEED] = "with seed 8", [DIVIDE] = "ZeRO 1"};
+                           [RESEED] = "with seed 8",
+                           [DIVIDE] = "ZeRO 1"};
     need_network();
     for (misdeed = RETURN; misdeed <= DIVIDE; misdeed++) {
         process all[2];
@@ -188,6 +189,7 @@ TEST(nccl_is_refused_for_cpus) {
 }
 
 int main(void) {
+    wires_install();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_process_takes_its_device_and_its_share_of_cores_and_memory),
         cmocka_unit_test(four_processes_train_as_one_under_every_division),

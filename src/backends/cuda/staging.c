@@ -128,3 +128,15 @@ trga_status cuda_upload(stream *base, device_memory *to, const void *from, uint6
     }
     return TRGA_OK;
 }
+
+trga_status cuda_allocate_pinned(void **memory, stream *s, uint64_t bytes) {
+    *memory = NULL;
+    TRY(cuda_enter(s->device));
+    return cuda_check(cudaMallocHost(memory, bytes), s->device, "pinning memory");
+}
+
+void cuda_release_pinned(stream *s, void *memory) {
+    if (cudaSetDevice(s->device->index) == cudaSuccess) {
+        (void)cudaFreeHost(memory);
+    }
+}

@@ -16,4 +16,7 @@ trga_status cuda_upload(stream *s, device_memory *to, const void *from, uint64_t
 /* Once its stream is idle. Accepts NULL. */
 void staging_free(struct staging *rings);
 
+trga_status cuda_allocate_pinned(void **memory, stream *s, uint64_t bytes);
+void cuda_release_pinned(stream *s, void *memory);
+
 #endif
