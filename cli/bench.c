@@ -212,6 +212,17 @@ static trga_status time_burst(double *seconds, benchmark *bench) {
     }
 }
 
+/* Rank 0's clock decides for all, and for half of the time that is left at once. 0 ends it. */
+static trga_status count_bursts(int64_t *bursts, const benchmark *bench, double end) {
+    double left = end - seconds_now();
+    *bursts = bench->count < FEWEST_TIMES || left > 0;
+    if (processes().ranks > 1 && bench->count >= FEWEST_TIMES && left > 0) {
+        *bursts += (int64_t)fmin(left / 2 / bench->times[bench->count - 1] / bench->burst,
+                                 (double)bench->count);
+    }
+    return trga_world_broadcast(bursts, sizeof *bursts, 0);
+}
+
 /* Leaves the times sorted. */
 static trga_status measure(benchmark *bench, double seconds) {
     trga_status status = TRGA_OK;
@@ -222,8 +233,14 @@ static trga_status measure(benchmark *bench, double seconds) {
     if (is_gpu(trga_model_device(bench->model, 0))) {
         bench->burst = (int)fmax(1, fmin(seconds / USUAL_BURSTS / warm, LONGEST_BURST));
     }
+    status =
+        status == TRGA_OK ? trga_world_broadcast(&bench->burst, sizeof bench->burst, 0) : status;
     double end = seconds_now() + seconds;
-    while (status == TRGA_OK && (bench->count < FEWEST_TIMES || seconds_now() < end)) {
+    for (int64_t bursts = 0; status == TRGA_OK; bursts--) {
+        status = bursts == 0 ? count_bursts(&bursts, bench, end) : TRGA_OK;
+        if (status != TRGA_OK || bursts == 0) {
+            break;
+        }
         if (bench->count == bench->capacity) {
             bench->capacity = 2 * bench->capacity + 1024;
             bench->times = allocated(realloc(bench->times, bench->capacity * sizeof(double)));
@@ -259,7 +276,16 @@ static double peak_resident_mib(void) {
     return kib / 1024;
 }
 
-static void report(const benchmark *bench, const workload *work, const settings *flags) {
+static bool report(const benchmark *bench, const workload *work, const settings *flags) {
+    const double *peaks = gather_numbers(peak_resident_mib());
+    if (peaks == NULL) {
+        return false;
+    }
+    int ranks = processes().ranks;
+    double peak = 0;
+    for (int rank = 0; rank < ranks; rank++) {
+        peak = fmax(peak, peaks[rank]);
+    }
     const double *times = bench->times;
     double median = (times[(bench->count - 1) / 2] + times[bench->count / 2]) / 2;
     double rate = (double)flags->batch_size.integer / median;
@@ -277,12 +303,20 @@ static void report(const benchmark *bench, const workload *work, const settings 
             (json_int_t)flags->batch_size.integer, "steps", (json_int_t)bench->steps,
             "skipped_steps", (json_int_t)bench->skipped_steps, "loss_scale",
             json_figure(bench->loss_scale), "step_ms", json_figure(1e3 * median), "samples_per_s",
-            json_figure(rate), "peak_rss_mib", json_figure(peak_resident_mib()));
+            json_figure(rate), "peak_rss_mib", json_figure(peak));
+        if (ranks > 1) {
+            json_t *each = json_array();
+            for (int rank = 0; rank < ranks; rank++) {
+                json_array_append_new(each, json_figure(peaks[rank]));
+            }
+            json_object_update_new(
+                line, json_pack("{si so}", "processes", ranks, "rank_peak_rss_mib", each));
+        }
         if (on_gpu) {
             json_object_set_new(line, "peak_device_mib", json_figure(device_mib));
         }
         print_json(with_plan(line, &plan));
-        return;
+        return true;
     }
     print_result("workload  %s, %s, %s", work->name, mode, describe_batch(&plan, flags));
     print_result("precision %s%s", precision_describe(flags),
@@ -297,13 +331,14 @@ static void report(const benchmark *bench, const workload *work, const settings 
                      text_plural(bench->skipped_steps, "step"), bench->loss_scale);
     }
     print_result("speed     %s samples/s", text_count(llround(rate)));
-    print_result("memory    %.1f MiB at the peak; %.1f MiB planned", peak_resident_mib(),
-                 (double)plan.total / 0x1p20);
+    print_result("memory    %.1f MiB at the peak%s; %.1f MiB planned", peak,
+                 ranks > 1 ? " of the largest process" : "", (double)plan.total / 0x1p20);
     if (on_gpu) {
         print_result("          %.1f MiB taken on %s, with what its libraries hold", device_mib,
                      trga_model_device(bench->model, 0));
     }
     print_result("plan      %s", describe_plan(&plan));
+    return true;
 }
 
 static int run_benchmark(settings *flags) {
@@ -317,10 +352,8 @@ static int run_benchmark(settings *flags) {
     if (work != NULL && prepare(&bench, work, flags)) {
         print_status(text_of("Timing %s for %g s", work->name, flags->seconds.number));
         trga_status status = measure(&bench, flags->seconds.number);
-        if (status == TRGA_OK) {
-            report(&bench, work, flags);
-        }
-        exit_status = succeeded(status) ? EXIT_DONE : exit_status_of(status);
+        exit_status =
+            succeeded(status) && report(&bench, work, flags) ? EXIT_DONE : exit_status_of(status);
     }
     free(bench.times);
     for (int i = 0; i < bench.batch_count; i++) {
@@ -350,7 +383,7 @@ const command bench_command = {
                "AdamW).",
     .example = "triga bench lenet --devices cpu:0-1 --seconds 10",
     .groups = (const flag_group *const[]){&timing_flags, &batch_flags, &training_precision_flags,
-                                          &device_flags, &study_flags, &accuracy_flags,
-                                          &reading_flags, &format_flags, NULL},
+                                          &device_flags, &process_flags, &study_flags,
+                                          &accuracy_flags, &reading_flags, &format_flags, NULL},
     .run = run_benchmark,
 };

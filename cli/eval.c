@@ -239,6 +239,7 @@ const command eval_command = {
                "built-in name with --weights.",
     .example = "triga eval runs/lenet-1 --data fashion-mnist",
     .groups = (const flag_group *const[]){&data_flags, &reading_flags, &model_flags, &batch_flags,
-                                          &precision_flags, &device_flags, &format_flags, NULL},
+                                          &precision_flags, &device_flags, &process_flags,
+                                          &format_flags, NULL},
     .run = evaluate,
 };

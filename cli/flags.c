@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "files.h"
+#include "processes.h"
 
 /* The `index`th flag of a command, over all its groups, or NULL past the last. */
 static const flag *flag_at(const command *chosen, int index) {
@@ -93,11 +94,8 @@ static bool read_config_entry(settings *flags, const command *chosen, const char
 
 bool flags_inherit(setting *const *heirs, int count, const char *run) {
     const char *path = text_of("%s/config.json", run);
-    if (!path_exists(path)) {
-        return true;
-    }
-    json_t *file = file_read_object(path);
-    bool valid = file != NULL;
+    json_t *file = NULL;
+    bool valid = share_file(&file, path);
     for (int i = 0; valid && i < count; i++) {
         const char *key = with_separator(heirs[i]->flag->name, strlen(heirs[i]->flag->name), '_');
         const json_t *value = json_object_get(json_object_get(file, "triga"), key);

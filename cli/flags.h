@@ -53,6 +53,7 @@ typedef struct settings {
     setting precision, opt_level, keep_fp32, loss_scale, recompute;
     setting precisions, batch_sizes;
     setting devices, threads, memory_limit, timeout, local_bn;
+    setting tp, pp, pp_split, zero, backend, local_rank;
     setting out, log_every, overwrite, json, config, keep_columns, logits;
 } settings;
 
@@ -100,7 +101,7 @@ bool flags_parse(settings *flags, const command *chosen, int count, char *const 
 void flags_derive(settings *flags, const command *chosen, const settings *source);
 
 /* Gives each of the settings that has no value the one that a run's config.json records, as if from
- * --config. The folder need not hold a run. */
+ * --config. The folder is rank 0's, and need not hold a run. */
 bool flags_inherit(setting *const *heirs, int count, const char *run);
 
 void flags_print_help(const command *chosen);

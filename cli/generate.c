@@ -217,6 +217,6 @@ const command generate_command = {
                "built-in name with --weights. The text ends early at the end-of-text token.",
     .example = "triga generate hf:openai-community/gpt2 --prompt 'Once upon a time'",
     .groups = (const flag_group *const[]){&sampling_flags, &model_flags, &precision_flags,
-                                          &device_flags, &format_flags, NULL},
+                                          &device_flags, &process_flags, &format_flags, NULL},
     .run = generate,
 };

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "files.h"
+#include "processes.h"
 
 #define SPACES " \t\r\n"
 
@@ -45,6 +46,9 @@ bool inputs_take_standard_input(settings *flags) {
             flags->inputs[i] = STANDARD_INPUT;
             count++;
         }
+    }
+    if (count > 0 && processes().ranks > 1) {
+        return REFUSE("standard input does not reach every process; save it as a file");
     }
     return count > 1 ? REFUSE("standard input is named twice; name it once")
                      : count == 0 || copy_standard_input();

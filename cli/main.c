@@ -1,7 +1,7 @@
 /* The `triga` command: finds the subcommand, and answers --help and --version. */
 #include <string.h>
 
-#include "flags.h"
+#include "processes.h"
 
 static const command *const commands[] = {&train_command,    &eval_command,  &predict_command,
                                           &generate_command, &bench_command, &devices_command,
@@ -81,10 +81,27 @@ static int dispatch(int count, char *const *arguments) {
         return EXIT_DONE;
     }
     settings flags;
-    return flags_parse(&flags, chosen, count - 1, arguments + 1) ? chosen->run(&flags) : EXIT_USAGE;
+    return flags_parse(&flags, chosen, count - 1, arguments + 1) ? processes_run(chosen, &flags)
+                                                                 : EXIT_USAGE;
+}
+
+/* torch.distributed.launch puts this flag before all the arguments, and so before the command. */
+static void put_command_first(int count, char **arguments) {
+    size_t length = strlen("--local-rank");
+    if (count < 2 || (strncmp(arguments[0], "--local-rank", length) != 0 &&
+                      strncmp(arguments[0], "--local_rank", length) != 0)) {
+        return;
+    }
+    int words = arguments[0][length] == '\0' ? 2 : 1;
+    if (words < count) {
+        char *name = arguments[words];
+        memmove((void *)(arguments + 1), (void *)arguments, (size_t)words * sizeof *arguments);
+        arguments[0] = name;
+    }
 }
 
 int main(int count, char **arguments) {
     output_open();
+    put_command_first(count - 1, arguments + 1);
     return output_close(dispatch(count - 1, arguments + 1));
 }

@@ -14,7 +14,9 @@
 
 static bool on_terminal;
 static bool in_colour;
-static int result_errno; /* of the first write to standard output that failed */
+static int result_errno;  /* of the first write to standard output that failed */
+static int own_rank = -1; /* among several processes */
+static bool blames_another;
 
 /* The library may log from any thread, so the lock guards standard error and what follows. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -25,7 +27,7 @@ static size_t held_size;
 
 int status_width(void) {
     struct winsize size = {0};
-    if (!on_terminal) {
+    if (!on_terminal || own_rank > 0) {
         return 0;
     }
     /* Some terminals wrap as soon as their last column is written. */
@@ -60,12 +62,21 @@ static void print_message(label kind, const char *format, va_list arguments)
     __attribute__((format(printf, 2, 0)));
 
 static void print_message(label kind, const char *format, va_list arguments) {
+    if (own_rank > 0 && kind.may_wait) {
+        return;
+    }
     char *line = format_new(format, arguments);
     text_clean(line, true);
+    char rank[24] = "";
+    if (own_rank >= 0 && !kind.may_wait) {
+        (void)snprintf(rank, sizeof rank, "rank %d: ", own_rank);
+        trga_world_abort(line);
+    }
     pthread_mutex_lock(&lock);
     bool waits = kind.may_wait && held != NULL;
     replace_status(waits ? line : ""); /* a download, say, should not pass in silence */
-    (void)fprintf(waits ? held : stderr, "%s%s\n", in_colour ? kind.coloured : kind.plain, line);
+    (void)fprintf(waits ? held : stderr, "%s%s%s\n", in_colour ? kind.coloured : kind.plain, rank,
+                  line);
     pthread_mutex_unlock(&lock);
     free(line);
 }
@@ -93,6 +104,15 @@ void print_error(const char *format, ...) {
     va_end(arguments);
 }
 
+void print_failure(trga_status status) {
+    blames_another |= own_rank >= 0 && status == TRGA_ERROR_RANK;
+    print_error("%s", trga_error_message());
+}
+
+bool output_blames_another(void) {
+    return blames_another;
+}
+
 static void stop_holding(bool print) {
     pthread_mutex_lock(&lock);
     replace_status("");
@@ -106,11 +126,21 @@ static void stop_holding(bool print) {
     pthread_mutex_unlock(&lock);
 }
 
+void output_join(int rank) {
+    own_rank = rank;
+    if (rank > 0) {
+        stop_holding(false);
+    }
+}
+
 void output_release(void) {
     stop_holding(true);
 }
 
 static void write_text(const char *text, const char *ending) {
+    if (own_rank > 0) {
+        return;
+    }
     print_status("");
     if ((printf("%s%s", text, ending) < 0 || fflush(stdout) == EOF) && result_errno == 0) {
         result_errno = errno;
@@ -152,7 +182,7 @@ void print_json(json_t *object) {
 }
 
 bool output_is_open(void) {
-    return result_errno == 0;
+    return result_errno == 0 || own_rank >= 0;
 }
 
 json_t *json_figure(double value) {

@@ -16,6 +16,13 @@ enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_SIGNALLED = 128 };
 /* Routes the library's log here, and keeps a closed pipe from ending the process. */
 void output_open(void);
 
+/* For one of several processes. Only rank 0 then prints results and notices. An error names the
+ * rank, and is told to the others. */
+void output_join(int rank);
+
+/* Whether a failure that was printed is another process's. */
+bool output_blames_another(void);
+
 /* Returns the exit status: `status`, or a failure if the results could not be written. */
 int output_close(int status);
 
@@ -29,7 +36,8 @@ void print_prose(const char *text, size_t length);
 /* Prints the object on one line, and releases it. */
 void print_json(json_t *object);
 
-/* False once a result could not be written, as when the reader has gone away. */
+/* False once a result could not be written, as when the reader has gone away. A process that others
+ * work with goes on regardless. */
 bool output_is_open(void);
 
 /* A JSON number, or null for what is not finite. */
@@ -54,9 +62,11 @@ void print_error(const char *format, ...) PRINTF_LIKE(1);
 /* `return REFUSE("...");` in a function that returns whether it succeeded. */
 #define REFUSE(...) (print_error(__VA_ARGS__), false)
 
+void print_failure(trga_status status);
+
 /* Whether a call of the library succeeded. If not, prints its message. */
 static inline bool succeeded(trga_status status) {
-    return status == TRGA_OK || REFUSE("%s", trga_error_message());
+    return status == TRGA_OK || (print_failure(status), false);
 }
 
 /* The columns that a status line may fill, or 0 if standard error is not a terminal. */

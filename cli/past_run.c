@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "files.h"
+#include "processes.h"
 
 static const char *lasting_string(const json_t *object, const char *key) {
     return text_copy(json_string_value(json_object_get(object, key)));
@@ -15,12 +16,10 @@ bool read_past_run(past_run *run, const char *weights) {
     const char *path = strcmp(name, "model.safetensors") == 0
                            ? text_of("%.*sconfig.json", (int)(name - weights), weights)
                            : text_of("%s/config.json", weights);
-    if (!path_exists(path)) {
-        return true;
-    }
-    json_t *file = file_read_object(path);
+    json_t *file = NULL;
+    bool shared = share_file(&file, path);
     if (file == NULL) {
-        return false;
+        return shared;
     }
     const json_t *flags = json_object_get(file, "triga");
     const json_t *model_config = json_object_get(flags, "model_config");

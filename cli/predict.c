@@ -167,9 +167,13 @@ static void show_count(report *to) {
     }
 }
 
+static bool writes_file(const settings *flags) {
+    return given(&flags->out) && processes().rank == 0;
+}
+
 static bool take(const trga_prediction *it, void *user) {
     report *to = user;
-    bool to_file = given(&to->flags->out);
+    bool to_file = writes_file(to->flags);
     if (to->count == 0) {
         output_release();
     }
@@ -227,7 +231,7 @@ static bool check_flags_suit(const subject *opened, const settings *flags) {
 
 static int stream(const subject *opened, const settings *flags, bool texts) {
     report to = {.flags = flags, .last_shown = seconds_now()};
-    bool to_file = given(&flags->out);
+    bool to_file = writes_file(flags);
     if (to_file && !sheet_begin(&to.out, flags->out.text)) {
         return EXIT_USAGE;
     }
@@ -315,6 +319,6 @@ const command predict_command = {
                "a text itself. - is standard input.",
     .example = "triga predict runs/resnet18-1 photos/ --out predictions.csv",
     .groups = (const flag_group *const[]){&output_flags, &model_flags, &text_flags, &batch_flags,
-                                          &precision_flags, &device_flags, NULL},
+                                          &precision_flags, &device_flags, &process_flags, NULL},
     .run = predict,
 };

@@ -11,7 +11,7 @@
 static const flag batch_table[] = {
     FLAG("batch-size", batch_size, COUNT, "N", "samples in a step, over all the devices"),
     FLAG("batch-size-per-device", batch_size_per_device, COUNT, "N",
-         "samples in a step on each device"),
+         "samples in a step on each data-parallel device"),
     FLAG(
         "micro-batches", micro_batches, COUNT, "N",
         "cut each batch into N pieces, to save memory; by default as few as fit. Only batch norm's "
@@ -25,8 +25,15 @@ static const flag device_table[] = {
     FLAG("threads", threads, COUNT, "N", "per device; by default they share out the cores"),
     FLAG("memory-limit", memory_limit, SIZE, "SIZE",
          "per device, such as 512M; by default its share of what is free"),
-    FLAG("timeout", timeout, POSITIVE, "SECONDS",
-         "how long one device waits for another; default 600"),
+    FLAG("tp", tp, COUNT, "N", "devices that share each layer's weights; default 1"),
+    FLAG("pp", pp, COUNT, "N",
+         "stages of a pipeline; default 1. The devices that are left are data parallel"),
+    FLAG("pp-split", pp_split, TEXT, "NAMES",
+         "the layers at which the stages after the first begin, with commas; by default they are "
+         "balanced"),
+    FLAG("zero", zero, WHOLE, "0|1|2|3",
+         "shard the optimizer's state over the data-parallel devices, the gradients too, or also "
+         "the weights"),
 };
 
 static const flag format_table[] = {JSON_FLAG, CONFIG_FLAG};
@@ -35,10 +42,35 @@ const flag_group batch_flags = FLAG_GROUP("Batch", batch_table);
 const flag_group device_flags = FLAG_GROUP("Devices", device_table);
 const flag_group format_flags = FLAG_GROUP("Output", format_table);
 
+static int64_t at_least_one(const setting *count) {
+    return count->integer > 1 ? count->integer : 1;
+}
+
+/* A grid that does not divide the devices is the library's to refuse. */
+static int count_replicas(int devices, const settings *flags) {
+    int64_t replicas = devices / at_least_one(&flags->tp) / at_least_one(&flags->pp);
+    return replicas > 1 ? (int)replicas : 1;
+}
+
 bool resolve_devices(int *device_count, settings *flags) {
     setting_default(&flags->devices, "auto");
-    return trga_device_count(device_count, flags->devices.text) == TRGA_OK ||
-           REFUSE("--devices: %s", trga_error_message());
+    if (trga_device_count(device_count, flags->devices.text) != TRGA_OK) {
+        return REFUSE("--devices: %s", trga_error_message());
+    }
+    if (flags->zero.integer > 3) {
+        return REFUSE("--zero must be 0, 1, 2 or 3, not %s", flags->zero.text);
+    }
+    if (given(&flags->pp_split)) {
+        int stages = 2;
+        for (const char *c = flags->pp_split.text; *c != '\0'; c++) {
+            stages += *c == ',';
+        }
+        setting_default(&flags->pp, text_of("%d", stages));
+    }
+    bool connected = check_backend(flags, *device_count);
+    *device_count =
+        count_replicas(processes().ranks > 1 ? processes().ranks : *device_count, flags);
+    return connected;
 }
 
 bool resolve_batch(int *device_count, settings *flags, int64_t usual_batch) {
@@ -80,13 +112,35 @@ bool place_model(trga_model *model, const settings *flags) {
     options.threads = (int)flags->threads.integer;
     options.micro_batches = (int)flags->micro_batches.integer;
     options.memory_limit = (uint64_t)flags->memory_limit.integer;
-    options.timeout = flags->timeout.number;
+    options.timeout =
+        processes().ranks > 1 ? 0 : flags->timeout.number; /* else it is the world's */
+    options.tensor_parallel = (int)flags->tp.integer;
+    options.pipeline_parallel = (int)flags->pp.integer;
+    options.stage_starts = flags->pp_split.text;
+    options.zero = (int)flags->zero.integer;
     options.local_batch_norm = flags->local_bn.integer;
     options.recompute = flags->recompute.integer;
     bool late = precision_needs_devices(flags);
     return (late || precision_apply(model, flags)) &&
            succeeded(trga_model_to(model, flags->devices.text, &options)) &&
            (!late || precision_apply(model, flags));
+}
+
+static const char *describe_grid(int devices, const settings *flags) {
+    const char *text = "";
+    if (flags->tp.integer > 1) {
+        text = text_of(", tensor parallel %s", flags->tp.text);
+    }
+    if (flags->pp.integer > 1) {
+        text =
+            text_of("%s, %s pipeline stages%s", text, flags->pp.text,
+                    given(&flags->pp_split) ? text_of(" split at %s", flags->pp_split.text) : "");
+    }
+    if (flags->zero.integer > 0) {
+        text = text_of("%s, ZeRO stage %s", text, flags->zero.text);
+    }
+    return text[0] != '\0' ? text_of("; data parallel %d%s", count_replicas(devices, flags), text)
+                           : "";
 }
 
 const char *describe_devices(const trga_model *model, const settings *flags) {
@@ -107,7 +161,15 @@ const char *describe_devices(const trga_model *model, const settings *flags) {
     if (given(&flags->threads)) {
         text = text_of("%s, %s each", text, text_plural(flags->threads.integer, "thread"));
     }
-    return flags->local_bn.integer ? text_of("%s, local batch norm", text) : text;
+    text = flags->local_bn.integer ? text_of("%s, local batch norm", text) : text;
+    trga_world_info world = processes();
+    if (world.ranks > 1) {
+        count = world.ranks;
+        text =
+            text_of("%d processes on %s%s; rank 0 has %s", count, text_plural(world.hosts, "host"),
+                    world.transport != NULL ? text_of(", over %s", world.transport) : "", text);
+    }
+    return text_of("%s%s", text, describe_grid(count, flags));
 }
 
 bool is_gpu(const char *device) {
@@ -123,6 +185,9 @@ const char *chosen_devices(const trga_model *model, const settings *flags) {
         return flags->devices.text;
     }
     const char *list = trga_model_device(model, 0);
+    if (processes().ranks > 1) { /* from which each takes its own */
+        return text_of("%.*s", (int)strcspn(list, ":"), list);
+    }
     for (int i = 1; trga_model_device(model, i) != NULL; i++) {
         list = text_of("%s,%s", list, strchr(trga_model_device(model, i), ':') + 1);
     }

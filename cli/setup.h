@@ -3,7 +3,7 @@
 #ifndef TRIGA_CLI_SETUP_H
 #define TRIGA_CLI_SETUP_H
 
-#include "flags.h"
+#include "processes.h"
 
 extern const flag_group batch_flags, device_flags, format_flags;
 
@@ -35,9 +35,10 @@ extern const flag_group batch_flags, device_flags, format_flags;
 #define CONFIG_FLAG                                                                                \
     FLAG("config", config, TEXT, "FILE", "read flags from JSON; those given here win")
 
+/* Counts the data-parallel devices, of all the processes. */
 bool resolve_devices(int *device_count, settings *flags);
 
-/* Counts the devices, and leaves the global batch in --batch-size: `usual_batch` if none is given.
+/* The same, and leaves the global batch in --batch-size: `usual_batch` if none is given.
  */
 bool resolve_batch(int *device_count, settings *flags, int64_t usual_batch);
 

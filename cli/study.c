@@ -132,6 +132,10 @@ static bool check_companions(const study *grid) {
 }
 
 static bool resolve(study *grid, settings *flags, int64_t usual_batch) {
+    if (processes().ranks > 1) {
+        return REFUSE("a study starts processes of its own, so it cannot run under a launcher; "
+                      "give it several --devices");
+    }
     if (given(&flags->batch_size_per_device)) {
         return REFUSE("a study takes global batches; give --batch-sizes in place of "
                       "--batch-size-per-device");

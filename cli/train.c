@@ -95,6 +95,7 @@ static json_t *recorded_flags(const training *run) {
     setting_clear(&flags.stop_after);
     setting_clear(&flags.json);
     setting_clear(&flags.config);
+    setting_clear(&flags.local_rank);
     setting *const paths[] = {&flags.model,   &flags.data,    &flags.val_data,
                               &flags.classes, &flags.weights, &flags.tokenizer};
     for (int i = 0; i < COUNT_OF(paths); i++) {
@@ -208,8 +209,9 @@ static bool balance_classes(subject *opened) {
  * another run from taking it. */
 static bool choose_folder(training *run) {
     run->out = given(&run->flags->out) ? run->flags->out.text : RUNS_FOLDER;
-    run->existing_length = path_existing_length(run->out);
-    if (given(&run->flags->out)) {
+    bool writes = processes().rank == 0;
+    run->existing_length = writes ? path_existing_length(run->out) : strlen(run->out);
+    if (given(&run->flags->out) || !writes) {
         return true;
     }
     const char *model = is_builtin_model(run->flags->model.text) ? run->flags->model.text : "tuned";
@@ -254,6 +256,17 @@ static bool prepare(training *run) {
             succeeded(trga_model_set_metadata(opened->model, SPLIT_SOURCE_KEY, run->split_source)));
 }
 
+/* A signal to one process has stopped them all. */
+static int common_exit_status(void) {
+    const double *signals = gather_numbers(signals_received());
+    for (int rank = 0; signals != NULL && rank < processes().ranks; rank++) {
+        if (signals[rank] != 0) {
+            return EXIT_SIGNALLED + (int)signals[rank];
+        }
+    }
+    return signals != NULL ? EXIT_DONE : EXIT_FAILED;
+}
+
 static int fit(training *run) {
     const settings *flags = run->flags;
     run->config = recorded_flags(run);
@@ -285,7 +298,7 @@ static int fit(training *run) {
         return run->started ? EXIT_FAILED : EXIT_USAGE;
     }
     training_report_result(run, &result);
-    return signals_received() != 0 ? EXIT_SIGNALLED + signals_received() : EXIT_DONE;
+    return common_exit_status();
 }
 
 static int train(settings *flags) {
@@ -370,9 +383,9 @@ const command train_command = {
     .details = "A model and data are enough: the rest defaults to a recipe that suits the model, "
                "and the run begins by printing it. Ctrl-C stops at a checkpoint.",
     .example = "triga train --model lenet --data fashion-mnist --devices cpu:0-1",
-    .groups =
-        (const flag_group *const[]){&model_flags, &data_flags, &reading_flags, &validation_flags,
-                                    &length_flags, &batch_flags, &optimizer_flags,
-                                    &training_precision_flags, &device_flags, &output_flags, NULL},
+    .groups = (const flag_group *const[]){&model_flags, &data_flags, &reading_flags,
+                                          &validation_flags, &length_flags, &batch_flags,
+                                          &optimizer_flags, &training_precision_flags,
+                                          &device_flags, &process_flags, &output_flags, NULL},
     .run = train,
 };

@@ -23,8 +23,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     trga_weights *file = NULL;
     if (checkpoint_file_open(&file, path.chars) == TRGA_OK) {
         float bias[3];
-        snapshot_tensor tensor = {"model/fc2.bias", {.dtype = TRGA_F32, .shape = {1, {3}}}, bias};
-        (void)checkpoint_file_read(file, &tensor, 1);
+        snapshot_tensor tensor = {.name = "model/fc2.bias",
+                                  .type = {.dtype = TRGA_F32, .shape = {1, {3}}}};
+        (void)checkpoint_file_read(bias, file, &tensor, 0);
     }
     trga_weights_free(file);
     (void)unlink(path.chars);

@@ -1,31 +1,7 @@
 /* A hash of a dataset, which tells a resumed run whether its data has changed. Checkpoints store
  * it, so a change here makes them refuse their own data. */
-#include <string.h>
-
+#include "base/hash.h"
 #include "data/dataset.h"
-
-/* For either argument fixed it is a permutation of the other, so one changed word always shows. */
-static uint64_t mix(uint64_t hash, uint64_t word) {
-    hash = (hash ^ word) * UINT64_C(0x9E3779B97F4A7C15);
-    return hash ^ hash >> 29;
-}
-
-static uint64_t mix_bytes(uint64_t hash, const void *data, size_t size) {
-    const char *bytes = data;
-    uint64_t word = 0;
-    size_t at = 0;
-    for (; size - at >= sizeof word; at += sizeof word) {
-        memcpy(&word, bytes + at, sizeof word);
-        hash = mix(hash, word);
-    }
-    word = 0;
-    memcpy(&word, bytes + at, size - at);
-    return mix(mix(hash, word), size);
-}
-
-static uint64_t mix_text(uint64_t hash, const char *text) {
-    return text != NULL ? mix_bytes(hash, text, strlen(text)) : hash;
-}
 
 static uint64_t mix_field(uint64_t hash, const trga_field *field, int64_t size) {
     hash = mix(mix(mix_text(hash, field->name), field->is_target), field->dtype);

@@ -63,7 +63,9 @@ static int64_t slot_count(const loader_options *options) {
 }
 
 static int64_t slot_rows(const trga_dataset *data, const loader_options *options) {
-    return min_i64(options->batch_size, data->size);
+    int64_t rows = min_i64(options->batch_size, data->size);
+    row_share share = options->share;
+    return share.places > 1 ? min_i64(rows, rows / share.places + share.parts) : rows;
 }
 
 int64_t loader_padded_length(int64_t length) {
@@ -157,6 +159,10 @@ static trga_status make_row(worker *w, const slot *into, int64_t row) {
     return TRGA_OK;
 }
 
+static int64_t sample_at(const loader_options *options, const sampler *order, int64_t position) {
+    return options->shuffle ? sampler_at(order, position) : position;
+}
+
 /* Chooses a batch's samples, and with them its size. */
 static void begin_batch(loader *l, int64_t number) {
     const loader_options *o = &l->options;
@@ -167,10 +173,16 @@ static void begin_batch(loader *l, int64_t number) {
     into->batch.rows = min_i64(o->batch_size, l->data->size - start);
     sampler order = sampler_for_epoch(l->data->size, o->seed, into->batch.epoch);
     int64_t length = o->shortest;
-    for (int64_t row = 0; row < into->batch.rows; row++) {
-        into->samples[row] = o->shuffle ? sampler_at(&order, start + row) : start + row;
-        if (length < o->longest) {
-            length = max_i64(length, dataset_length(l->data, into->samples[row], o->longest));
+    for (int64_t at = start; at < start + into->batch.rows && length < o->longest; at++) {
+        length = max_i64(length, dataset_length(l->data, sample_at(o, &order, at), o->longest));
+    }
+    into->batch.own_rows = 0;
+    int64_t parts = min_i64(max_i64(o->share.parts, 1), into->batch.rows);
+    for (int64_t i = 0; i < parts; i++) {
+        range part = range_part(into->batch.rows, parts, i);
+        range own = range_part(part.count, max_i64(o->share.places, 1), o->share.place);
+        for (int64_t row = own.first; row < own.first + own.count; row++) {
+            into->samples[into->batch.own_rows++] = sample_at(o, &order, start + part.first + row);
         }
     }
     into->batch.length = min_i64(loader_padded_length(length), o->longest);
@@ -179,7 +191,7 @@ static void begin_batch(loader *l, int64_t number) {
 static trga_status run_task(worker *w, int64_t task) {
     loader *l = w->owner;
     const slot *into = &l->ring[task / l->options.threads % RING_SIZE];
-    range rows = range_part(into->batch.rows, l->options.threads, task % l->options.threads);
+    range rows = range_part(into->batch.own_rows, l->options.threads, task % l->options.threads);
     for (int64_t row = rows.first; row < rows.first + rows.count && !atomic_load(&l->stopping);
          row++) {
         TRY(make_row(w, into, row));

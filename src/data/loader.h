@@ -12,12 +12,19 @@ typedef struct loader_column {
     bool is_sequence; /* its first dimension is cut off at the batch's length */
 } loader_column;
 
+/* Which rows of each batch are made. It is cut into `parts`, each of those into `places`, and the
+ * pieces at `place` follow each other. Zeroed, it stands for all the rows. */
+typedef struct row_share {
+    int parts, places, place;
+} row_share;
+
 /* Batches begin `first_batch` batches after the start of `first_epoch`. An epoch has each sample
  * once, in an order that depends only on the seed and the epoch; its last batch may be short. */
 typedef struct loader_options {
     const loader_column *columns;
     int column_count;
     int64_t batch_size;
+    row_share share;
     int64_t shortest, longest; /* the bounds of a batch's length; 0 if no column is a sequence */
     int64_t batch_count;
     int64_t first_epoch;
@@ -31,9 +38,10 @@ typedef struct loader_options {
     double timeout; /* seconds to wait for one batch */
 } loader_options;
 
-/* A global batch, in its order. Ranks take their own rows of it. */
+/* A global batch, in its order. Its size does not depend on the share. */
 typedef struct host_batch {
     int64_t rows;
+    int64_t own_rows;           /* those of the share, which are all that the arrays below have */
     int64_t length;             /* of its sequences */
     int64_t epoch;              /* from 0 */
     const int64_t *samples;     /* the index in the dataset of each row */

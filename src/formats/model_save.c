@@ -2,7 +2,7 @@
 #include "formats/model_file.h"
 
 #include "base/memory.h"
-#include "runtime/model.h"
+#include "runtime/company.h"
 
 static trga_status put_class_names(json_t *metadata, const trga_model *model) {
     json_t *names = json_array();
@@ -39,9 +39,20 @@ static trga_status fetch_parameter(void *data, int index, void *model) {
     return model_read_parameter(model, index, data);
 }
 
-trga_status trga_model_save(trga_model *model, const char *path) {
-    REQUIRE(model);
-    REQUIRE(path);
+/* The other processes of a divided model bring their parts of each tensor that is written. */
+static trga_status contribute(trga_model *model) {
+    const definition *d = model->definition;
+    for (int i = 0; partition_divides(model->partition) && i < d->parameter_count; i++) {
+        float *whole = NULL;
+        TRY(ALLOCATE(whole, shape_elements(&d->parameters[i].info.shape)));
+        trga_status status = model_read_parameter(model, i, whole);
+        memory_free(whole);
+        TRY(status);
+    }
+    return TRGA_OK;
+}
+
+static trga_status write_file(trga_model *model, const char *path) {
     TRY(model_materialize(model));
     int count = model->definition->parameter_count;
     trga_tensor_info *tensors = NULL;
@@ -57,4 +68,11 @@ trga_status trga_model_save(trga_model *model, const char *path) {
     json_decref(metadata);
     memory_free(tensors);
     return status;
+}
+
+trga_status trga_model_save(trga_model *model, const char *path) {
+    REQUIRE(model);
+    REQUIRE(path);
+    return company_settle(model, company_leads(model) ? write_file(model, path) : contribute(model),
+                          "the saving of a model");
 }

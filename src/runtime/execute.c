@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/dtype.h"
+#include "base/system.h"
 #include "runtime/program.h"
 
 static communicator *communicator_of(const instruction *in, const trga_comm *rank) {
@@ -13,9 +14,15 @@ static trga_status start(instruction *in, trga_comm *rank, const collective *wha
     return c->transport->start(&in->started, c, rank->stream, what);
 }
 
+static trga_status await_ticket(communicator *c, trga_comm *rank, ticket started) {
+    double since = system_seconds();
+    trga_status status = c->transport->finish(c, rank->stream, started);
+    rank->waited += system_seconds() - since;
+    return status;
+}
+
 static trga_status finish(const instruction *in, trga_comm *rank) {
-    communicator *c = communicator_of(in, rank);
-    return c->transport->finish(c, rank->stream, in->started);
+    return await_ticket(communicator_of(in, rank), rank, in->started);
 }
 
 static bool follows(const value *next, const value *v) {
@@ -155,8 +162,7 @@ trga_status program_run_forward(ticket *sent, program *p, trga_comm *rank,
 
 trga_status program_run_rest(ticket sent, program *p, trga_comm *rank, device_memory *const *slots,
                              probe *watching) {
-    communicator *onward = rank->groups[GROUP_ONWARD];
-    TRY(sent > 0 ? onward->transport->finish(onward, rank->stream, sent) : TRGA_OK);
+    TRY(sent > 0 ? await_ticket(rank->groups[GROUP_ONWARD], rank, sent) : TRGA_OK);
     return run_range(&(execution){p, rank, slots, watching, NULL}, p->forward_count,
                      p->instruction_count);
 }

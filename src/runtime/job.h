@@ -48,7 +48,9 @@ typedef struct feed {
     const void *const *host;           /* the batch is either here, row-major, */
     const trga_tensor *const *tensors; /* or here, on a device of the model's kind */
     trga_tensor *const *outputs;       /* likewise, and large enough */
-    int64_t number;                    /* batches consumed before this one */
+    int cut_for;    /* if not 0, `host` has only the pieces of the process's one rank, back to back,
+                       for    this many micro-batches */
+    int64_t number; /* batches consumed before this one */
     double lr;
     int64_t first_position; /* in generation, how many tokens the cache holds */
     probe *probes; /* NULL, or one per rank, to look for the first result that is not finite */

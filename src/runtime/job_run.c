@@ -28,7 +28,7 @@ static trga_status copy_in(const run *r, int rank, const piece *p, int64_t place
     stream *s = rank_stream(r->job, rank);
     for (int i = 0; i < input_count(r); i++) {
         uint64_t row = row_bytes(r, i);
-        uint64_t from = (uint64_t)p->first_sample * row;
+        uint64_t from = (uint64_t)(r->batch->cut_for > 0 ? place : p->first_sample) * row;
         uint64_t bytes = (uint64_t)p->shape.rows.count * row;
         if (bytes == 0) {
             continue;
@@ -193,7 +193,8 @@ static trga_status pool_arrangement(run *r) {
     }
     if (j->pooled_arrangement == 0) {
         short_text about = {""};
-        text_append(about.chars, sizeof about.chars, "a batch of %" PRId64 " (length %" PRId64 ") for a model with seed %" PRIu64,
+        text_append(about.chars, sizeof about.chars,
+                    "a batch of %" PRId64 " (length %" PRId64 ") for a model with seed %" PRIu64,
                     r->batch->size.rows, r->batch->size.length, j->model->seed);
         TRY(world_mix(&r->arrangement, about.chars));
         j->pooled = r->batch->size;
@@ -205,6 +206,10 @@ static trga_status pool_arrangement(run *r) {
 
 trga_status job_run(job *j, const feed *batch) {
     TRY(job_reserve(j, batch->size));
+    if (batch->cut_for > 0 && batch->cut_for != j->use.micro_batches) {
+        return FAIL(TRGA_ERROR_INTERNAL, "a batch was read for %d micro-batches, and is run in %d",
+                    batch->cut_for, j->use.micro_batches);
+    }
     run r = {j, batch, 0};
     for (int rank = 0; rank < team_size(j->model->team); rank++) {
         (void)lay_out_scratch(j, batch->size, rank, true);

@@ -133,6 +133,7 @@ trga_status trga_model_to(trga_model *model, const char *devices,
     model->team = moved.team;
     model->partition = moved.partition;
     model->replicas = moved.replicas;
+    model->given_digest = moved.given_digest;
     return TRGA_OK;
 }
 

@@ -25,7 +25,8 @@ struct trga_model {
     uint64_t seed;
     int64_t batches_consumed; /* these two count over all its training, and key its random draws */
     int64_t epochs_begun;
-    int references; /* the caller's, and one per trainer */
+    uint64_t given_digest; /* in a world of several, of all the weights that it has been given */
+    int references;        /* the caller's, and one per trainer */
     uint64_t
         host_bytes; /* that a running trga_fit needs beside the model, for batches and copies */
     atomic_bool interrupted;

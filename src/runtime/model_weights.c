@@ -2,12 +2,22 @@
 #include <math.h>
 
 #include "base/dtype.h"
+#include "base/hash.h"
 #include "base/philox.h"
+#include "comm/world/world.h"
 #include "runtime/holdings.h"
 #include "runtime/tensor.h"
 
+static void note_given(trga_model *model, int index, const float *data) {
+    if (world()->size > 1) {
+        size_t count = (size_t)shape_elements(&model->definition->parameters[index].info.shape);
+        model->given_digest = mix_bytes(model->given_digest, data, count * sizeof *data);
+    }
+}
+
 trga_status model_write_parameter(trga_model *model, int index, const float *data) {
     TRY(model_materialize(model));
+    note_given(model, index, data);
     return holdings_distribute(model, index, &held_weights, data);
 }
 
@@ -76,6 +86,7 @@ static trga_status fill_parameter(trga_model *model, int index, const weight_sou
     trga_status status = TRGA_OK;
     if (given) {
         status = source->read(data, index, source->user);
+        note_given(model, index, data);
     } else {
         initialize(data, model, v);
     }

@@ -61,35 +61,40 @@ trga_status probe_node(probe *p, const node *n, device_memory *const *addresses,
     return TRGA_OK;
 }
 
-finding probe_finding(const probe *probes, int count, const definition *model) {
-    const probe *first = NULL;
-    for (const probe *p = probes; p < probes + count; p++) {
-        first = p->found && (first == NULL || p->exchanges < first->exchanges) ? p : first;
+/* A fault spreads to later stages in the forward pass, and to earlier ones in the backward pass. */
+finding probe_finding(const probe *p, const definition *model, grid size, int rank) {
+    if (!p->found) {
+        return (finding){"", {INT64_MAX}};
     }
-    finding text = {""};
-    if (first == NULL) {
+    bool forward = p->phase == PHASE_FORWARD;
+    int stage = grid_place(size, rank).pipeline;
+    finding text = {"", {!forward, forward ? stage : -stage, p->exchanges}};
+    if (p->source.chars[0] != '\0') {
+        text_append(text.chars, sizeof text.chars, "'%s' holds NaN or infinity", p->source.chars);
         return text;
     }
-    if (first->source.chars[0] != '\0') {
-        text_append(text.chars, sizeof text.chars, "'%s' holds NaN or infinity",
-                    first->source.chars);
-        return text;
-    }
-    int layer = first->origin.layers_begun - 1;
+    int layer = p->origin.layers_begun - 1;
     while (layer >= 0 && model->layers[layer].name[0] == '\0') {
         layer--;
     }
     text_append(text.chars, sizeof text.chars, "the first such result was the %s %s %s",
-                trga_dtype_name(first->dtype),
-                first->phase == PHASE_FORWARD ? "output of" : "gradient through",
-                first->origin.op->name);
+                trga_dtype_name(p->dtype), forward ? "output of" : "gradient through",
+                p->origin.op->name);
     if (layer >= 0) {
-        bool inside = first->origin.inside && layer == first->origin.layers_begun - 1;
+        bool inside = p->origin.inside && layer == p->origin.layers_begun - 1;
         text_append(text.chars, sizeof text.chars, " %s layer '%.150s'", inside ? "in" : "after",
                     model->layers[layer].name);
     }
-    if (count > 1) {
-        text_append(text.chars, sizeof text.chars, ", on rank %d", (int)(first - probes));
+    if (grid_ranks(size) > 1) {
+        text_append(text.chars, sizeof text.chars, ", on rank %d", rank);
     }
     return text;
+}
+
+bool finding_precedes(const finding *a, const finding *b) {
+    int i = 0;
+    while (i < COUNT_OF(a->order) - 1 && a->order[i] == b->order[i]) {
+        i++;
+    }
+    return a->order[i] < b->order[i];
 }

@@ -4,7 +4,7 @@
 #define TRIGA_RUNTIME_PROBE_H
 
 #include "device/backend.h"
-#include "graph/definition.h"
+#include "graph/partition.h"
 
 /* Of one rank. A zeroed one has seen nothing. */
 typedef struct probe {
@@ -19,11 +19,14 @@ typedef struct probe {
 /* Looks at a node that has just been queued, given its operands' addresses. */
 trga_status probe_node(probe *p, const node *n, device_memory *const *addresses, stream *s);
 
-/* What the earliest of these ranks' probes found, as a clause; empty if they found nothing. */
+/* What a probe found, as a clause, which is empty if it found nothing. It holds no pointer, so it
+ * can go to another process. */
 typedef struct finding {
     char chars[400];
+    int64_t order[3]; /* of several ranks' findings, the least is the cause of the others */
 } finding;
 
-finding probe_finding(const probe *probes, int count, const definition *model);
+finding probe_finding(const probe *p, const definition *model, grid size, int rank);
+bool finding_precedes(const finding *a, const finding *b);
 
 #endif

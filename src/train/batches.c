@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "base/dtype.h"
+#include "base/system.h"
 #include "data/dataset.h"
+#include "runtime/company.h"
 
 trga_status check_class_names(const trga_model *model, const trga_dataset *data) {
     for (int64_t i = 0; i < trga_model_class_count(model); i++) {
@@ -140,6 +142,11 @@ trga_status batches_open(batch_source *source, const trga_model *model, trga_dat
                                        .batch_size = min_i64(rows, trga_dataset_size(data)),
                                        .seed = model->seed,
                                        .timeout = team_options(model->team)->timeout};
+    if (has_company(model)) {
+        source->options.share =
+            (row_share){1, model->partition->size.data, model->replicas[0].role.at.data};
+        source->options.threads = data->is_costly ? world()->cores : 0;
+    }
     choose_bytes(source);
     trga_status status = bound_lengths(source);
     if (status != TRGA_OK) {
@@ -159,9 +166,11 @@ int64_t batches_per_epoch(const batch_source *source) {
     return ceil_div(trga_dataset_size(source->data), source->options.batch_size);
 }
 
-trga_status batches_start(batch_source *source, int64_t first_epoch, range batches) {
+trga_status batches_start(batch_source *source, const job *fed, int64_t first_epoch,
+                          range batches) {
     loader_free(source->loader);
     source->loader = NULL;
+    source->options.share.parts = has_company(source->model) ? fed->use.micro_batches : 0;
     source->options.first_epoch = first_epoch;
     source->options.first_batch = batches.first;
     source->options.batch_count = batches.count;
@@ -171,12 +180,16 @@ trga_status batches_start(batch_source *source, int64_t first_epoch, range batch
 
 trga_status batches_next(feed *batch, batch_source *source) {
     const host_batch *next = NULL;
+    double since = system_seconds();
     TRY(loader_next(&next, source->loader));
+    source->waited += system_seconds() - since;
     const definition *d = source->model->definition;
     batch->size = (batch_dims){next->rows, next->length};
     for (int i = 0; i < d->input_count; i++) {
-        TRY(port_check_range(&d->inputs[i], next->columns[i], batch->size, next->samples));
+        TRY(port_check_range(&d->inputs[i], next->columns[i],
+                             (batch_dims){next->own_rows, next->length}, next->samples));
     }
     batch->host = next->columns;
+    batch->cut_for = source->options.share.parts;
     return TRGA_OK;
 }

@@ -12,6 +12,7 @@ typedef struct batch_source {
     byte_input bytes;       /* for the job that is fed */
     loader_options options;
     loader *loader;
+    double waited; /* seconds, for batches that were not ready */
 } batch_source;
 
 /* Checks all that can be known before reading: fields, shapes, classes and stored labels. The batch
@@ -28,10 +29,11 @@ static inline batch_dims batches_largest(const batch_source *source) {
 int64_t batches_per_epoch(const batch_source *source);
 
 /* Starts reading these batches, counted from the start of an epoch, in place of any reading that is
- * under way. They are in order and not augmented, unless the source's `options` say so. */
-trga_status batches_start(batch_source *source, int64_t first_epoch, range batches);
+ * under way. They are in order and not augmented, unless the source's `options` say so. Across
+ * processes, only the rows that this one's rank has in the job are read. */
+trga_status batches_start(batch_source *source, const job *fed, int64_t first_epoch, range batches);
 
-/* Sets the `size` and `host` of `batch`, which stay valid until the next call. */
+/* Sets the `size`, `host` and `cut_for` of `batch`, which stay valid until the next call. */
 trga_status batches_next(feed *batch, batch_source *source);
 
 /* Refuses data in which a label has another name than it has for the model. */

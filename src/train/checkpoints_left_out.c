@@ -7,6 +7,11 @@
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 /* NOLINTBEGIN(misc-unused-parameters) */
 
+trga_status run_settings_agree(const fit *f) {
+    return FAIL(TRGA_ERROR_UNSUPPORTED, "this build of triga cannot compare the runs of several "
+                                        "processes; build it without TRIGA_CORE_ONLY");
+}
+
 trga_status checkpoints_create(checkpoints **created, fit *f) {
     return FAIL(TRGA_ERROR_UNSUPPORTED,
                 "this build of triga cannot write a run folder; build it without TRIGA_CORE_ONLY");
@@ -19,7 +24,7 @@ trga_status checkpoints_resume(checkpoints *c) {
     return TRGA_ERROR_INTERNAL;
 }
 
-bool checkpoints_due(const checkpoints *c) {
+bool checkpoints_wanted(const checkpoints *c) {
     return false;
 }
 

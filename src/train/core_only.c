@@ -120,7 +120,8 @@ trga_status run_folder_open(run_folder **opened, const char *path, const char *c
 void run_folder_close(run_folder *folder) {
 }
 
-trga_status run_folder_log_step(run_folder *folder, const trga_progress *progress) {
+trga_status run_folder_log_step(run_folder *folder, const trga_progress *progress,
+                                const rank_times *times) {
     return left_out("write a run folder");
 }
 

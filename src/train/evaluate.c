@@ -5,7 +5,9 @@
 #include <string.h>
 
 #include "base/versioned.h"
+#include "runtime/company.h"
 #include "runtime/tensor.h"
+#include "train/agreement.h"
 #include "train/batches.h"
 
 typedef struct tally {
@@ -127,7 +129,7 @@ static trga_status read_loss(double *loss, double *weight, evaluator *e, int64_t
 
 trga_status evaluator_run(trga_scores *scores, double *recall, evaluator *e) {
     int64_t count = batches_per_epoch(&e->batches);
-    TRY(batches_start(&e->batches, 0, (range){0, count}));
+    TRY(batches_start(&e->batches, e->job, 0, (range){0, count}));
     memset(e->classes, 0, (size_t)e->class_count * sizeof(tally));
     *scores = (trga_scores){.size = sizeof *scores};
     double loss = 0;
@@ -147,6 +149,20 @@ trga_status evaluator_run(trga_scores *scores, double *recall, evaluator *e) {
     return TRGA_OK;
 }
 
+static trga_status evaluate(trga_scores *scores, double *recall, trga_model *model,
+                            trga_dataset *data, int64_t rows) {
+    TRY(agree_on_model(model));
+    TRY(agree_on_data(model, "data", data));
+    TRY(agree_on_count(model, "batch_size", rows));
+    TRY(agree_on_weights(model));
+    TRY(check_class_names(model, data));
+    evaluator *e = NULL;
+    TRY(evaluator_create(&e, model, data, rows));
+    trga_status status = evaluator_run(scores, recall, e);
+    evaluator_free(e);
+    return status;
+}
+
 trga_status trga_evaluate(trga_scores *scores, trga_model *model, trga_dataset *data,
                           const trga_evaluate_options *options) {
     enum { USUAL_BATCH_SIZE = 256 };
@@ -163,11 +179,9 @@ trga_status trga_evaluate(trga_scores *scores, trga_model *model, trga_dataset *
     if (o.recall != NULL && trga_model_class_count(model) == 0) {
         return FAIL(TRGA_ERROR_INVALID, "the model is not a classifier, so it has no recall");
     }
-    TRY(check_class_names(model, data));
-    evaluator *e = NULL;
-    TRY(evaluator_create(&e, model, data, o.batch_size > 0 ? o.batch_size : USUAL_BATCH_SIZE));
     trga_scores found;
-    trga_status status = evaluator_run(&found, o.recall, e);
-    evaluator_free(e);
-    return status == TRGA_OK ? RESULT_WRITE(scores, &found) : status;
+    int64_t rows = o.batch_size > 0 ? o.batch_size : USUAL_BATCH_SIZE;
+    TRY(company_settle(model, evaluate(&found, o.recall, model, data, rows),
+                       "the end of an evaluation"));
+    return RESULT_WRITE(scores, &found);
 }

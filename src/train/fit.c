@@ -6,7 +6,10 @@
 #include "base/system.h"
 #include "base/versioned.h"
 #include "data/dataset.h"
+#include "runtime/company.h"
+#include "train/agreement.h"
 #include "train/checkpoints.h"
+#include "train/kept_weights.h"
 #include "train/recipe.h"
 #include "train/trainer.h"
 #include "train/validation.h"
@@ -39,23 +42,33 @@ static trga_status describe_data(trga_model *model, const trga_dataset *data) {
     return status;
 }
 
-/* Batches, the best weights and a checkpoint's snapshot are all on the host at once, so the trainer
- * has to leave them room. */
-static uint64_t host_bytes(const fit *f) {
+/* A copy of the weights and the optimizer's state in the process that writes it, or for a divided
+ * model one whole tensor in each. */
+static uint64_t checkpoint_bytes(const fit *f) {
     const definition *d = f->model->definition;
-    uint64_t copies =
-        d->variable_bytes * (uint64_t)(f->options.keep_best + (f->options.out != NULL));
-    for (int i = 0; f->options.out != NULL && i < d->parameter_count; i++) {
+    uint64_t copy = d->variable_bytes;
+    int64_t largest = 0;
+    for (int i = 0; i < d->parameter_count; i++) {
         const value *x = d->graph->values[d->parameters[i].value];
-        copies += x->trainable ? (uint64_t)moment_count(&f->rule.recipe) * type_bytes(&x->type) : 0;
+        copy += x->trainable ? (uint64_t)moment_count(&f->rule.recipe) * type_bytes(&x->type) : 0;
+        largest = max_i64(largest, (int64_t)type_bytes(&x->type));
     }
+    return company_leads(f->model) && !partition_divides(f->model->partition) ? copy
+                                                                              : (uint64_t)largest;
+}
+
+/* Batches, the best weights and a checkpoint are all on the host at once, so the trainer has to
+ * leave them room. */
+static uint64_t host_bytes(const fit *f) {
+    uint64_t copies = (f->options.keep_best ? kept_weights_bytes(f->model) : 0) +
+                      (f->options.out != NULL ? checkpoint_bytes(f) : 0);
     return add_saturating(loader_bytes(f->batches.data, &f->batches.options), copies);
 }
 
 static trga_status allocate_copies(fit *f) {
     const trga_fit_options *o = &f->options;
-    uint64_t weights = f->model->definition->variable_bytes;
-    TRY(o->keep_best ? ALLOCATE(f->best_weights, weights) : TRGA_OK);
+    TRY(council_open(&f->council, f->model));
+    TRY(o->keep_best ? ALLOCATE(f->best_weights, kept_weights_bytes(f->model)) : TRGA_OK);
     return o->out != NULL ? checkpoints_create(&f->checkpoints, f) : TRGA_OK;
 }
 
@@ -64,19 +77,38 @@ static trga_status open_folder(fit *f) {
     if (o->resume) {
         return checkpoints_resume(f->checkpoints);
     }
-    return o->out != NULL ? run_folder_open(&f->folder, o->out, o->config, o->overwrite) : TRGA_OK;
+    return o->out != NULL && company_leads(f->model)
+               ? run_folder_open(&f->folder, o->out, o->config, o->overwrite)
+               : TRGA_OK;
+}
+
+/* All that decides which exchanges the processes will make, before they make any. */
+static trga_status agree_on_course(const fit *f) {
+    const trga_fit_options *o = &f->options;
+    TRY(agree_on_model(f->model));
+    TRY(agree_on_data(f->model, "training data", f->batches.data));
+    TRY(agree_on_data(f->model, "validation data", o->validation));
+    TRY(agree_on_count(f->model, "batch_size", f->rule.recipe.batch_size));
+    TRY(agree_on_count(f->model, "loss_scale", (int64_t)f->rule.recipe.loss_scale));
+    TRY(agree_on_count(f->model, "steps", f->rule.recipe.steps));
+    TRY(agree_on_count(f->model, "log_every", o->log_every));
+    TRY(agree_on_count(f->model, "run folders:", o->out != NULL));
+    TRY(agree_on_count(f->model, "checkpoint_every", o->checkpoint_every));
+    TRY(agree_on_count(f->model, "stop_after", o->stop_after));
+    return agree_on_count(f->model, "resume", o->resume);
+}
+
+static trga_status start_reading(fit *f, range steps) {
+    return batches_start(&f->batches, trainer_job(f->trainer), f->state.first_epoch, steps);
 }
 
 /* The folder comes after every check, so that a run that cannot start leaves no trace. */
 static trga_status prepare(fit *f, trga_dataset *data, const trga_recipe *recipe) {
     trga_progress *p = &f->state.progress;
     TRY(recipe_read(&f->rule, recipe));
-    if (partition_divides(f->model->partition) &&
-        (f->options.out != NULL || f->options.keep_best)) {
-        return FAIL(TRGA_ERROR_UNSUPPORTED, "a divided model has no checkpoints or best weights");
-    }
     TRY(batches_open(&f->batches, f->model, data, f->rule.recipe.batch_size));
     TRY(fit_resolve_options(f));
+    TRY(agree_on_course(f));
     p->total_steps = f->rule.recipe.steps;
     f->batches.options.training = true;
     f->batches.options.shuffle = !f->options.no_shuffle;
@@ -84,13 +116,15 @@ static trga_status prepare(fit *f, trga_dataset *data, const trga_recipe *recipe
     f->rule.recipe.seq_len = batches_largest(&f->batches).length;
     f->model->host_bytes = host_bytes(f);
     TRY(trainer_create(&f->trainer, f->model, &f->rule, f->batches.bytes));
+    TRY(has_company(f->model) ? run_settings_agree(f) : TRGA_OK);
+    TRY(agree_on_weights(f->model));
     TRY(validation_prepare(f));
     TRY(describe_data(f->model, data));
     TRY(f->validator != NULL ? check_class_names(f->model, f->options.validation) : TRGA_OK);
     TRY(allocate_copies(f));
     TRY(open_folder(f));
     range left = {p->step, p->total_steps - p->step};
-    return left.count > 0 ? batches_start(&f->batches, f->state.first_epoch, left) : TRGA_OK;
+    return left.count > 0 ? start_reading(f, left) : TRGA_OK;
 }
 
 /* ---- The loop ------------------------------------------------------------------------------- */
@@ -101,8 +135,14 @@ static void announce(const fit *f, trga_event what) {
     }
 }
 
-static void notice_interrupt(fit *f) {
-    f->state.progress.interrupted |= atomic_exchange(&f->model->interrupted, false);
+/* An interrupt or a clock is one process's, and becomes the run's here. */
+static trga_status confer(fit *f) {
+    motion asked = {atomic_exchange(&f->model->interrupted, false),
+                    f->checkpoints != NULL && checkpoints_wanted(f->checkpoints)};
+    TRY(council_meet(&asked, &f->council, f->state.progress.step));
+    f->state.progress.interrupted |= asked.stop;
+    f->save_wanted = asked.save;
+    return TRGA_OK;
 }
 
 /* The loader can make any batch again, so the step that diverged can be examined. */
@@ -110,7 +150,7 @@ static trga_status diagnose(fit *f) {
     update_state state;
     feed batch = {0};
     TRY(trainer_state(&state, f->trainer));
-    TRY(batches_start(&f->batches, f->state.first_epoch, (range){state.diverged_step - 1, 1}));
+    TRY(start_reading(f, (range){state.diverged_step - 1, 1}));
     TRY(batches_next(&batch, &f->batches));
     return trainer_diagnose(f->trainer, &batch);
 }
@@ -141,7 +181,12 @@ static bool is_logged(const fit *f) {
 
 static trga_status log_step(fit *f) {
     TRY(catch_up(f));
-    TRY(f->folder != NULL ? run_folder_log_step(f->folder, &f->state.progress) : TRGA_OK);
+    const trga_progress *p = &f->state.progress;
+    bool timed = has_company(f->model) && f->options.out != NULL;
+    TRY(timed ? council_report(&f->council, p->seconds, f->exchanging, f->batches.waited)
+              : TRGA_OK);
+    TRY(f->folder != NULL ? run_folder_log_step(f->folder, p, timed ? f->council.times : NULL)
+                          : TRGA_OK);
     announce(f, TRGA_EVENT_STEP);
     return TRGA_OK;
 }
@@ -151,7 +196,10 @@ static trga_status take_step(fit *f) {
     feed batch = {0};
     TRY(batches_next(&batch, &f->batches));
     f->whole = false;
+    trga_comm *own = team_rank(f->model->team, 0);
+    own->waited = 0;
     TRY(trainer_run(f->trainer, &batch));
+    f->exchanging += own->waited;
     f->samples += batch.size.rows;
     p->epoch = p->step / batches_per_epoch(&f->batches) + 1;
     p->step++;
@@ -171,7 +219,13 @@ static trga_status validate(fit *f) {
 /* Catching up finds a step that diverged, which no checkpoint may hold. */
 static trga_status checkpoint(fit *f) {
     TRY(catch_up(f));
+    f->save_wanted = false;
     return checkpoints_save(f->checkpoints);
+}
+
+static bool checkpoint_is_due(const fit *f) {
+    int64_t every = f->options.checkpoint_every;
+    return f->save_wanted || (every > 0 && f->state.progress.step % every == 0);
 }
 
 static bool has_steps_left(const fit *f) {
@@ -185,12 +239,13 @@ static trga_status run_steps(fit *f) {
     TRY(validation_is_owed(f) ? validate(f) : TRGA_OK);
     while (has_steps_left(f)) {
         TRY(take_step(f));
-        notice_interrupt(f);
+        bool meets = council_is_due(&f->council, f->state.progress.step) || validation_is_owed(f);
+        TRY(meets ? confer(f) : TRGA_OK);
         if (validation_is_owed(f) && !f->state.progress.interrupted) {
             TRY(validate(f));
-            notice_interrupt(f);
+            TRY(confer(f));
         }
-        if (f->checkpoints != NULL && checkpoints_due(f->checkpoints)) {
+        if (checkpoint_is_due(f)) {
             TRY(checkpoint(f));
         }
     }
@@ -209,7 +264,20 @@ static trga_status conclude(fit *f) {
     return is_logged(f) ? TRGA_OK : log_step(f);
 }
 
-/* Whatever ends a run, the weights of its last good step, or the best, are saved. */
+static trga_status save_model(fit *f) {
+    if (f->folder != NULL) {
+        return run_folder_save_model(f->folder, f->model);
+    }
+    return f->options.out != NULL ? trga_model_save(f->model, f->options.out)
+                                  : TRGA_OK; /* helps the leader */
+}
+
+/* Processes diverge together. Any other failure is one's own, and leaves them out of step. */
+static bool can_go_on(const fit *f, trga_status status) {
+    return !has_company(f->model) || status == TRGA_OK || status == TRGA_ERROR_DIVERGED;
+}
+
+/* Whatever ends a run, the weights of its last good step, or the best, are saved if they can be. */
 static trga_status train(fit *f) {
     trga_progress *p = &f->state.progress;
     announce(f, TRGA_EVENT_START);
@@ -221,19 +289,30 @@ static trga_status train(fit *f) {
     p->stopped = early && !p->out_of_patience && f->options.stop_after > 0 &&
                  p->step >= f->options.stop_after;
     f->model->epochs_begun = f->state.first_epoch + p->epoch;
-    if (p->step > 0) {
-        error_save(&first, f->whole ? conclude(f) : TRGA_OK);
+    if (p->step > 0 && f->whole && can_go_on(f, first.status)) {
+        error_save(&first, conclude(f));
+    }
+    if (p->step > 0 && can_go_on(f, first.status)) {
         error_save(&first, validation_restore_best(f));
-        error_save(&first,
-                   f->folder != NULL ? run_folder_save_model(f->folder, f->model) : TRGA_OK);
+        error_save(&first, save_model(f));
     }
     return error_restore(&first);
+}
+
+/* A run that has diverged leaves its processes in step, and free to try another. */
+static trga_status finish(const fit *f, trga_status status) {
+    saved_error outcome = {0};
+    error_save(&outcome, status);
+    error_save(&outcome, company_settle(f->model, can_go_on(f, status) ? TRGA_OK : status,
+                                        "the end of a run"));
+    return error_restore(&outcome);
 }
 
 static void release(fit *f) {
     f->model->host_bytes = 0;
     checkpoints_free(f->checkpoints);
     run_folder_close(f->folder);
+    council_close(&f->council);
     memory_free(f->best_weights);
     evaluator_free(f->validator);
     trga_trainer_free(f->trainer);
@@ -261,8 +340,8 @@ trga_status trga_fit(trga_progress *result, trga_model *model, trga_dataset *dat
                        .best = {.loss = NAN, .accuracy = NAN, .macro_f1 = NAN}},
              .whole = true};
     TRY(OPTIONS_READ(&f.options, options));
-    trga_status status = prepare(&f, data, recipe);
-    status = status == TRGA_OK ? train(&f) : status;
+    trga_status status = company_settle(model, prepare(&f, data, recipe), "the start of a run");
+    status = status == TRGA_OK ? finish(&f, train(&f)) : status;
     release(&f);
     TRY(RESULT_WRITE(result, &f.state.progress));
     return status;

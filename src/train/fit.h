@@ -3,6 +3,7 @@
 #define TRIGA_TRAIN_FIT_H
 
 #include "train/batches.h"
+#include "train/council.h"
 #include "train/evaluate.h"
 #include "train/run_folder.h"
 
@@ -31,14 +32,17 @@ typedef struct fit {
     run_state state;
 
     evaluator *validator;
-    char *best_weights; /* with `keep_best`, room for SLOT_PARAMETERS */
+    char *best_weights; /* with `keep_best`, as kept_weights.h has them */
 
-    run_folder *folder;
+    run_folder *folder; /* of the leading process only */
     struct checkpoints *checkpoints;
+    council council;
+    bool save_wanted; /* by some process, at the latest meeting */
 
     bool whole;      /* `state`, the tensors and the metrics agree, so a checkpoint would be good */
     int64_t samples; /* that this call has trained on */
     double clock;    /* the time up to which `progress.seconds` is settled */
+    double exchanging; /* of those seconds, the ones spent waiting for other ranks */
 } fit;
 
 /* Refuses options that contradict each other or would do nothing, and resolves them and the length

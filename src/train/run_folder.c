@@ -14,6 +14,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "base/text.h"
+#include "comm/world/world.h"
 #include "formats/model_file.h"
 #include "formats/tokenizer_files.h"
 #include "models/hub_files.h"
@@ -28,6 +29,8 @@ struct run_folder {
     bool only_a_lock; /* metrics.jsonl was made to be locked, and no run has begun */
     int metrics_descriptor;
     off_t metrics_size; /* up to the end of the last whole line */
+    char *line;         /* room for the longest */
+    size_t line_size;
 };
 
 /* ---- Opening -------------------------------------------------------------------------------- */
@@ -192,6 +195,9 @@ static trga_status claim(run_folder *folder, const char *path, bool may_hold_a_r
     if (path[0] == '\0') {
         return FAIL(TRGA_ERROR_INVALID, "the run folder's name is empty; name a folder");
     }
+    folder->line_size =
+        2 * sizeof(short_text) + (size_t)world()->size * TIME_KINDS * sizeof ", 1.234e-05";
+    TRY(ALLOCATE(folder->line, folder->line_size));
     folder->path = path_format("%s", path);
     folder->model = path_join(path, RUN_MODEL_FILE);
     folder->replaced_model = path_join(path, RUN_REPLACED_MODEL_FILE);
@@ -223,6 +229,7 @@ void run_folder_close(run_folder *folder) {
             (void)unlink(folder->metrics.chars);
         }
         file_close(folder->metrics_descriptor);
+        memory_free(folder->line);
         memory_free(folder);
     }
 }
@@ -277,6 +284,16 @@ trga_status run_folder_continue(run_folder *folder, const char *config, int64_t 
 
 /* ---- Writing -------------------------------------------------------------------------------- */
 
+static short_text with_plain_point(short_text text) {
+    char *point = text.chars + strspn(text.chars, "-0123456789");
+    if (*point != '\0' && *point != 'e') { /* the locale's, of any length */
+        const char *fraction = point + strcspn(point, "0123456789");
+        *point = '.';
+        memmove(point + 1, fraction, strlen(fraction) + 1);
+    }
+    return text;
+}
+
 /* JSON for a number, with digits enough to read back exactly. Made by hand, since a step must not
  * allocate. */
 static short_text number_text(double number) {
@@ -287,20 +304,39 @@ static short_text number_text(double number) {
             break;
         }
     }
-    char *point = text.chars + strspn(text.chars, "-0123456789");
-    if (isfinite(number) && *point != '\0' && *point != 'e') { /* the locale's, of any length */
-        const char *fraction = point + strcspn(point, "0123456789");
-        *point = '.';
-        memmove(point + 1, fraction, strlen(fraction) + 1);
+    return isfinite(number) ? with_plain_point(text) : text;
+}
+
+static short_text seconds_text(double seconds) {
+    short_text text;
+    (void)snprintf(text.chars, sizeof text.chars, "%.3e", seconds);
+    return with_plain_point(text);
+}
+
+/* Every figure has the same width, so that the length of the file, which checkpoints record, does
+ * not depend on a clock. */
+static void append_times(run_folder *folder, const rank_times *times) {
+    static const char *const keys[TIME_KINDS] = {"compute_s", "communication_s", "data_s"};
+    for (int kind = 0; kind < TIME_KINDS; kind++) {
+        text_append(folder->line, folder->line_size, ", \"%s\": [", keys[kind]);
+        for (int rank = 0; rank < world()->size; rank++) {
+            text_append(folder->line, folder->line_size, "%s%s", rank > 0 ? ", " : "",
+                        seconds_text(times[rank].seconds[kind]).chars);
+        }
+        text_append(folder->line, folder->line_size, "]");
     }
-    return text;
 }
 
 static trga_status append_line(run_folder *folder, const trga_progress *progress,
-                               const char *members) {
-    char line[2 * sizeof(short_text)] = "";
-    text_append(line, sizeof line, "{\"step\": %" PRId64 ", \"epoch\": %" PRId64 ", %s}\n",
+                               const char *members, const rank_times *times) {
+    char *line = folder->line;
+    line[0] = '\0';
+    text_append(line, folder->line_size, "{\"step\": %" PRId64 ", \"epoch\": %" PRId64 ", %s",
                 progress->step, progress->epoch, members);
+    if (times != NULL) {
+        append_times(folder, times);
+    }
+    text_append(line, folder->line_size, "}\n");
     trga_status status =
         file_write_all(folder->metrics_descriptor, folder->metrics.chars, line, strlen(line));
     if (status == TRGA_OK) {
@@ -311,7 +347,8 @@ static trga_status append_line(run_folder *folder, const trga_progress *progress
     return status;
 }
 
-trga_status run_folder_log_step(run_folder *folder, const trga_progress *progress) {
+trga_status run_folder_log_step(run_folder *folder, const trga_progress *progress,
+                                const rank_times *times) {
     short_text members = {""};
     text_append(members.chars, sizeof members.chars, "\"loss\": %s, \"lr\": %s, \"grad_norm\": %s",
                 number_text(progress->loss).chars, number_text(progress->lr).chars,
@@ -320,7 +357,7 @@ trga_status run_folder_log_step(run_folder *folder, const trga_progress *progres
         text_append(members.chars, sizeof members.chars, ", \"loss_scale\": %.9g",
                     progress->loss_scale);
     }
-    return append_line(folder, progress, members.chars);
+    return append_line(folder, progress, members.chars, times);
 }
 
 trga_status run_folder_log_validation(run_folder *folder, const trga_progress *progress) {
@@ -329,7 +366,7 @@ trga_status run_folder_log_validation(run_folder *folder, const trga_progress *p
                 "\"val_loss\": %s, \"val_accuracy\": %s, \"val_macro_f1\": %s",
                 number_text(progress->val_loss).chars, number_text(progress->val_accuracy).chars,
                 number_text(progress->val_macro_f1).chars);
-    return append_line(folder, progress, members.chars);
+    return append_line(folder, progress, members.chars, NULL);
 }
 
 /* Gives config.json the keys by which transformers knows the model, beside the run's flags. */

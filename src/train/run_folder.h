@@ -22,8 +22,17 @@ trga_status run_folder_begin(run_folder *folder, const char *config);
 trga_status run_folder_continue(run_folder *folder, const char *config, int64_t metrics_bytes,
                                 bool finished);
 
-/* Each appends a line to metrics.jsonl. */
-trga_status run_folder_log_step(run_folder *folder, const trga_progress *progress);
+/* Seconds that a rank has spent on steps. */
+enum { TIME_COMPUTE, TIME_COMMUNICATION, TIME_DATA, TIME_KINDS };
+
+typedef struct rank_times {
+    double seconds[TIME_KINDS];
+} rank_times;
+
+/* Each appends a line to metrics.jsonl. `times` is NULL, or has an entry for each rank of the
+ * world. */
+trga_status run_folder_log_step(run_folder *folder, const trga_progress *progress,
+                                const rank_times *times);
 trga_status run_folder_log_validation(run_folder *folder, const trga_progress *progress);
 
 trga_status run_folder_save_model(run_folder *folder, trga_model *model);

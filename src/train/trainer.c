@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/versioned.h"
-
+#include "runtime/company.h"
 #include "train/recipe.h"
 
 struct trga_trainer {
@@ -122,14 +122,31 @@ trga_status trainer_result(trga_step_result *result, trga_trainer *trainer) {
     return state.diverged_step != 0 ? explain_divergence(&state, "") : TRGA_OK;
 }
 
+static trga_status find_cause(finding *cause, const trga_model *model, const probe *probes) {
+    for (int rank = 0; rank < team_size(model->team); rank++) {
+        finding own = probe_finding(&probes[rank], model->definition, model->partition->size,
+                                    team_first(model->team) + rank);
+        *cause = rank == 0 || finding_precedes(&own, cause) ? own : *cause;
+    }
+    finding *all = NULL;
+    TRY(ALLOCATE(all, company_size(model)));
+    trga_status status =
+        company_gather(all, model, cause, sizeof *cause, "the cause of a divergence");
+    for (int i = 0; status == TRGA_OK && i < company_size(model); i++) {
+        *cause = i == 0 || finding_precedes(&all[i], cause) ? all[i] : *cause;
+    }
+    memory_free(all);
+    return status;
+}
+
 trga_status trainer_diagnose(trga_trainer *trainer, feed *batch) {
     update_state state;
     TRY(trainer_state(&state, trainer));
     int ranks = team_size(trainer->model->team);
-    finding cause = {""};
+    finding cause = {.chars = ""};
     batch->number = trainer->model->batches_consumed - (trainer->steps - state.diverged_step) - 1;
     if (ALLOCATE(batch->probes, ranks) == TRGA_OK && job_run(trainer->job, batch) == TRGA_OK) {
-        cause = probe_finding(batch->probes, ranks, trainer->model->definition);
+        (void)find_cause(&cause, trainer->model, batch->probes);
     }
     memory_free(batch->probes);
     return explain_divergence(&state, cause.chars);

@@ -3,9 +3,7 @@
 #include <math.h>
 
 #include "train/checkpoints.h"
-#include "train/trainer.h"
-
-static const home all_weights = {SLOT_PARAMETERS, 0};
+#include "train/kept_weights.h"
 
 /* A split, and not the first samples, which in class folders would all be of one class. */
 trga_status validation_prepare(fit *f) {
@@ -56,8 +54,7 @@ static trga_status keep_weights(fit *f) {
     if (f->checkpoints != NULL) { /* one that is being written has the best so far in it */
         TRY(checkpoints_wait(f->checkpoints));
     }
-    return job_read(trainer_job(f->trainer), f->best_weights, all_weights,
-                    f->model->definition->variable_bytes);
+    return kept_weights_take(f->best_weights, f->model);
 }
 
 trga_status validation_run(fit *f) {
@@ -88,6 +85,5 @@ trga_status validation_restore_best(fit *f) {
         return TRGA_OK;
     }
     show_scores(&f->state.progress, &f->state.best);
-    return job_write(trainer_job(f->trainer), all_weights, f->best_weights,
-                     f->model->definition->variable_bytes);
+    return kept_weights_apply(f->best_weights, f->model);
 }

@@ -26,7 +26,7 @@ static const trga_progress progress = {.step = 3,
 static void check_files(void) {
     run_folder *folder = NULL;
     assert_ok(run_folder_open(&folder, "a/run", "{\"lr\":0.1,\"data\":\"é\"}", false));
-    assert_ok(run_folder_log_step(folder, &progress));
+    assert_ok(run_folder_log_step(folder, &progress, NULL));
     assert_ok(run_folder_log_validation(folder, &progress));
     assert_string_equal(scratch_read("a/run/metrics.jsonl", NULL), STEP_LINE
                         "{\"step\": 3, \"epoch\": 1, \"val_loss\": -2.5, \"val_accuracy\": null, "
@@ -52,7 +52,7 @@ TEST(a_run_is_not_replaced_unasked_nor_while_it_lives) {
     run_folder *folder = NULL;
     run_folder *other = NULL;
     assert_ok(run_folder_open(&folder, "run", NULL, false));
-    assert_ok(run_folder_log_step(folder, &progress));
+    assert_ok(run_folder_log_step(folder, &progress, NULL));
     assert_fails(run_folder_open(&other, "run", NULL, true), TRGA_ERROR_INVALID, "in use");
     run_folder_close(folder);
     assert_fails(run_folder_open(&other, "run", NULL, false), TRGA_ERROR_INVALID, "--overwrite");
@@ -122,9 +122,9 @@ TEST(a_folder_that_cannot_be_written_is_found_on_opening_and_left_as_it_was) {
 TEST(a_full_disk_leaves_no_half_line) {
     run_folder *folder = NULL;
     assert_ok(run_folder_open(&folder, "run", NULL, false));
-    assert_ok(run_folder_log_step(folder, &progress));
+    assert_ok(run_folder_log_step(folder, &progress, NULL));
     scratch_limit_files(sizeof STEP_LINE + 10);
-    trga_status status = run_folder_log_step(folder, &progress);
+    trga_status status = run_folder_log_step(folder, &progress, NULL);
     scratch_limit_files(-1);
     assert_fails(status, TRGA_ERROR_IO, "metrics.jsonl");
     assert_string_equal(scratch_read("run/metrics.jsonl", NULL), STEP_LINE);

@@ -6,10 +6,12 @@
 #include "base/log.h"
 #include "base/system.h"
 #include "base/thread.h"
+#include "runtime/company.h"
 #include "train/checkpoint/file.h"
 #include "train/checkpoint/record.h"
 #include "train/checkpoint/settings.h"
 #include "train/checkpoint/shelf.h"
+#include "train/kept_weights.h"
 #include "train/trainer.h"
 #include "train/validation.h"
 
@@ -65,6 +67,20 @@ static int tensor_count(const checkpoints *c) {
     return c->state.progress.best_step > 0 ? c->snapshot.count : c->snapshot.count_without_best;
 }
 
+/* Calls `visit` with room for each whole tensor in turn. */
+static trga_status for_each_tensor(const checkpoints *c, const trga_weights *file,
+                                   trga_status (*visit)(float *whole, const snapshot_tensor *tensor,
+                                                        int index, const trga_weights *file)) {
+    for (int i = 0; i < tensor_count(c); i++) {
+        float *whole = NULL;
+        TRY(ALLOCATE(whole, shape_elements(&c->snapshot.tensors[i].type.shape)));
+        trga_status status = visit(whole, &c->snapshot.tensors[i], i, file);
+        memory_free(whole);
+        TRY(status);
+    }
+    return TRGA_OK;
+}
+
 /* ---- Saving --------------------------------------------------------------------------------- */
 
 /* The metrics that a checkpoint counts on reach the disk before it does, and it before the one that
@@ -99,24 +115,47 @@ trga_status checkpoints_wait(checkpoints *c) {
     return error_restore(&c->error);
 }
 
-bool checkpoints_due(const checkpoints *c) {
-    int64_t every = c->run->options.checkpoint_every;
-    return atomic_load(&c->failed) ||
-           (every > 0 ? c->run->state.progress.step % every == 0
-                      : system_seconds() - c->latest_time >= USUAL_SECONDS);
+bool checkpoints_wanted(const checkpoints *c) {
+    return atomic_load(&c->failed) || (c->run->options.checkpoint_every == 0 &&
+                                       system_seconds() - c->latest_time >= USUAL_SECONDS);
 }
 
 static bool scale_is_dynamic(const job *training) {
     return training->use.rule.recipe.loss_scale == TRGA_DYNAMIC_LOSS_SCALE;
 }
 
-static void note_trainer(run_state *state, const snapshot *taken) {
+static trga_status note_trainer(run_state *state, trga_trainer *trainer) {
     update_state update;
-    memcpy(&update, taken->optimizer, sizeof update);
-    state->micro_batches = taken->job->use.micro_batches;
-    state->dynamic_loss_scale = scale_is_dynamic(taken->job) ? (int64_t)update.loss_scale : 0;
+    TRY(trainer_state(&update, trainer));
+    state->micro_batches = trainer_job(trainer)->use.micro_batches;
+    state->dynamic_loss_scale =
+        scale_is_dynamic(trainer_job(trainer)) ? (int64_t)update.loss_scale : 0;
     state->clean_steps = update.clean_steps;
     state->overflows = update.overflows;
+    return TRGA_OK;
+}
+
+static trga_status contribute(float *whole, const snapshot_tensor *tensor, int index,
+                              const trga_weights *file) {
+    (void)index;
+    (void)file;
+    return snapshot_export(whole, tensor);
+}
+
+static trga_status start_writing(checkpoints *c) {
+    const trga_model *model = c->run->model;
+    c->state.metrics_bytes = run_folder_metrics_bytes(c->run->folder);
+    uint64_t bytes = model->definition->variable_bytes + c->snapshot.job->stages->optimizer_bytes;
+    if (partition_divides(model->partition) || bytes < BACKGROUND_BYTES) {
+        (void)run_writer(c);
+    } else {
+        trga_status status = thread_start(&c->writer, run_writer, c);
+        c->writing = status == TRGA_OK;
+        if (!c->writing) {
+            error_save(&c->error, status);
+        }
+    }
+    return c->writing ? TRGA_OK : error_restore(&c->error);
 }
 
 trga_status checkpoints_save(checkpoints *c) {
@@ -129,17 +168,15 @@ trga_status checkpoints_save(checkpoints *c) {
     TRY(snapshot_take(&c->snapshot));
     c->previous_step = same_step ? c->previous_step : c->state.progress.step;
     c->state = f->state;
-    c->state.metrics_bytes = run_folder_metrics_bytes(f->folder);
-    note_trainer(&c->state, &c->snapshot);
-    c->latest_time = system_seconds();
-    trga_status status = thread_start(&c->writer, run_writer, c);
-    c->writing = status == TRGA_OK;
-    if (!c->writing) {
-        error_save(&c->error, status);
+    TRY(note_trainer(&c->state, f->trainer));
+    trga_status status = TRGA_OK;
+    if (company_leads(f->model)) {
+        status = start_writing(c);
+    } else if (partition_divides(f->model->partition)) {
+        status = for_each_tensor(c, NULL, contribute);
     }
-    uint64_t bytes =
-        f->model->definition->variable_bytes + c->snapshot.job->stages->optimizer_bytes;
-    return c->writing && bytes >= BACKGROUND_BYTES ? TRGA_OK : checkpoints_wait(c);
+    c->latest_time = system_seconds();
+    return status;
 }
 
 /* ---- Resuming ------------------------------------------------------------------------------- */
@@ -173,20 +210,43 @@ static trga_status open_newest_good(trga_weights **file, int64_t *step, const ch
     return TRGA_OK;
 }
 
-/* The snapshot is taken first for the model's constants, which lie among its weights. */
-static trga_status load(checkpoints *c, const trga_weights *file, int64_t step) {
-    fit *f = c->run;
-    c->state = f->state;
+static trga_status read_state(checkpoints *c, const trga_weights *file, int64_t step) {
+    c->state = c->run->state;
     TRY(record_read(&c->state, trga_weights_metadata(file, CHECKPOINT_KEY_RECORD), c->settings));
     if (c->state.progress.step != step) {
         return FAIL(TRGA_ERROR_INVALID, "it is of step %" PRId64 "; give it back its own name",
                     c->state.progress.step);
     }
-    TRY(snapshot_take(&c->snapshot));
-    if (f->best_weights != NULL) {
-        memcpy(f->best_weights, c->snapshot.weights, f->model->definition->variable_bytes);
+    for (int i = 0; i < tensor_count(c); i++) {
+        TRY(checkpoint_file_read(NULL, file, &c->snapshot.tensors[i], i));
     }
-    return checkpoint_file_read(file, c->snapshot.tensors, tensor_count(c));
+    return TRGA_OK;
+}
+
+/* The leading process's part, which leaves `state` at step 0 if the run is to begin. */
+static trga_status find_checkpoint(trga_weights **file, checkpoints *c) {
+    fit *f = c->run;
+    TRY(run_folder_lock(&f->folder, f->options.out));
+    const char *shelf = run_folder_shelf(f->folder);
+    int64_t step = 0;
+    TRY(open_newest_good(file, &step, shelf));
+    if (*file == NULL) {
+        return run_folder_begin(f->folder, f->options.config);
+    }
+    trga_status status = read_state(c, *file, step);
+    if (status != TRGA_OK) {
+        error_prefix("cannot resume from %s", shelf_path(shelf, step).chars);
+        return status;
+    }
+    return shelf_find(&c->previous_step, shelf, step);
+}
+
+/* Only the leading process has the file. The others add zeros to what it reads. */
+static trga_status restore_tensor(float *whole, const snapshot_tensor *tensor, int index,
+                                  const trga_weights *file) {
+    TRY(file != NULL ? checkpoint_file_read(whole, file, tensor, index) : TRGA_OK);
+    TRY(team_sum_words(tensor->model->team, whole, shape_elements(&tensor->type.shape)));
+    return snapshot_import(tensor, whole);
 }
 
 /* Batch norm sees the micro-batches, so a run keeps those that it had unless it is given others. */
@@ -222,36 +282,34 @@ static trga_status restore_trainer(fit *f) {
     return trainer_seek(f->trainer, &state);
 }
 
-static trga_status go_on(checkpoints *c) {
+/* The best weights are taken first for the model's constants, which lie among them. */
+static trga_status go_on(checkpoints *c, const trga_weights *file) {
     fit *f = c->run;
     trga_progress *p = &f->state.progress;
     f->state = c->state;
     TRY(restore_micro_batches(f));
     p->resumed_from = p->step;
     p->epoch = ceil_div(p->step, batches_per_epoch(&f->batches));
-    TRY(shelf_find(&c->previous_step, run_folder_shelf(f->folder), p->step));
     bool finished = p->step == p->total_steps || validation_out_of_patience(f);
-    TRY(run_folder_continue(f->folder, f->options.config, f->state.metrics_bytes, finished));
+    if (f->folder != NULL) {
+        TRY(run_folder_continue(f->folder, f->options.config, f->state.metrics_bytes, finished));
+    }
     f->model->batches_consumed = f->state.first_batch + p->step;
-    TRY(snapshot_apply(&c->snapshot));
+    TRY(f->best_weights != NULL ? kept_weights_take(f->best_weights, f->model) : TRGA_OK);
+    TRY(for_each_tensor(c, file, restore_tensor));
     return restore_trainer(f);
 }
 
 trga_status checkpoints_resume(checkpoints *c) {
-    fit *f = c->run;
-    TRY(run_folder_lock(&f->folder, f->options.out));
-    const char *shelf = run_folder_shelf(f->folder);
+    const trga_model *model = c->run->model;
     trga_weights *file = NULL;
-    int64_t step = 0;
-    TRY(open_newest_good(&file, &step, shelf));
-    if (file == NULL) {
-        return run_folder_begin(f->folder, f->options.config);
+    trga_status status = company_leads(model) ? find_checkpoint(&file, c) : TRGA_OK;
+    if (status == TRGA_OK) {
+        status = company_broadcast(model, &c->state, sizeof c->state, "the newest checkpoint");
     }
-    trga_status status = load(c, file, step);
+    if (status == TRGA_OK && c->state.progress.step > 0) {
+        status = go_on(c, file);
+    }
     trga_weights_free(file);
-    if (status != TRGA_OK) {
-        error_prefix("cannot resume from %s", shelf_path(shelf, step).chars);
-        return status;
-    }
-    return go_on(c);
+    return status;
 }

@@ -44,7 +44,7 @@ typedef struct writing {
 static trga_status fetch(void *data, int index, void *user) {
     writing *w = user;
     if (index < w->count) {
-        snapshot_export(data, &w->tensors[index]);
+        TRY(snapshot_export(data, &w->tensors[index]));
         hash_tensor(&w->hash, &w->infos[index], data);
     } else {
         uint64_t checksum = XXH64_digest(&w->hash);
@@ -131,25 +131,13 @@ static const stored_tensor *find(const trga_weights *file, const char *name, int
     return NULL;
 }
 
-static trga_status read_tensor(const snapshot_tensor *tensor, const trga_weights *file,
-                               const stored_tensor *stored) {
+trga_status checkpoint_file_read(float *row_major, const trga_weights *file,
+                                 const snapshot_tensor *tensor, int expected) {
+    const stored_tensor *stored = find(file, tensor->name, expected);
     if (stored == NULL || stored->info.dtype != TRGA_F32 ||
         !shape_equal(&stored->info.shape, &tensor->type.shape)) {
         return FAIL(TRGA_ERROR_INVALID, "it has no tensor \"%s\" of F32 %s", tensor->name,
                     shape_text(&tensor->type.shape).chars);
     }
-    float *data = NULL;
-    TRY(ALLOCATE(data, shape_elements(&tensor->type.shape)));
-    trga_status status = weights_read(file, stored, data, TRGA_F32);
-    snapshot_import(tensor, data);
-    memory_free(data);
-    return status;
-}
-
-trga_status checkpoint_file_read(const trga_weights *file, const snapshot_tensor *tensors,
-                                 int count) {
-    for (int i = 0; i < count; i++) {
-        TRY(read_tensor(&tensors[i], file, find(file, tensors[i].name, i)));
-    }
-    return TRGA_OK;
+    return row_major != NULL ? weights_read(file, stored, row_major, TRGA_F32) : TRGA_OK;
 }

@@ -15,8 +15,9 @@ trga_status checkpoint_file_write(const char *path, const char *record,
 /* Reads all of the file, and fails unless it has a record and its checksum holds. */
 trga_status checkpoint_file_open(trga_weights **file, const char *path);
 
-/* Fills the tensors from those of their names. */
-trga_status checkpoint_file_read(const trga_weights *file, const snapshot_tensor *tensors,
-                                 int count);
+/* Reads the tensor of that name and shape, or with NULL only checks that it is there. It is
+ * quickest if that is the `expected`th. */
+trga_status checkpoint_file_read(float *row_major, const trga_weights *file,
+                                 const snapshot_tensor *tensor, int expected);
 
 #endif

@@ -5,9 +5,12 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/hash.h"
 #include "data/dataset.h"
 #include "formats/model_file.h"
 #include "ops/attention.h"
+#include "runtime/company.h"
+#include "train/checkpoints.h"
 #include "train/trainer.h"
 
 /* ---- Describing ---- */
@@ -155,6 +158,12 @@ static short_text value_text(const json_t *setting) {
     return length < sizeof text.chars ? text : (short_text){"(too long to show)"};
 }
 
+static short_text member_name(const char *object, const char *key) {
+    short_text name = {""};
+    text_append(name.chars, sizeof name.chars, "%s%s%s", object, *object != '\0' ? "." : "", key);
+    return name;
+}
+
 /* Its depth is that of `present`, which is not from the file. */
 static trga_status compare(json_t *saved, const json_t *present, const char *name) {
     if (!json_is_object(saved) || !json_is_object(present)) {
@@ -174,13 +183,53 @@ static trga_status compare(json_t *saved, const json_t *present, const char *nam
     const char *key = NULL;
     json_t *member = NULL;
     json_object_foreach(saved, key, member) {
-        short_text inner = {""};
-        text_append(inner.chars, sizeof inner.chars, "%s%s%s", name, *name != '\0' ? "." : "", key);
-        TRY(compare(member, json_object_get(present, key), inner.chars));
+        TRY(compare(member, json_object_get(present, key), member_name(name, key).chars));
     }
     return TRGA_OK;
 }
 
 trga_status run_settings_compare(json_t *saved, const json_t *present) {
     return compare(saved, present, "");
+}
+
+/* ---- Between processes ---- */
+
+static trga_status agree(json_t *setting, const char *name) {
+    const char *key = NULL;
+    json_t *member = NULL;
+    json_object_foreach(setting, key, member) {
+        TRY(agree(member, member_name(name, key).chars));
+    }
+    if (json_is_object(setting)) {
+        return TRGA_OK;
+    }
+    return world_agree(name, value_text(setting).chars);
+}
+
+/* A round trip for each setting is made only to name a difference that their digests show. */
+static trga_status agree_on_all(json_t *settings, uint64_t *digests, const trga_model *model) {
+    char *text = NULL;
+    TRY(json_print(&text, settings, JSON_COMPACT));
+    uint64_t own = mix_text(0, text);
+    memory_free(text);
+    TRY(world_all_gather(digests, &own, sizeof own, "the run's settings"));
+    for (int rank = 0; rank < company_size(model); rank++) {
+        if (digests[rank] != own) {
+            TRY(agree(settings, ""));
+            return FAIL(TRGA_ERROR_INVALID,
+                        "the settings of rank %d differ slightly from this one's", rank);
+        }
+    }
+    return TRGA_OK;
+}
+
+trga_status run_settings_agree(const fit *f) {
+    json_t *settings = NULL;
+    uint64_t *digests = NULL;
+    trga_status status = run_settings_describe(&settings, f);
+    status = status == TRGA_OK ? ALLOCATE(digests, company_size(f->model)) : status;
+    status = status == TRGA_OK ? agree_on_all(settings, digests, f->model) : status;
+    memory_free(digests);
+    json_decref(settings);
+    return status;
 }

@@ -1,17 +1,22 @@
 #include "train/checkpoint/snapshot.h"
 
-#include <string.h>
+#include "runtime/company.h"
+#include "train/kept_weights.h"
 
-static const value *parameter_value(const snapshot *s, int parameter) {
-    const definition *d = s->job->model->definition;
-    return d->graph->values[d->parameters[parameter].value];
+static holding moment_of(const trga_model *model, int rank, int index, const void *user) {
+    const moment_kind *kind = user;
+    const stages *plan = kind->job->ranks[rank].stages;
+    if (plan->gradient_offsets[index] == NO_GRADIENT) {
+        return (holding){0};
+    }
+    return (holding){.on_device =
+                         job_address(kind->job, rank, stages_moment(plan, index, kind->moment)),
+                     .dtype = TRGA_F32,
+                     .is_shard = model->replicas[rank].role.portions[index].sharded};
 }
 
-static trga_status add_tensor(snapshot *s, const char *group, int parameter, void *elements,
-                              bool is_moment) {
-    tensor_type type = variable_type(&s->job->model->definition->parameters[parameter]);
-    type.dtype = is_moment ? TRGA_F32 : type.dtype;
-    const char *own = s->job->model->definition->parameters[parameter].info.name;
+static trga_status add_tensor(snapshot *s, const char *group, snapshot_tensor tensor) {
+    const char *own = tensor.model->definition->parameters[tensor.parameter].info.name;
     size_t size = strlen(group) + strlen(own) + sizeof "/";
     char *name = arena_allocate(&s->memory, size, 1);
     snapshot_tensor *added = name != NULL ? ARENA_APPEND(&s->memory, s->tensors, s->count) : NULL;
@@ -19,41 +24,56 @@ static trga_status add_tensor(snapshot *s, const char *group, int parameter, voi
         return TRGA_ERROR_MEMORY;
     }
     text_append(name, size, "%s/%s", group, own);
-    *added = (snapshot_tensor){name, type, elements};
+    *added = tensor;
+    added->name = name;
     return TRGA_OK;
 }
 
-static trga_status add_weights(snapshot *s, const char *group, char *weights) {
-    for (int i = 0; i < s->job->model->definition->parameter_count; i++) {
-        TRY(add_tensor(s, group, i, weights + parameter_value(s, i)->home.offset, false));
+static trga_status add_weights(snapshot *s, const char *group, holder original, char *copy) {
+    const trga_model *model = s->job->model;
+    for (int i = 0; i < model->definition->parameter_count; i++) {
+        char *copied =
+            s->weights != NULL ? copy + model->replicas[0].role.portions[i].offset : NULL;
+        tensor_type type = variable_type(&model->definition->parameters[i]);
+        TRY(add_tensor(s, group, (snapshot_tensor){NULL, type, copied, model, i, original}));
     }
     return TRGA_OK;
 }
 
 static trga_status add_moments(snapshot *s, const char *group, int moment) {
+    const trga_model *model = s->job->model;
     const stages *plan = s->job->stages;
-    for (int i = 0; i < s->job->model->definition->parameter_count; i++) {
-        if (plan->gradient_offsets[i] != NO_GRADIENT) {
-            TRY(add_tensor(s, group, i, s->optimizer + stages_moment(plan, i, moment).offset,
-                           true));
+    s->moments[moment] = (moment_kind){s->job, moment};
+    holder original = {moment_of, &s->moments[moment]};
+    for (int i = 0; i < model->definition->parameter_count; i++) {
+        if (plan->trained[i]) {
+            char *copied =
+                s->optimizer != NULL ? s->optimizer + stages_moment(plan, i, moment).offset : NULL;
+            tensor_type type = variable_type(&model->definition->parameters[i]);
+            type.dtype = TRGA_F32;
+            TRY(add_tensor(s, group, (snapshot_tensor){NULL, type, copied, model, i, original}));
         }
     }
     return TRGA_OK;
 }
 
 trga_status snapshot_create(snapshot *s, job *training, char *best) {
+    const trga_model *model = training->model;
     *s = (snapshot){.job = training};
-    TRY(ALLOCATE(s->weights, training->model->definition->variable_bytes));
-    TRY(ALLOCATE(s->optimizer, training->stages->optimizer_bytes));
-    TRY(add_weights(s, "model", s->weights));
-    if (training->stages->moment_count == 1) { /* the moments have PyTorch's names */
+    if (company_leads(model) && !partition_divides(model->partition)) {
+        TRY(ALLOCATE(s->weights, kept_weights_bytes(model)));
+        TRY(ALLOCATE(s->optimizer, training->stages->optimizer_bytes));
+    }
+    TRY(add_weights(s, "model", held_weights, s->weights));
+    int moments = moment_count(&training->use.rule.recipe);
+    if (moments == 1) { /* they have PyTorch's names */
         TRY(add_moments(s, "momentum_buffer", 0));
-    } else if (training->stages->moment_count == 2) {
+    } else if (moments == 2) {
         TRY(add_moments(s, "exp_avg", 0));
         TRY(add_moments(s, "exp_avg_sq", 1));
     }
     s->count_without_best = s->count;
-    return best != NULL ? add_weights(s, "best", best) : TRGA_OK;
+    return best != NULL ? add_weights(s, "best", kept_weights_holder(best), best) : TRGA_OK;
 }
 
 void snapshot_release(snapshot *s) {
@@ -64,22 +84,21 @@ void snapshot_release(snapshot *s) {
 
 trga_status snapshot_take(snapshot *s) {
     job *j = s->job;
-    TRY(job_read(j, s->weights, (home){SLOT_PARAMETERS, 0}, j->model->definition->variable_bytes));
+    if (s->weights == NULL) {
+        return TRGA_OK;
+    }
+    TRY(kept_weights_take(s->weights, j->model));
     return job_read(j, s->optimizer, (home){SLOT_OPTIMIZER, 0}, j->stages->optimizer_bytes);
 }
 
-trga_status snapshot_apply(const snapshot *s) {
-    job *j = s->job;
-    TRY(job_write(j, (home){SLOT_PARAMETERS, 0}, s->weights, j->model->definition->variable_bytes));
-    home moments = moment_home(0, 0, 0);
-    return job_write(j, moments, s->optimizer + moments.offset,
-                     j->stages->optimizer_bytes - moments.offset);
+trga_status snapshot_export(float *row_major, const snapshot_tensor *tensor) {
+    if (tensor->copied == NULL) {
+        return holdings_collect(row_major, tensor->model, tensor->parameter, &tensor->original);
+    }
+    type_load_floats(row_major, tensor->copied, &tensor->type);
+    return TRGA_OK;
 }
 
-void snapshot_export(float *row_major, const snapshot_tensor *tensor) {
-    type_load_floats(row_major, tensor->elements, &tensor->type);
-}
-
-void snapshot_import(const snapshot_tensor *tensor, const float *row_major) {
-    type_store_floats(tensor->elements, row_major, &tensor->type);
+trga_status snapshot_import(const snapshot_tensor *tensor, const float *row_major) {
+    return holdings_distribute(tensor->model, tensor->parameter, &tensor->original, row_major);
 }
