@@ -231,7 +231,8 @@ static bool read_flag(settings *flags, const command *chosen, int count, char *c
 }
 
 static bool read_operand(settings *flags, const command *chosen, const char *argument) {
-    if (chosen->operand == NULL || (flags->operand != NULL && !chosen->takes_inputs) ||
+    bool takes_more = chosen->takes_inputs || chosen->runs_operand;
+    if (chosen->operand == NULL || (flags->operand != NULL && !takes_more) ||
         (argument[0] == '\0' && flags->operand == NULL)) {
         return REFUSE("unexpected argument '%s'; usage: triga %s %s", argument, chosen->name,
                       chosen->usage);
@@ -256,6 +257,7 @@ bool flags_parse(settings *flags, const command *chosen, int count, char *const 
     for (int next = 0; valid && next < count;) {
         if (flags_ended || arguments[next][0] != '-' || arguments[next][1] == '\0') {
             valid = read_operand(flags, chosen, arguments[next++]);
+            flags_ended = flags_ended || chosen->runs_operand;
         } else if (strcmp(arguments[next], "--") == 0) {
             flags_ended = true;
             next++;

@@ -54,6 +54,7 @@ typedef struct settings {
     setting precisions, batch_sizes;
     setting devices, threads, memory_limit, timeout, local_bn;
     setting tp, pp, pp_split, zero, backend, local_rank;
+    setting nproc_per_node, nnodes, node_rank, master_addr, master_port, max_restarts;
     setting out, log_every, overwrite, json, config, keep_columns, logits;
 } settings;
 
@@ -81,6 +82,7 @@ typedef struct command {
     const char *name;
     const char *operand; /* the name of the one that it requires, or NULL */
     bool takes_inputs;   /* one or more, after the operand */
+    bool runs_operand;   /* so all that follows it is its own, as inputs */
     const char *usage;
     const char *summary;
     const char *details;
@@ -90,7 +92,10 @@ typedef struct command {
 } command;
 
 extern const command train_command, eval_command, predict_command, generate_command, bench_command,
-    devices_command, inspect_command;
+    devices_command, inspect_command, launch_command;
+
+/* How often `launch` has started its ranks again. */
+#define RESTART_COUNT_VARIABLE "TRIGA_RESTART_COUNT"
 
 /* Functions here that return false have printed the error. */
 

@@ -5,7 +5,7 @@
 
 static const command *const commands[] = {&train_command,    &eval_command,  &predict_command,
                                           &generate_command, &bench_command, &devices_command,
-                                          &inspect_command};
+                                          &inspect_command,  &launch_command};
 
 static void print_overview(void) {
     print_result("Usage: triga COMMAND [FLAGS]");
@@ -23,7 +23,20 @@ static void print_overview(void) {
     print_result("  %s", train_command.example);
 }
 
+/* The arguments before the program that `launch` runs. Each of its flags has a value. */
+static int count_own(int count, char *const *arguments) {
+    if (strcmp(arguments[0], launch_command.name) != 0) {
+        return count;
+    }
+    int own = 1;
+    while (own < count && arguments[own][0] == '-') {
+        own += strchr(arguments[own], '=') != NULL ? 1 : 2;
+    }
+    return own < count ? own : count;
+}
+
 static bool has_flag(int count, char *const *arguments, const char *name) {
+    count = count_own(count, arguments);
     for (int i = 0; i < count && strcmp(arguments[i], "--") != 0; i++) {
         if (strcmp(arguments[i], name) == 0) {
             return true;

@@ -7,10 +7,6 @@
 
 #include "setup.h"
 
-/* `timeout` signals its child and then the whole group, and a shell passes on the SIGHUP that the
- * terminal has sent already. A signal this soon after the first is the same request. */
-enum { ECHO_MS = 100 };
-
 static _Atomic(trga_model *) running;
 static _Atomic(const char *) draft;
 static atomic_int received;
@@ -23,7 +19,7 @@ static void on_signal(int number) {
     if (model != NULL && atomic_compare_exchange_strong(&received_ms, &first, now)) {
         atomic_store(&received, number);
         trga_interrupt(model);
-    } else if (model == NULL || now - first > ECHO_MS) {
+    } else if (model == NULL || now - first > SIGNAL_ECHO_MS) {
         const char *path = atomic_load(&draft);
         if (path != NULL) {
             unlink(path);

@@ -4,6 +4,10 @@
 
 #include "triga/triga.h"
 
+/* `timeout` signals its child and then the whole group, and a shell passes on the SIGHUP that the
+ * terminal has sent already. A signal this soon after the first is the same request. */
+enum { SIGNAL_ECHO_MS = 100 };
+
 /* From now on the first signal interrupts the model's run. A second one, or any while the model is
  * NULL, ends the process at once. */
 void signals_interrupt(trga_model *model);

@@ -31,6 +31,22 @@ static bool read_init(double *std, const setting *init) {
                   init->text);
 }
 
+/* What `triga launch` starts again goes on from its last checkpoint, whatever the first start did.
+ */
+static void resume_if_restarted(settings *flags) {
+    const char *restarts = getenv(RESTART_COUNT_VARIABLE);
+    if (restarts == NULL || strtol(restarts, NULL, 10) <= 0) {
+        return;
+    }
+    if (!given(&flags->out)) {
+        print_warning("without --out, a restart begins a new run");
+        return;
+    }
+    setting_clear(&flags->overwrite);
+    setting_clear(&flags->resume);
+    setting_default(&flags->resume, "true");
+}
+
 static bool resolve_flags(settings *flags) {
     if (!given(&flags->model) || !given(&flags->data)) {
         return REFUSE("--%s is missing; for example: %s", given(&flags->model) ? "data" : "model",
@@ -46,6 +62,7 @@ static bool resolve_flags(settings *flags) {
         !settings_exclude(&flags->resume, &flags->overwrite)) {
         return false;
     }
+    resume_if_restarted(flags);
     if (flags->resume.integer && !precision_inherit(flags, flags->out.text)) {
         return false;
     }
