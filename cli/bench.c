@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 
 #include "precision.h"
+#include "profiling.h"
 #include "recipe.h"
 #include "setup.h"
 #include "study.h"
@@ -57,7 +58,8 @@ typedef struct benchmark {
     int burst;              /* steps that are timed together */
     double *times;          /* seconds per step, of each burst in which none was skipped */
     size_t count, capacity;
-    int64_t steps; /* in those bursts */
+    int64_t steps;   /* in those bursts */
+    json_t *profile; /* NULL unless it is asked for */
 } benchmark;
 
 static const workload *find_workload(const char *name) {
@@ -254,6 +256,16 @@ static trga_status measure(benchmark *bench, double seconds) {
     return status;
 }
 
+/* After the timing, which recording would disturb. */
+static trga_status record(benchmark *bench, const settings *flags) {
+    trga_status status = trga_model_record(bench->model, profiling_steps(flags));
+    benchmark untimed = *bench;
+    for (int i = profiling_steps(flags); i > 0 && status == TRGA_OK; i--) {
+        status = step(&untimed, i == 1);
+    }
+    return status;
+}
+
 /* getrusage also counts the process that started this one, so it is the second choice. */
 static double peak_resident_mib(void) {
     static const char key[] = "VmHWM:";
@@ -315,7 +327,7 @@ static bool report(const benchmark *bench, const workload *work, const settings 
         if (on_gpu) {
             json_object_set_new(line, "peak_device_mib", json_figure(device_mib));
         }
-        print_json(with_plan(line, &plan));
+        print_json(with_profile(with_plan(line, &plan), bench->profile));
         return true;
     }
     print_result("workload  %s, %s, %s", work->name, mode, describe_batch(&plan, flags));
@@ -338,6 +350,7 @@ static bool report(const benchmark *bench, const workload *work, const settings 
                      trga_model_device(bench->model, 0));
     }
     print_result("plan      %s", describe_plan(&plan));
+    print_profile(bench->profile);
     return true;
 }
 
@@ -345,17 +358,27 @@ static int run_benchmark(settings *flags) {
     setting_default(&flags->seconds, "5");
     const workload *work = find_workload(flags->operand);
     if (work != NULL && study_is_wanted(flags)) {
+        if (profiling_steps(flags) > 0 || given(&flags->trace_steps)) {
+            print_error("--trace and --profile are for one timing, not a study; drop them");
+            return EXIT_USAGE;
+        }
         return study_run(flags, work->model, work->batch_size);
     }
     benchmark bench = {.loss_scale = 1, .burst = 1};
     int exit_status = EXIT_USAGE;
-    if (work != NULL && prepare(&bench, work, flags)) {
+    if (work != NULL && profiling_check(flags) && prepare(&bench, work, flags)) {
         print_status(text_of("Timing %s for %g s", work->name, flags->seconds.number));
         trga_status status = measure(&bench, flags->seconds.number);
-        exit_status =
-            succeeded(status) && report(&bench, work, flags) ? EXIT_DONE : exit_status_of(status);
+        status = status == TRGA_OK ? record(&bench, flags) : status;
+        if (succeeded(status)) {
+            bool profiled = profiling_finish(&bench.profile, bench.model, flags);
+            exit_status = report(&bench, work, flags) && profiled ? EXIT_DONE : EXIT_FAILED;
+        } else {
+            exit_status = exit_status_of(status);
+        }
     }
     free(bench.times);
+    json_decref(bench.profile);
     for (int i = 0; i < bench.batch_count; i++) {
         trga_tensor_free(bench.batch[i]);
     }
@@ -382,8 +405,9 @@ const command bench_command = {
                "SGD with momentum), bert (128 tokens, batch 8, AdamW) or gpt2 (64 tokens, batch 4, "
                "AdamW).",
     .example = "triga bench lenet --devices cpu:0-1 --seconds 10",
-    .groups = (const flag_group *const[]){&timing_flags, &batch_flags, &training_precision_flags,
-                                          &device_flags, &process_flags, &study_flags,
-                                          &accuracy_flags, &reading_flags, &format_flags, NULL},
+    .groups =
+        (const flag_group *const[]){&timing_flags, &batch_flags, &training_precision_flags,
+                                    &device_flags, &process_flags, &study_flags, &accuracy_flags,
+                                    &reading_flags, &profiling_flags, &format_flags, NULL},
     .run = run_benchmark,
 };

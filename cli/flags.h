@@ -52,6 +52,7 @@ typedef struct settings {
     setting schedule, lr_milestones, lr_gamma, warmup, clip_norm, label_smoothing;
     setting precision, opt_level, keep_fp32, loss_scale, recompute;
     setting precisions, batch_sizes;
+    setting trace, profile, trace_steps;
     setting devices, threads, memory_limit, timeout, local_bn;
     setting tp, pp, pp_split, zero, backend, local_rank;
     setting nproc_per_node, nnodes, node_rank, master_addr, master_port, max_restarts;

@@ -8,6 +8,7 @@
 
 #include "files.h"
 #include "precision.h"
+#include "profiling.h"
 #include "recipe.h"
 #include "setup.h"
 #include "signals.h"
@@ -111,6 +112,9 @@ static json_t *recorded_flags(const training *run) {
     setting_clear(&flags.resume);
     setting_clear(&flags.stop_after);
     setting_clear(&flags.json);
+    setting_clear(&flags.trace);
+    setting_clear(&flags.profile);
+    setting_clear(&flags.trace_steps);
     setting_clear(&flags.config);
     setting_clear(&flags.local_rank);
     setting *const paths[] = {&flags.model,   &flags.data,    &flags.val_data,
@@ -255,7 +259,8 @@ static bool freeze(trga_model *model, const setting *patterns) {
 static bool prepare(training *run) {
     settings *flags = run->flags;
     trga_model_options options = TRGA_INIT(trga_model_options);
-    if (!resolve_flags(flags) || !read_init(&options.init_std, &flags->init)) {
+    if (!resolve_flags(flags) || !profiling_check(flags) ||
+        !read_init(&options.init_std, &flags->init)) {
         return false;
     }
     options.label_smoothing = flags->label_smoothing.number;
@@ -310,12 +315,14 @@ static int fit(training *run) {
     }
 
     trga_progress result = TRGA_INIT(trga_progress);
-    if (!succeeded(
+    if (!succeeded(trga_model_record(run->subject.model, profiling_steps(flags))) ||
+        !succeeded(
             trga_fit(&result, run->subject.model, run->subject.data, &run->recipe, &options))) {
         return run->started ? EXIT_FAILED : EXIT_USAGE;
     }
+    bool profiled = profiling_finish(&run->profile, run->subject.model, flags);
     training_report_result(run, &result);
-    return common_exit_status();
+    return profiled ? common_exit_status() : EXIT_FAILED;
 }
 
 static int train(settings *flags) {
@@ -331,6 +338,7 @@ static int train(settings *flags) {
         signals_interrupt(NULL);
     }
     json_decref(run.config);
+    json_decref(run.profile);
     subject_free(&run.subject);
     return status;
 }
@@ -400,9 +408,10 @@ const command train_command = {
     .details = "A model and data are enough: the rest defaults to a recipe that suits the model, "
                "and the run begins by printing it. Ctrl-C stops at a checkpoint.",
     .example = "triga train --model lenet --data fashion-mnist --devices cpu:0-1",
-    .groups = (const flag_group *const[]){&model_flags, &data_flags, &reading_flags,
-                                          &validation_flags, &length_flags, &batch_flags,
-                                          &optimizer_flags, &training_precision_flags,
-                                          &device_flags, &process_flags, &output_flags, NULL},
+    .groups =
+        (const flag_group *const[]){&model_flags, &data_flags, &reading_flags, &validation_flags,
+                                    &length_flags, &batch_flags, &optimizer_flags,
+                                    &training_precision_flags, &device_flags, &process_flags,
+                                    &output_flags, &profiling_flags, NULL},
     .run = train,
 };

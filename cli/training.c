@@ -6,6 +6,7 @@
 
 #include "files.h"
 #include "precision.h"
+#include "profiling.h"
 #include "recipe.h"
 #include "setup.h"
 
@@ -168,7 +169,7 @@ static void report_json(const training *run, const trga_progress *result) {
         json_object_set_new(line, "tokens_per_s",
                             json_figure(result->samples_per_s * (double)tokens_per_sample(run)));
     }
-    print_json(with_scores(line, run, result));
+    print_json(with_profile(with_scores(line, run, result), run->profile));
 }
 
 static void report_validation(const training *run, const trga_progress *result) {
@@ -187,6 +188,7 @@ void training_report_result(const training *run, const trga_progress *result) {
         report_json(run, result);
         return;
     }
+    print_profile(run->profile);
     bool finished = !result->interrupted && !result->stopped;
     if (!finished) {
         print_result("%s after %s of %s. To go on, give the same flags with --resume%s.",

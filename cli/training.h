@@ -15,6 +15,7 @@ typedef struct training {
     const char *validation_source; /* in words */
     trga_recipe recipe;
     json_t *config;
+    json_t *profile; /* NULL unless it is asked for */
     const char *out;
     size_t existing_length; /* of the part of `out` that was there before */
     bool started;

@@ -4,6 +4,7 @@
 #include "base/dtype.h"
 #include "base/system.h"
 #include "runtime/program.h"
+#include "runtime/recorder.h"
 
 static communicator *communicator_of(const instruction *in, const trga_comm *rank) {
     return rank->groups[node_exchange(in->kernel.node)->group];
@@ -14,15 +15,24 @@ static trga_status start(instruction *in, trga_comm *rank, const collective *wha
     return c->transport->start(&in->started, c, rank->stream, what);
 }
 
-static trga_status await_ticket(communicator *c, trga_comm *rank, ticket started) {
+static trga_status note_time(double *now, const trga_comm *rank) {
+    return rank->recorder != NULL ? recorder_now(now, rank->recorder, rank->stream) : TRGA_OK;
+}
+
+static trga_status finish_group(trga_comm *rank, int group, ticket last) {
+    communicator *c = rank->groups[group];
+    double begin = 0;
+    TRY(note_time(&begin, rank));
     double since = system_seconds();
-    trga_status status = c->transport->finish(c, rank->stream, started);
+    TRY(c->transport->finish(c, rank->stream, last));
     rank->waited += system_seconds() - since;
-    return status;
+    return rank->recorder != NULL
+               ? recorder_finished(rank->recorder, group, begin, last, rank->stream)
+               : TRGA_OK;
 }
 
 static trga_status finish(const instruction *in, trga_comm *rank) {
-    return await_ticket(communicator_of(in, rank), rank, in->started);
+    return finish_group(rank, node_exchange(in->kernel.node)->group, in->started);
 }
 
 static bool follows(const value *next, const value *v) {
@@ -122,12 +132,19 @@ static trga_status execute(const execution *e, instruction *in) {
         home at = p->memory.values[node_operand(n, i)->id];
         p->addresses[i] = device_offset(e->slots[at.slot], at.offset);
     }
+    recorder *notes = e->rank->recorder;
+    double begin = 0;
+    TRY(note_time(&begin, e->rank));
     if (n->op->exchange == EXCHANGE_NONE) {
         kernel_operands operands = {p->addresses, p->addresses + n->input_count,
                                     device_offset(e->slots[SLOT_ARENA], in->workspace)};
-        return stream_backend(e->rank->stream)->launch(e->rank->stream, &in->kernel, &operands);
+        TRY(stream_backend(e->rank->stream)->launch(e->rank->stream, &in->kernel, &operands));
+        return notes != NULL ? recorder_ran(notes, n, begin, e->rank->stream) : TRGA_OK;
     }
     TRY(start_exchange(p, in, e->rank));
+    if (notes != NULL) {
+        recorder_started(notes, n, begin, in->started);
+    }
     if (n->op->exchange == EXCHANGE_SEND && e->sent != NULL) {
         *e->sent = in->started;
         return TRGA_OK;
@@ -162,7 +179,7 @@ trga_status program_run_forward(ticket *sent, program *p, trga_comm *rank,
 
 trga_status program_run_rest(ticket sent, program *p, trga_comm *rank, device_memory *const *slots,
                              probe *watching) {
-    TRY(sent > 0 ? await_ticket(rank->groups[GROUP_ONWARD], rank, sent) : TRGA_OK);
+    TRY(sent > 0 ? finish_group(rank, GROUP_ONWARD, sent) : TRGA_OK);
     return run_range(&(execution){p, rank, slots, watching, NULL}, p->forward_count,
                      p->instruction_count);
 }
@@ -182,7 +199,8 @@ static trga_status record(program *p, trga_comm *rank, device_memory *const *slo
 trga_status program_run(program *p, trga_comm *rank, device_memory *const *slots,
                         uint64_t arrangement, probe *watching) {
     const backend *owner = stream_backend(rank->stream);
-    if (owner->replay == NULL || watching != NULL || p->instruction_count == 0 || p->has_stages ||
+    if (owner->replay == NULL || watching != NULL || rank->recorder != NULL ||
+        p->instruction_count == 0 || p->has_stages ||
         (p->has_exchange && !rank->communicator->transport->recordable)) {
         return run_instructions(p, rank, slots, watching);
     }

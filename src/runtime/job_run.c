@@ -112,9 +112,16 @@ static trga_status describe_piece(const run *r, trga_comm *comm, const piece *p,
                  sizeof info);
 }
 
+static trga_status turn_to(program **compiled, const run *r, trga_comm *comm, const piece *p) {
+    if (comm->recorder != NULL) {
+        comm->recorder->micro_batch = p->micro_batch;
+    }
+    return program_for(compiled, r->job, p, comm->index);
+}
+
 static trga_status run_whole(const run *r, trga_comm *comm, const piece *p) {
     program *compiled = NULL;
-    TRY(program_for(&compiled, r->job, p, comm->index));
+    TRY(turn_to(&compiled, r, comm, p));
     return program_run(compiled, comm, lane_slots(r->job, comm->index, 0), r->arrangement,
                        probe_of(r, comm));
 }
@@ -123,7 +130,7 @@ static trga_status run_half(const run *r, trga_comm *comm, const piece *p, int l
                             bool forward) {
     device_memory **slots = lane_slots(r->job, comm->index, lane);
     program *compiled = NULL;
-    TRY(program_for(&compiled, r->job, p, comm->index));
+    TRY(turn_to(&compiled, r, comm, p));
     return forward ? program_run_forward(sent, compiled, comm, slots, probe_of(r, comm))
                    : program_run_rest(*sent, compiled, comm, slots, probe_of(r, comm));
 }
@@ -160,6 +167,9 @@ static trga_status run_pieces(const run *r, trga_comm *comm) {
 static trga_status run_rank(trga_comm *comm, void *user) {
     const run *r = user;
     batch_dims size = r->batch->size;
+    recorder *all = r->job->model->recorders;
+    comm->recorder = recorder_admit(all != NULL ? &all[comm->index] : NULL,
+                                    (int)r->job->use.purpose, r->batch->number + 1);
     TRY(pool_outputs(r, comm, true));
     for (int64_t m = 0, place = 0; m < micro_batch_count(r->job, size); m++) {
         piece p = piece_of(r->job, size, m, comm->index);

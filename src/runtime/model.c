@@ -7,6 +7,7 @@
 #include "base/versioned.h"
 #include "passes/divide.h"
 #include "runtime/job.h"
+#include "runtime/profile.h"
 
 static _Atomic uint64_t default_seed;
 
@@ -44,6 +45,7 @@ static trga_status place(trga_model *model, const char *devices,
 }
 
 static void unplace(trga_model *model) {
+    profile_drop(model);
     job_free(model->predict);
     model_free_replicas(model->replicas, model);
     team_free(model->team);

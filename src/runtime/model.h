@@ -33,9 +33,10 @@ struct trga_model {
 
     team *team;
     partition *partition;
-    replica *replicas;   /* by the team's ranks in this process */
-    struct job *predict; /* made on first use */
-    struct job *jobs;    /* all that exist, trainers' too, in a list */
+    replica *replicas;          /* by the team's ranks in this process */
+    struct job *predict;        /* made on first use */
+    struct job *jobs;           /* all that exist, trainers' too, in a list */
+    struct recorder *recorders; /* NULL, or by the team's ranks in this process */
 
     int64_t *labels; /* room to check a tensor of labels or ids on the host */
     uint64_t label_bytes;

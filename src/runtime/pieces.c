@@ -13,7 +13,8 @@ piece piece_of(const job *j, batch_dims size, int64_t micro_batch, int rank) {
     range own = range_part(whole.count, places, rank_role(j, rank)->at.data);
     return (piece){j->ranks[rank].stages->pieces[micro_batch == 0][micro_batch == count - 1],
                    {whole.count, own, places, size.length},
-                   whole.first + own.first};
+                   whole.first + own.first,
+                   (int)micro_batch};
 }
 
 piece share_of(const job *j, batch_dims size, int rank) {
@@ -23,6 +24,7 @@ piece share_of(const job *j, batch_dims size, int rank) {
     }
     share.graph = j->ranks[rank].stages->count;
     share.shape.batch_rows = size.rows;
+    share.micro_batch = NO_MICRO_BATCH;
     return share;
 }
 

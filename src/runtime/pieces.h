@@ -3,6 +3,7 @@
 #define TRIGA_RUNTIME_PIECES_H
 
 #include "runtime/job.h"
+#include "runtime/recorder.h"
 
 static inline const role *rank_role(const job *j, int rank) {
     return &j->model->replicas[rank].role;
@@ -16,6 +17,7 @@ typedef struct piece {
     const graph *graph;
     piece_shape shape;
     int64_t first_sample; /* in the global batch */
+    int micro_batch;      /* NO_MICRO_BATCH for a rank's whole share */
 } piece;
 
 int64_t micro_batch_count(const job *j, batch_dims size);

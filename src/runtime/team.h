@@ -15,6 +15,7 @@ struct trga_comm {
     communicator *among_threads; /* the same, unless the devices have a transport of their own */
     communicator **groups;       /* by rank_group, once the team has been divided */
     double waited;               /* seconds that its programs have spent waiting for exchanges */
+    struct recorder *recorder;   /* of the batch that it is running, if that is recorded */
     span *span; /* if the other ranks are in other processes; then its communicators are there only
                    while the team runs */
 };

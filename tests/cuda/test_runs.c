@@ -56,6 +56,40 @@ TEST(fit_validates_between_steps_and_repeats_bit_for_bit) {
     assert_trained_as_the_reference(first, result);
 }
 
+static bool add_seconds(const trga_op_time *op, void *seconds) {
+    *(double *)seconds += op->is_exchange ? 0 : op->seconds;
+    return true;
+}
+
+static bool count_kernels(const trga_op_time *op, void *count) {
+    *(int64_t *)count += op->is_exchange ? 0 : op->calls;
+    return true;
+}
+
+TEST(a_recorded_run_gives_the_same_result) {
+    trga_model *model = classifier(several());
+    assert_ok(trga_model_record(model, 3));
+    trga_progress result = fit(model, NULL);
+    double seconds = 0;
+    assert_ok(trga_model_list_times(model, add_seconds, &seconds));
+    assert_true(seconds > 0);
+    assert_trained_as_the_reference(model, result);
+}
+
+TEST(recording_waits_for_each_kernel_and_replays_nothing_until_it_ends) {
+    sim_counts before = simulated_counts();
+    trga_model *model = classifier("cuda:0");
+    assert_ok(trga_model_record(model, 8));
+    fit(model, NULL);
+    int64_t kernels = 0;
+    assert_ok(trga_model_list_times(model, count_kernels, &kernels));
+    assert_in_range(kernels, 100, simulated_counts().waits - before.waits);
+    assert_int_equal(simulated_counts().replays, before.replays);
+    fit(model, NULL);
+    assert_true(simulated_counts().replays > before.replays);
+    trga_model_free(model);
+}
+
 TEST(micro_batches_and_recomputation_change_nothing) {
     for (int i = 0; i < 3; i++) {
         trga_model *model = classifier("cpu");
@@ -226,6 +260,8 @@ TEST(replayed_steps_skip_overflows_and_name_a_divergence) {
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fit_validates_between_steps_and_repeats_bit_for_bit),
+        cmocka_unit_test(a_recorded_run_gives_the_same_result),
+        cmocka_unit_test(recording_waits_for_each_kernel_and_replays_nothing_until_it_ends),
         cmocka_unit_test(micro_batches_and_recomputation_change_nothing),
         SCRATCH_TEST(a_checkpoint_resumes_on_the_other_kind_of_device),
         SCRATCH_TEST(a_model_moves_between_devices_with_its_weights),
