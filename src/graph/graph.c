@@ -193,7 +193,7 @@ static bool is_needed(const node *n) {
             return true;
         }
     }
-    return n->op->exchange == EXCHANGE_SEND;
+    return n->op->exchange == EXCHANGE_SEND || n->op->exchange == EXCHANGE_RECEIVE;
 }
 
 trga_status graph_tidy(graph *g) {

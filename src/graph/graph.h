@@ -1,8 +1,8 @@
 /* The graph: a list of nodes, in the order in which they run, over values that are assigned once.
  *
  * State is not an exception to that. A value may have a home in memory that outlives a run, and an
- * update is a new value with the same home as the old one. Nodes that write to a home, or send
- * to another stage, are the only effects of a graph; whatever they do not need is dead. */
+ * update is a new value with the same home as the old one. Nodes that write to a home, or pass
+ * a value between stages, are the only effects of a graph; whatever they do not need is dead. */
 #ifndef TRIGA_GRAPH_GRAPH_H
 #define TRIGA_GRAPH_GRAPH_H
 

@@ -12,7 +12,7 @@ static bool reads_only(const node *n, slot buffer) {
 }
 
 static bool is_worth_keeping(const node *n, bool keep_casts) {
-    if (n->output_count > 1 || value_has_home(n->outputs[0])) {
+    if (n->op->exchange != EXCHANGE_NONE || n->output_count > 1 || value_has_home(n->outputs[0])) {
         return false;
     }
     if (n->op == &op_cast || n->op == &op_round) {
