@@ -1,51 +1,23 @@
-/* `triga bench`: times whole steps of the workloads that bench/workloads.py gives PyTorch. */
+/* `triga bench`: times whole steps of a workload. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 
+#include "bench_links.h"
+#include "placement.h"
 #include "precision.h"
 #include "profiling.h"
-#include "recipe.h"
 #include "setup.h"
 #include "study.h"
 #include "subject.h"
+#include "workloads.h"
 
 enum { WARM_UP_STEPS = 3, FEWEST_TIMES = 3, MOST_INPUTS = 4 };
 
 /* A GPU is left to run ahead of the host, as in training, so its steps are timed in bursts. */
 enum { USUAL_BURSTS = 10, LONGEST_BURST = 100 };
-
-typedef struct workload {
-    const char *name;
-    const char *model;
-    trga_task task;
-    trga_optimizer optimizer;
-    double lr, momentum;
-    int64_t batch_size;
-    int64_t outputs; /* 0 for a language model */
-    trga_shape input_shape;
-    int64_t seq_len, vocabulary; /* of text, in place of a shape */
-    const char *config;
-} workload;
-
-#define CLASSES TRGA_TASK_CLASSIFICATION
-
-static const workload workloads[] = {
-    {"linear", "linear", TRGA_TASK_REGRESSION, TRGA_SGD, 0.01, 0, 64, 512,
-     .input_shape = {1, {1024}}},
-    {"lenet", "lenet", CLASSES, TRGA_SGD, 0.01, 0, 256, 10, .input_shape = {3, {1, 28, 28}}},
-    {"resnet18-cifar", "resnet18", CLASSES, TRGA_ADAM, 1e-3, 0, 64, 10,
-     .input_shape = {3, {3, 32, 32}}},
-    {"resnet18", "resnet18", CLASSES, TRGA_SGD, 0.01, 0.9, 16, 1000,
-     .input_shape = {3, {3, 224, 224}}},
-    {"resnet50", "resnet50", CLASSES, TRGA_SGD, 0.01, 0.9, 16, 1000,
-     .input_shape = {3, {3, 224, 224}}},
-    {"bert", "bert", CLASSES, TRGA_ADAMW, 2e-5, 0, 8, 2, .seq_len = 128, .vocabulary = 30522},
-    {"gpt2", "gpt2", TRGA_TASK_LM, TRGA_ADAMW, 2e-5, 0, 4, 0, .seq_len = 64, .vocabulary = 50257,
-     .config = "{\"resid_pdrop\": 0, \"embd_pdrop\": 0, \"attn_pdrop\": 0}"},
-};
 
 typedef struct benchmark {
     trga_model *model;
@@ -61,22 +33,6 @@ typedef struct benchmark {
     int64_t steps;   /* in those bursts */
     json_t *profile; /* NULL unless it is asked for */
 } benchmark;
-
-static const workload *find_workload(const char *name) {
-    guess best = {.word = name};
-    const char *names = "";
-    for (int i = 0; i < COUNT_OF(workloads); i++) {
-        if (strcmp(workloads[i].name, name) == 0) {
-            return &workloads[i];
-        }
-        guess_consider(&best, workloads[i].name);
-        names = text_list(names, workloads[i].name);
-    }
-    print_error("unknown workload '%s'; %s", name,
-                best.nearest != NULL ? text_of("did you mean %s?", best.nearest)
-                                     : text_of("there are %s", names));
-    return NULL;
-}
 
 /* From `first` up to, but without, `end`. */
 typedef struct range {
@@ -134,12 +90,8 @@ static uint64_t free_memory(const settings *flags) {
 }
 
 static bool prepare(benchmark *bench, const workload *work, settings *flags) {
-    trga_model_options options = TRGA_INIT(trga_model_options);
-    options.input_shape = work->input_shape;
-    options.outputs = work->outputs;
-    options.task = work->task;
-    options.config = work->config;
-    setting *const training_only[] = {&flags->local_bn, &flags->loss_scale, &flags->recompute};
+    setting *const training_only[] = {&flags->local_bn, &flags->loss_scale, &flags->recompute,
+                                      &flags->parallel, &flags->grad_dtype};
     for (int i = 0; flags->inference.integer && i < COUNT_OF(training_only); i++) {
         if (!setting_unused(training_only[i], &flags->inference,
                             "does nothing with --inference; drop it")) {
@@ -151,16 +103,11 @@ static bool prepare(benchmark *bench, const workload *work, settings *flags) {
         return false;
     }
     bench->free_at_first = free_memory(flags);
-    if (!succeeded(trga_model_open(&bench->model, work->model, &options)) ||
+    trga_recipe recipe = workload_recipe(work, flags);
+    if (!workload_open(&bench->model, work) || !placement_choose(bench->model, &recipe, flags) ||
         !place_model(bench->model, flags)) {
         return false;
     }
-    trga_recipe recipe = recipe_of_optimizer(work->optimizer);
-    recipe.batch_size = flags->batch_size.integer;
-    recipe.lr = work->lr;
-    recipe.momentum = work->momentum;
-    recipe.seq_len = work->seq_len;
-    recipe.loss_scale = precision_loss_scale(flags);
     bool ready = flags->inference.integer ||
                  succeeded(trga_trainer_create(&bench->trainer, bench->model, &recipe));
     int unused = flags->inference.integer ? 1 : 0; /* the target, which comes last */
@@ -316,6 +263,10 @@ static bool report(const benchmark *bench, const workload *work, const settings 
             "skipped_steps", (json_int_t)bench->skipped_steps, "loss_scale",
             json_figure(bench->loss_scale), "step_ms", json_figure(1e3 * median), "samples_per_s",
             json_figure(rate), "peak_rss_mib", json_figure(peak));
+        json_object_update_new(line,
+                               json_pack("{sI sI sI}", "tp", (json_int_t)at_least_one(&flags->tp),
+                                         "pp", (json_int_t)at_least_one(&flags->pp), "zero",
+                                         (json_int_t)flags->zero.integer));
         if (ranks > 1) {
             json_t *each = json_array();
             for (int rank = 0; rank < ranks; rank++) {
@@ -356,6 +307,9 @@ static bool report(const benchmark *bench, const workload *work, const settings 
 
 static int run_benchmark(settings *flags) {
     setting_default(&flags->seconds, "5");
+    if (strcmp(flags->operand, LINKS_WORKLOAD) == 0) {
+        return bench_links(flags);
+    }
     const workload *work = find_workload(flags->operand);
     if (work != NULL && study_is_wanted(flags)) {
         if (profiling_steps(flags) > 0 || given(&flags->trace_steps)) {
@@ -403,11 +357,11 @@ const command bench_command = {
     .details = "WORKLOAD is linear (1024 to 512 values, MSE, batch 64), lenet (28x28, batch 256), "
                "resnet18-cifar (32x32, batch 64, Adam), resnet18 or resnet50 (224x224, batch 16, "
                "SGD with momentum), bert (128 tokens, batch 8, AdamW) or gpt2 (64 tokens, batch 4, "
-               "AdamW).",
+               "AdamW). allreduce times the links between the devices instead, by size.",
     .example = "triga bench lenet --devices cpu:0-1 --seconds 10",
-    .groups =
-        (const flag_group *const[]){&timing_flags, &batch_flags, &training_precision_flags,
-                                    &device_flags, &process_flags, &study_flags, &accuracy_flags,
-                                    &reading_flags, &profiling_flags, &format_flags, NULL},
+    .groups = (const flag_group *const[]){&timing_flags, &batch_flags, &training_precision_flags,
+                                          &device_flags, &parallel_flags, &process_flags,
+                                          &study_flags, &accuracy_flags, &reading_flags,
+                                          &profiling_flags, &format_flags, NULL},
     .run = run_benchmark,
 };

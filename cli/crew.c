@@ -99,7 +99,7 @@ static const char *start_rank(crew *c, int index) {
 /* ---- Watching ------------------------------------------------------------------------------- */
 
 /* As a shell gives it. */
-static int exit_status_of(int status) {
+static int shell_status(int status) {
     return WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
@@ -117,9 +117,9 @@ static void note_change(crew *c, member *m, int status) {
     m->status = status;
     c->running--;
     int asked = guard_requests().latest;
-    if (asked != 0 && exit_status_of(status) == EXIT_SIGNALLED + asked) {
+    if (asked != 0 && shell_status(status) == EXIT_SIGNALLED + asked) {
         c->obeyed = asked;
-    } else if (exit_status_of(status) != EXIT_DONE && !c->told_to_end) {
+    } else if (shell_status(status) != EXIT_DONE && !c->told_to_end) {
         m->place = ++c->failures;
         begin_ending(c);
     }
@@ -196,7 +196,7 @@ static int suspicion(const crew *c, int index) {
         return 4 * step;
     }
     if (t->echo != NULL && t->blamed == c->plan->first_rank + index && c->failures > 0 &&
-        exit_status_of(m->status) != EXIT_DONE) {
+        shell_status(m->status) != EXIT_DONE) {
         return 3 * step;
     }
     return m->place == 0 ? 0 : (WIFSIGNALED(m->status) ? 2 : 1) * step - m->place;
@@ -225,7 +225,7 @@ static verdict judge(const crew *c) {
     }
     const member *m = &c->members[first];
     int rank = c->plan->first_rank + first;
-    int status = m->frozen ? EXIT_FAILED : exit_status_of(m->status);
+    int status = m->frozen ? EXIT_FAILED : shell_status(m->status);
     const transcript *t = &c->transcript;
     const char *failure = text_of("rank %d %s", rank, describe_end(m));
     if (t->echo != NULL && t->error == NULL && t->blamed != rank && WIFEXITED(m->status)) {

@@ -209,7 +209,8 @@ static int evaluate(settings *flags) {
                  subject_open_data(&opened, flags, true) && choose_batch(&opened, flags);
     if (ready) {
         choose_loss(&opened, &run);
-        ready = subject_finish_model(&opened, flags) && choose_part(&chosen, &opened, flags, &run);
+        ready = subject_size_model(&opened) && subject_place_model(&opened, flags) &&
+                choose_part(&chosen, &opened, flags, &run);
     }
     if (ready) {
         mention_gpus(opened.model, flags);

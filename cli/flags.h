@@ -54,7 +54,8 @@ typedef struct settings {
     setting precisions, batch_sizes;
     setting trace, profile, trace_steps;
     setting devices, threads, memory_limit, timeout, local_bn;
-    setting tp, pp, pp_split, zero, backend, local_rank;
+    setting tp, pp, pp_split, zero, parallel, backend, local_rank, grad_dtype;
+    setting workload, cluster;
     setting nproc_per_node, nnodes, node_rank, master_addr, master_port, max_restarts;
     setting out, log_every, overwrite, json, config, keep_columns, logits;
 } settings;
@@ -93,7 +94,7 @@ typedef struct command {
 } command;
 
 extern const command train_command, eval_command, predict_command, generate_command, bench_command,
-    devices_command, inspect_command, launch_command;
+    devices_command, inspect_command, plan_command, launch_command;
 
 /* How often `launch` has started its ranks again. */
 #define RESTART_COUNT_VARIABLE "TRIGA_RESTART_COUNT"

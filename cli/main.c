@@ -5,7 +5,7 @@
 
 static const command *const commands[] = {&train_command,    &eval_command,  &predict_command,
                                           &generate_command, &bench_command, &devices_command,
-                                          &inspect_command,  &launch_command};
+                                          &inspect_command,  &plan_command,  &launch_command};
 
 static void print_overview(void) {
     print_result("Usage: triga COMMAND [FLAGS]");

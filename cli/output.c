@@ -68,7 +68,7 @@ static void print_message(label kind, const char *format, va_list arguments) {
     char *line = format_new(format, arguments);
     text_clean(line, true);
     char rank[24] = "";
-    if (own_rank >= 0 && !kind.may_wait) {
+    if (own_rank >= 0 && !kind.may_wait && !blames_another) {
         (void)snprintf(rank, sizeof rank, "rank %d: ", own_rank);
         trga_world_abort(line);
     }

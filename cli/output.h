@@ -16,8 +16,8 @@ enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_SIGNALLED = 128 };
 /* Routes the library's log here, and keeps a closed pipe from ending the process. */
 void output_open(void);
 
-/* For one of several processes. Only rank 0 then prints results and notices. An error names the
- * rank, and is told to the others. */
+/* For one of several processes. Only rank 0 then prints results and notices. An error of its own
+ * names its rank, and is told to the others. */
 void output_join(int rank);
 
 /* Whether a failure that was printed is another process's. */

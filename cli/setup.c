@@ -36,15 +36,19 @@ static const flag device_table[] = {
          "the weights"),
 };
 
+static const flag parallel_table[] = {
+    FLAG("parallel", parallel, CHOICE, "auto",
+         "take the fastest placement that `triga plan` finds"),
+    FLAG("grad-dtype", grad_dtype, CHOICE, "fp32|bf16",
+         "how gradients travel between processes; bf16 is for slow links"),
+};
+
 static const flag format_table[] = {JSON_FLAG, CONFIG_FLAG};
 
 const flag_group batch_flags = FLAG_GROUP("Batch", batch_table);
 const flag_group device_flags = FLAG_GROUP("Devices", device_table);
+const flag_group parallel_flags = FLAG_GROUP("Parallel training", parallel_table);
 const flag_group format_flags = FLAG_GROUP("Output", format_table);
-
-static int64_t at_least_one(const setting *count) {
-    return count->integer > 1 ? count->integer : 1;
-}
 
 /* A grid that does not divide the devices is the library's to refuse. */
 static int count_replicas(int devices, const settings *flags) {
@@ -60,12 +64,27 @@ bool resolve_devices(int *device_count, settings *flags) {
     if (flags->zero.integer > 3) {
         return REFUSE("--zero must be 0, 1, 2 or 3, not %s", flags->zero.text);
     }
+    if (flags->grad_dtype.origin == ORIGIN_CONFIG && processes().ranks == 1) {
+        setting_clear(&flags->grad_dtype); /* as a recorded --backend is */
+    }
+    setting *const grid[] = {&flags->tp, &flags->pp, &flags->pp_split, &flags->zero};
+    for (int i = 0; i < COUNT_OF(grid); i++) { /* a recorded grid is for the recorded devices */
+        if (grid[i]->origin == ORIGIN_CONFIG && flags->devices.origin == ORIGIN_COMMAND_LINE) {
+            setting_clear(grid[i]);
+        }
+    }
     if (given(&flags->pp_split)) {
         int stages = 2;
         for (const char *c = flags->pp_split.text; *c != '\0'; c++) {
             stages += *c == ',';
         }
         setting_default(&flags->pp, text_of("%d", stages));
+    }
+    if (given(&flags->parallel) &&
+        (given(&flags->batch_size_per_device) || given(&flags->scale_lr))) {
+        return REFUSE("--%s depends on the placement, which is yet to be chosen; give --batch-size "
+                      "and --lr for the whole batch",
+                      given(&flags->scale_lr) ? "scale-lr" : "batch-size-per-device");
     }
     bool connected = check_backend(flags, *device_count);
     *device_count =
@@ -104,10 +123,16 @@ static bool has_statistics(const trga_model *model) {
     return false;
 }
 
-bool place_model(trga_model *model, const settings *flags) {
-    if (flags->local_bn.integer && !has_statistics(model)) {
-        return REFUSE("--local-bn does nothing for a model without batch norm; drop it");
+bool freeze_model(trga_model *model, const settings *flags) {
+    for (int64_t i = 0; i < flags->freeze.integer; i++) {
+        if (trga_model_freeze(model, flags->freeze.texts[i]) != TRGA_OK) {
+            return REFUSE("--freeze: %s", trga_error_message());
+        }
     }
+    return true;
+}
+
+trga_device_options device_options(const settings *flags) {
     trga_device_options options = TRGA_INIT(trga_device_options);
     options.threads = (int)flags->threads.integer;
     options.micro_batches = (int)flags->micro_batches.integer;
@@ -120,6 +145,15 @@ bool place_model(trga_model *model, const settings *flags) {
     options.zero = (int)flags->zero.integer;
     options.local_batch_norm = flags->local_bn.integer;
     options.recompute = flags->recompute.integer;
+    options.bf16_gradients = flags->grad_dtype.integer;
+    return options;
+}
+
+bool place_model(trga_model *model, const settings *flags) {
+    if (flags->local_bn.integer && !has_statistics(model)) {
+        return REFUSE("--local-bn does nothing for a model without batch norm; drop it");
+    }
+    trga_device_options options = device_options(flags);
     bool late = precision_needs_devices(flags);
     return (late || precision_apply(model, flags)) &&
            succeeded(trga_model_to(model, flags->devices.text, &options)) &&
@@ -162,6 +196,7 @@ const char *describe_devices(const trga_model *model, const settings *flags) {
         text = text_of("%s, %s each", text, text_plural(flags->threads.integer, "thread"));
     }
     text = flags->local_bn.integer ? text_of("%s, local batch norm", text) : text;
+    text = flags->grad_dtype.integer ? text_of("%s, bf16 gradients", text) : text;
     trga_world_info world = processes();
     if (world.ranks > 1) {
         count = world.ranks;

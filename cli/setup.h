@@ -5,7 +5,7 @@
 
 #include "processes.h"
 
-extern const flag_group batch_flags, device_flags, format_flags;
+extern const flag_group batch_flags, device_flags, parallel_flags, format_flags;
 
 #define MODEL_CONFIG_FLAG                                                                          \
     FLAG("model-config", model_config, OBJECT, "FILE",                                             \
@@ -28,6 +28,9 @@ extern const flag_group batch_flags, device_flags, format_flags;
     FLAG("classes", classes, TEXT, "FILE", "class names, one per line, in label order")
 #define SKIP_BAD_FLAG                                                                              \
     FLAG("skip-bad", skip_bad, SWITCH, "", "leave out, and list, what cannot be read")
+#define FREEZE_FLAG                                                                                \
+    FLAG("freeze", freeze, TEXTS, "GLOB",                                                          \
+         "leave the parameters that match, such as 'layer1.*', as they are; may be repeated")
 #define LOCAL_BN_FLAG                                                                              \
     FLAG("local-bn", local_bn, SWITCH, "",                                                         \
          "batch norm over each device's share, not the whole batch")
@@ -35,12 +38,19 @@ extern const flag_group batch_flags, device_flags, format_flags;
 #define CONFIG_FLAG                                                                                \
     FLAG("config", config, TEXT, "FILE", "read flags from JSON; those given here win")
 
+static inline int64_t at_least_one(const setting *count) {
+    return count->integer > 1 ? count->integer : 1;
+}
+
 /* Counts the data-parallel devices, of all the processes. */
 bool resolve_devices(int *device_count, settings *flags);
 
-/* The same, and leaves the global batch in --batch-size: `usual_batch` if none is given.
- */
+/* The same, and leaves the global batch in --batch-size, by default `usual_batch`. */
 bool resolve_batch(int *device_count, settings *flags, int64_t usual_batch);
+
+bool freeze_model(trga_model *model, const settings *flags);
+
+trga_device_options device_options(const settings *flags);
 
 /* Gives the model its resolved precision, and moves it to --devices. */
 bool place_model(trga_model *model, const settings *flags);

@@ -151,7 +151,7 @@ static bool load_weights(subject *opened, const char *path) {
             succeeded(trga_model_set_metadata(opened->model, TOKENIZER_KEY, tokenizer)));
 }
 
-static bool place_and_load(subject *opened, const settings *flags) {
+bool subject_place_model(subject *opened, const settings *flags) {
     if (!place_model(opened->model, flags) ||
         (given(&flags->weights) && !load_weights(opened, flags->weights.text))) {
         return false;
@@ -160,10 +160,10 @@ static bool place_and_load(subject *opened, const settings *flags) {
     return true;
 }
 
-bool subject_finish_model(subject *opened, const settings *flags) {
+bool subject_size_model(subject *opened) {
     size_from_data(opened);
     bool sized = opened->model != NULL && is_sized(opened->model, &opened->options);
-    return (sized || reopen(opened)) && place_and_load(opened, flags);
+    return sized || reopen(opened);
 }
 
 /* A file that triga saved records its model's sizes. Any other tells only its head's. */
@@ -223,7 +223,7 @@ bool subject_open_alone(subject *opened, settings *flags, const char *name) {
     bool builtin = is_builtin_model(name);
     bool ready = (opened->model != NULL || open_unsized(opened)) &&
                  (!builtin || size_alone(opened, flags)) && choose_image_size(opened, flags) &&
-                 (!builtin || reopen(opened)) && place_and_load(opened, flags);
+                 (!builtin || reopen(opened)) && subject_place_model(opened, flags);
     if (ready) {
         mention_gpus(opened->model, flags);
     }

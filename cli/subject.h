@@ -24,13 +24,15 @@ typedef struct subject {
 /* The steps of opening, in order. The caller frees the subject, after a failure too.
  *
  * With `options.replace_head` the data may have other classes than were learned. The data can be
- * opened again with other flags, and `options` changed, until the model is finished: sized, on its
- * devices, and with --weights loaded. */
+ * opened again with other flags, and `options` changed, until the model is sized. Placing it also
+ * loads
+ * --weights. */
 bool subject_begin(subject *opened, settings *flags, const char *name, trga_model_options options);
 bool subject_open_data(subject *opened, const settings *flags, bool with_held_out);
-bool subject_finish_model(subject *opened, const settings *flags);
+bool subject_size_model(subject *opened);
+bool subject_place_model(subject *opened, const settings *flags);
 
-/* Opens and finishes a model without data. A built-in one is sized by --weights. */
+/* Opens and places a model without data. A built-in one is sized by --weights. */
 bool subject_open_alone(subject *opened, settings *flags, const char *name);
 
 /* Reads --val-data as the subject's data is read. Of a source with a held-out part, takes that. */

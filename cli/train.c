@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "files.h"
+#include "placement.h"
 #include "precision.h"
 #include "profiling.h"
 #include "recipe.h"
@@ -32,8 +33,7 @@ static bool read_init(double *std, const setting *init) {
                   init->text);
 }
 
-/* What `triga launch` starts again goes on from its last checkpoint, whatever the first start did.
- */
+/* A restart by `triga launch` goes on from the last checkpoint, whatever the first start did. */
 static void resume_if_restarted(settings *flags) {
     const char *restarts = getenv(RESTART_COUNT_VARIABLE);
     if (restarts == NULL || strtol(restarts, NULL, 10) <= 0) {
@@ -247,13 +247,10 @@ static bool choose_folder(training *run) {
 
 /* ---- The run -------------------------------------------------------------------------------- */
 
-static bool freeze(trga_model *model, const setting *patterns) {
-    for (int64_t i = 0; i < patterns->integer; i++) {
-        if (trga_model_freeze(model, patterns->texts[i]) != TRGA_OK) {
-            return REFUSE("--freeze: %s", trga_error_message());
-        }
-    }
-    return true;
+static bool choose_placement(const training *run) {
+    trga_recipe recipe = run->recipe;
+    recipe.seq_len = subject_seq_len(&run->subject);
+    return placement_choose(run->subject.model, &recipe, run->flags);
 }
 
 static bool prepare(training *run) {
@@ -272,7 +269,8 @@ static bool prepare(training *run) {
            check_validation_flags(run) && recipe_resolve(flags, opened) &&
            recipe_make(&run->recipe, flags, trga_dataset_size(opened->data)) &&
            (!given(&flags->class_weights) || balance_classes(opened)) &&
-           subject_finish_model(opened, flags) && freeze(opened->model, &flags->freeze) &&
+           subject_size_model(opened) && freeze_model(opened->model, flags) &&
+           choose_placement(run) && subject_place_model(opened, flags) &&
            subject_record_positions(opened, flags) &&
            (run->split_source == NULL ||
             succeeded(trga_model_set_metadata(opened->model, SPLIT_SOURCE_KEY, run->split_source)));
@@ -351,8 +349,7 @@ static const flag model_table[] = {
     MODEL_CONFIG_FLAG,
     WEIGHTS_FLAG,
     FLAG("init", init, TEXT, "normal:STD", "draw new weights from N(0, STD), with biases of 0"),
-    FLAG("freeze", freeze, TEXTS, "GLOB",
-         "leave the parameters that match, such as 'layer1.*', as they are; may be repeated"),
+    FREEZE_FLAG,
     LOCAL_BN_FLAG,
     FLAG("seed", seed, WHOLE, "N", "of weights, split, order, augmentation and dropout; default 0"),
 };
@@ -411,7 +408,7 @@ const command train_command = {
     .groups =
         (const flag_group *const[]){&model_flags, &data_flags, &reading_flags, &validation_flags,
                                     &length_flags, &batch_flags, &optimizer_flags,
-                                    &training_precision_flags, &device_flags, &process_flags,
-                                    &output_flags, &profiling_flags, NULL},
+                                    &training_precision_flags, &device_flags, &parallel_flags,
+                                    &process_flags, &output_flags, &profiling_flags, NULL},
     .run = train,
 };

@@ -24,11 +24,12 @@ trga_task model_task_from_name(const char *name);
 /* trga_weights_open, but for files that this release can interpret. */
 trga_status model_file_open(trga_weights **file, const char *path);
 
-/* Loads every parameter, or none. */
-trga_status model_file_load(trga_model *model, const trga_weights *file);
+/* For a new model: checks the file and takes its metadata, and then the file itself, whose tensors
+ * are read when the model first needs weights. After a failure the model is to be freed. */
+trga_status model_file_promise(trga_model *model, trga_weights **file, bool any_head);
 
-/* trga_model_load from an open file: the same, but the model keeps its head if the file's is of
- * another size or for another task. */
+/* trga_model_load from an open file: every parameter or none, but the model keeps its head if the
+ * file's is of another size or for another task. */
 trga_status model_file_transfer(trga_model *model, const trga_weights *file);
 
 #endif

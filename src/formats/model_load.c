@@ -131,40 +131,64 @@ static trga_status read_tensor(float *data, int index, const void *user) {
     return weights_read(m->file, m->parameters[index].tensor, data, TRGA_F32);
 }
 
-static trga_status load(trga_model *model, const trga_weights *file, bool any_head,
-                        arena *scratch) {
-    model_match m = {.definition = model->definition, .file = file};
+/* The tensors are left to read. */
+static trga_status load(model_match *m, trga_model *model, bool any_head, arena *scratch) {
+    const trga_weights *file = m->file;
     TRY(error_restore(&file->config_error));
-    TRY(model_match_find(&m, any_head, scratch));
-    bool keeps_head = m.notice.chars[0] != '\0';
-    TRY(adopt_metadata(model, file, m.other_task));
-    TRY(keeps_head ? TRGA_OK : adopt_class_names(model, file, scratch));
-    TRY(model_take_weights(model, &(weight_source){has_tensor, read_tensor, &m}));
-    if (keeps_head) {
-        log_line(TRGA_LOG_INFO, "%s: %s", file->path.chars, m.notice.chars);
-    }
-    return TRGA_OK;
+    TRY(model_match_find(m, any_head, scratch));
+    TRY(adopt_metadata(model, file, m->other_task));
+    return m->notice.chars[0] != '\0' ? TRGA_OK : adopt_class_names(model, file, scratch);
 }
 
-static trga_status load_or_restore(trga_model *model, const trga_weights *file, bool any_head) {
+static void mention_head(const model_match *m) {
+    if (m->notice.chars[0] != '\0') {
+        log_line(TRGA_LOG_INFO, "%s: %s", m->file->path.chars, m->notice.chars);
+    }
+}
+
+trga_status model_file_transfer(trga_model *model, const trga_weights *file) {
     metadata_entry *metadata = model->metadata;
     int metadata_count = model->metadata_count;
     const char **class_names = model->class_names;
     arena scratch = {0};
-    trga_status status = load(model, file, any_head, &scratch);
+    model_match m = {.definition = model->definition, .file = file};
+    trga_status status = load(&m, model, true, &scratch);
+    status = status == TRGA_OK
+                 ? model_take_weights(model, &(weight_source){has_tensor, read_tensor, &m})
+                 : status;
     arena_release(&scratch);
     if (status != TRGA_OK) {
         model->metadata = metadata;
         model->metadata_count = metadata_count;
         model->class_names = class_names;
+        return status;
     }
-    return status;
+    mention_head(&m);
+    return TRGA_OK;
 }
 
-trga_status model_file_load(trga_model *model, const trga_weights *file) {
-    return load_or_restore(model, file, false);
+typedef struct promise {
+    model_match match; /* first, as the source's `user` */
+    trga_weights *file;
+    arena memory;
+} promise;
+
+static void forget(void *user) {
+    promise *p = user;
+    trga_weights_free(p->file);
+    arena_release(&p->memory);
+    memory_free(p);
 }
 
-trga_status model_file_transfer(trga_model *model, const trga_weights *file) {
-    return load_or_restore(model, file, true);
+trga_status model_file_promise(trga_model *model, trga_weights **file, bool any_head) {
+    promise *p = NULL;
+    TRY(ALLOCATE(p, 1));
+    p->match = (model_match){.definition = model->definition, .file = *file};
+    model->promised = (weight_source){has_tensor, read_tensor, p};
+    model->forget = forget;
+    TRY(load(&p->match, model, any_head, &p->memory));
+    mention_head(&p->match);
+    p->file = *file;
+    *file = NULL;
+    return TRGA_OK;
 }

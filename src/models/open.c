@@ -192,8 +192,9 @@ static trga_status adapt(blueprint *b, bool *new_head, const trga_weights *file,
     return TRGA_OK;
 }
 
-static trga_status rebuild(trga_model **model, blueprint *b, const trga_weights *file,
+static trga_status rebuild(trga_model **model, blueprint *b, trga_weights **owned,
                            const trga_model_options *options) {
+    const trga_weights *file = *owned;
     bool new_head = false;
     trga_status status = plan_from_file(b, file);
     trga_shape saved_input = b->input_shape;
@@ -203,7 +204,7 @@ static trga_status rebuild(trga_model **model, blueprint *b, const trga_weights 
         error_prefix("%s", file->path.chars);
         return status;
     }
-    status = new_head ? model_file_transfer(*model, file) : model_file_load(*model, file);
+    status = model_file_promise(*model, owned, new_head);
     if (status == TRGA_ERROR_INVALID && !shape_equal(&saved_input, &b->input_shape)) {
         error_prefix("on inputs of shape %s in place of %s", shape_text(&b->input_shape).chars,
                      shape_text(&saved_input).chars);
@@ -223,7 +224,7 @@ static trga_status open_saved(trga_model **model, blueprint *b, const char *path
     TRY(is_hub_name(path) ? check_before_download(b, path) : TRGA_OK);
     trga_weights *file = NULL;
     TRY(model_file_open(&file, path));
-    trga_status status = rebuild(model, b, file, options);
+    trga_status status = rebuild(model, b, &file, options);
     trga_weights_free(file);
     return status;
 }

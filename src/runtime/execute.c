@@ -3,6 +3,7 @@
 
 #include "base/dtype.h"
 #include "base/system.h"
+#include "ops/collective.h"
 #include "runtime/program.h"
 #include "runtime/recorder.h"
 
@@ -40,6 +41,12 @@ static bool follows(const value *next, const value *v) {
     return value_has_home(v) && next->type.dtype == v->type.dtype && home_equal(next->home, after);
 }
 
+/* Losses, counts and statistics, which share its buckets, always travel whole. */
+static bool is_gradient(const node *sum, const value *term) {
+    return node_exchange(sum)->group == GROUP_DATA && term->home.slot == SLOT_GRADIENTS &&
+           term->type.dtype == TRGA_F32;
+}
+
 /* Values whose homes adjoin go as one collective, the zeros that pad them included. */
 static trga_status start_all_reduce(const program *p, instruction *in, trga_comm *rank) {
     const node *n = in->kernel.node;
@@ -50,14 +57,16 @@ static trga_status start_all_reduce(const program *p, instruction *in, trga_comm
         const tensor_type *type = input_type(n, last);
         uint64_t bytes =
             n->inputs[last]->home.offset - n->inputs[first]->home.offset + type_bytes(type);
-        TRY(start(in, rank,
-                  &(collective){.kind = COLLECTIVE_ALL_REDUCE,
-                                .from = p->addresses[first],
-                                .to = p->addresses[n->input_count + first],
-                                .dtype = type->dtype,
-                                .rows = (int64_t)(bytes / dtype_size(type->dtype)),
-                                .row_elements = 1,
-                                .reduction = TRGA_SUM}));
+        TRY(start(
+            in, rank,
+            &(collective){.kind = COLLECTIVE_ALL_REDUCE,
+                          .from = p->addresses[first],
+                          .to = p->addresses[n->input_count + first],
+                          .dtype = type->dtype,
+                          .rows = (int64_t)(bytes / dtype_size(type->dtype)),
+                          .row_elements = 1,
+                          .reduction = TRGA_SUM,
+                          .as_bf16 = rank->bf16_gradients && is_gradient(n, n->inputs[last])}));
     }
     return TRGA_OK;
 }
@@ -77,7 +86,8 @@ static trga_status start_between_parts(const program *p, instruction *in, trga_c
                                .rows = how->rows,
                                .row_elements = row_elements,
                                .shortfall = how->rows * row_elements - elements,
-                               .reduction = TRGA_SUM});
+                               .reduction = TRGA_SUM,
+                               .as_bf16 = rank->bf16_gradients && n->op == &op_scatter_shards});
 }
 
 /* A receive's one operand is its output. */

@@ -192,6 +192,9 @@ trga_status job_arrange(job *j, int micro_batches, bool recompute) {
 
 /* A pipeline gets micro-batches to keep its stages busy, unless they would change the result. */
 static trga_status arrange_first(job *j) {
+    if (j->use.micro_batches > 0) {
+        return job_arrange(j, j->use.micro_batches, j->use.recompute);
+    }
     const trga_device_options *asked = team_options(j->model->team);
     bool recompute = asked->recompute && j->use.purpose == PURPOSE_TRAIN;
     int stage_count = j->model->partition->size.pipeline;

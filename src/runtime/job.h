@@ -48,8 +48,7 @@ typedef struct feed {
     const void *const *host;           /* the batch is either here, row-major, */
     const trga_tensor *const *tensors; /* or here, on a device of the model's kind */
     trga_tensor *const *outputs;       /* likewise, and large enough */
-    int cut_for;    /* if not 0, `host` has only the pieces of the process's one rank, back to back,
-                       for    this many micro-batches */
+    int cut_for; /* if not 0, `host` has only this process's pieces, of this many micro-batches */
     int64_t number; /* batches consumed before this one */
     double lr;
     int64_t first_position; /* in generation, how many tokens the cache holds */

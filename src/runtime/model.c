@@ -40,6 +40,10 @@ static trga_status place(trga_model *model, const char *devices,
     TRY(ALLOCATE(model->partition, 1));
     TRY(partition_create(model->partition, model->definition, team_total(model->team),
                          team_options(model->team)));
+    if (team_options(model->team)->bf16_gradients && model->partition->size.data == 1) {
+        return FAIL(TRGA_ERROR_INVALID, "no two devices are data parallel, so no gradients would "
+                                        "travel as bf16; leave them in fp32");
+    }
     TRY(team_divide(model->team, model->partition));
     return model_make_replicas(&model->replicas, model);
 }
@@ -100,6 +104,7 @@ trga_status trga_model_create(trga_model **model, const trga_graph *source,
 void trga_model_free(trga_model *model) {
     if (model != NULL && --model->references == 0) {
         unplace(model);
+        model_forget_promise(model);
         definition_free(model->definition);
         arena_release(&model->text);
         memory_free(model->labels);

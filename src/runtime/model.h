@@ -12,6 +12,13 @@ typedef struct metadata_entry {
     const char *text;
 } metadata_entry;
 
+/* Values for some of a model's parameters, by index, F32 and row-major. */
+typedef struct weight_source {
+    bool (*has)(int index, const void *user);
+    trga_status (*read)(float *data, int index, const void *user);
+    const void *user;
+} weight_source;
+
 /* What a model has on one rank. */
 typedef struct replica {
     role role;
@@ -30,6 +37,10 @@ struct trga_model {
     uint64_t
         host_bytes; /* that a running trga_fit needs beside the model, for batches and copies */
     atomic_bool interrupted;
+
+    /* Until it has weights: where some are to come from, and what then frees `promised.user`. */
+    weight_source promised;
+    void (*forget)(void *user);
 
     team *team;
     partition *partition;
@@ -50,15 +61,11 @@ struct trga_model {
 /* Allocates and initializes the weights, unless that has been done. */
 trga_status model_materialize(trga_model *model);
 
-/* Values for some of a model's parameters, by index, F32 and row-major. */
-typedef struct weight_source {
-    bool (*has)(int index, const void *user);
-    trga_status (*read)(float *data, int index, const void *user);
-    const void *user;
-} weight_source;
+/* Lets go of the weights that it was promised, if any. */
+void model_forget_promise(trga_model *model);
 
-/* Sets all those parameters, or none. A model that has no weights yet draws only the others. The
- * host holds one whole tensor at a time. */
+/* Sets all the source's parameters, or none. A model that has no weights yet makes only the others.
+ * The host holds one whole tensor at a time. */
 trga_status model_take_weights(trga_model *model, const weight_source *source);
 
 /* Checks that the weights, every job's state and this job's batch fit, if need be without the room

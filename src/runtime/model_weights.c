@@ -74,10 +74,15 @@ static bool is_held_here(const trga_model *model, int index) {
     return held;
 }
 
+static bool source_has(const weight_source *source, int index) {
+    return source != NULL && source->has != NULL && source->has(index, source->user);
+}
+
 /* Reading may take all the processes, so none passes over what it does not hold. */
 static trga_status fill_parameter(trga_model *model, int index, const weight_source *source) {
     const variable *v = &model->definition->parameters[index];
-    bool given = source != NULL && source->has(index, source->user);
+    source = source_has(source, index) ? source : &model->promised;
+    bool given = source_has(source, index);
     if (!given && !is_held_here(model, index)) {
         return TRGA_OK;
     }
@@ -105,6 +110,14 @@ static trga_status allocate_weights(trga_model *model) {
     return TRGA_OK;
 }
 
+void model_forget_promise(trga_model *model) {
+    if (model->forget != NULL) {
+        model->forget((void *)model->promised.user);
+    }
+    model->promised = (weight_source){0};
+    model->forget = NULL;
+}
+
 static trga_status materialize(trga_model *model, const weight_source *source) {
     const definition *d = model->definition;
     trga_status status = allocate_weights(model);
@@ -117,6 +130,9 @@ static trga_status materialize(trga_model *model, const weight_source *source) {
     }
     for (int rank = 0; status != TRGA_OK && rank < team_size(model->team); rank++) {
         device_release(team_rank(model->team, rank)->stream, &model->replicas[rank].weights);
+    }
+    if (status == TRGA_OK) {
+        model_forget_promise(model);
     }
     return status;
 }
@@ -158,9 +174,8 @@ typedef struct amendment {
 
 static trga_status read_amended(float *data, int index, const void *user) {
     const amendment *a = user;
-    return a->changes != NULL && a->changes->has(index, a->changes->user)
-               ? a->changes->read(data, index, a->changes->user)
-               : holdings_collect(data, &a->before, index, &held_weights);
+    return source_has(a->changes, index) ? a->changes->read(data, index, a->changes->user)
+                                         : holdings_collect(data, &a->before, index, &held_weights);
 }
 
 static amendment amend(const trga_model *model, const weight_source *changes) {

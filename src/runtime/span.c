@@ -63,11 +63,16 @@ static int group_count(const span *s) {
 
 /* ---- Connecting ---- */
 
+bool span_uses_own_transport(const backend *kind) {
+    const char *asked = world()->transport;
+    return kind->transport != NULL && (asked == NULL || strcmp(asked, kind->transport->name) == 0);
+}
+
 /* Gives NULL for the devices' own transport. */
 static trga_status choose_network(const network **chosen, const backend *kind) {
     const char *asked = world()->transport;
     *chosen = NULL;
-    if (kind->transport != NULL && (asked == NULL || strcmp(asked, kind->transport->name) == 0)) {
+    if (span_uses_own_transport(kind)) {
         return TRGA_OK;
     }
     if (asked != NULL && strcmp(asked, "nccl") == 0) {
@@ -121,8 +126,9 @@ static trga_status agree_on_placement(const span *s, const network *over) {
     const backend *kind = stream_backend(s->comm->stream);
     const partition *p = s->partition;
     short_text text = {""};
-    text_append(text.chars, sizeof text.chars, "%s devices on %s", kind->name,
-                over != NULL ? over->name : kind->transport->name);
+    text_append(text.chars, sizeof text.chars, "%s devices on %s%s", kind->name,
+                over != NULL ? over->name : kind->transport->name,
+                s->comm->bf16_gradients ? " with bf16 gradients" : "");
     if (p != NULL) {
         text_append(text.chars, sizeof text.chars,
                     " (data %d, tensor %d, pipeline %d, ZeRO %d, %d ties)", p->size.data,

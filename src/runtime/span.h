@@ -28,4 +28,7 @@ trga_status span_agree(const span *s, const collective *what);
 /* Waits for the others to get here. */
 trga_status span_meet(const span *s, const char *about);
 
+/* Whether devices of this kind are joined by their own transport, rather than MPI or Gloo. */
+bool span_uses_own_transport(const backend *kind);
+
 #endif

@@ -24,7 +24,8 @@ typedef struct job_use {
     byte_input bytes;
     update_rule rule;       /* for training */
     int64_t cache_capacity; /* positions, for generation */
-    int micro_batches; /* the job sets the rest, from the devices, their options and the memory */
+    int micro_batches; /* if 0, the job sets this and the next, from the devices and their options
+                        */
     bool recompute;
     bool keep_casts;
 } job_use;

@@ -11,6 +11,7 @@
 #include "comm/threads.h"
 #include "comm/world/world.h"
 #include "runtime/devices.h"
+#include "runtime/networks.h"
 #include "runtime/span.h"
 #include "runtime/subgroups.h"
 
@@ -86,12 +87,26 @@ static bool is_spread(const trga_device_options *options) {
     return world()->size > 1 && !options->alone;
 }
 
+static trga_status check_gradients(const trga_device_options *options, const backend *kind) {
+    if (options->bf16_gradients && !is_spread(options)) {
+        return FAIL(TRGA_ERROR_UNSUPPORTED, "gradients travel as bf16 only between processes, and "
+                                            "this one is alone; leave them in fp32");
+    }
+    if (options->bf16_gradients && span_uses_own_transport(kind)) {
+        return FAIL(TRGA_ERROR_UNSUPPORTED,
+                    "%s would also add gradients in bf16; leave them in fp32, or use gloo or mpi",
+                    kind->transport->name);
+    }
+    return TRGA_OK;
+}
+
 static trga_status resolve(device_list *list, trga_device_options *options, const char *devices,
                            int cores) {
     TRY(device_list_parse(list, devices));
     int sharers = list->items[0]->backend->shares_host ? list->count * world()->neighbours : 1;
     TRY(is_spread(options) ? span_take_device(&sharers, list, devices) : TRGA_OK);
     TRY(check_options(options, list->count));
+    TRY(check_gradients(options, list->items[0]->backend));
     options->threads = choose_threads(options->threads, list, cores);
     double patience = is_spread(options) ? world()->patience : DEFAULT_TIMEOUT_SECONDS;
     options->timeout = options->timeout > 0 ? options->timeout : patience;
@@ -179,7 +194,8 @@ static trga_status drain_rank(trga_comm *comm, void *user) {
 
 trga_status team_drain(team *t) {
     const trga_comm *first = team_rank(t, 0);
-    return first->communicator != first->among_threads ? team_run(t, drain_rank, NULL) : TRGA_OK;
+    bool has_links = t->size > 1 && first->communicator != first->among_threads;
+    return has_links ? team_run(t, drain_rank, NULL) : TRGA_OK;
 }
 
 /* ---- The team ------------------------------------------------------------------------------- */
@@ -210,6 +226,7 @@ static trga_status add_members(team *t, const device_list *list, bool crowded) {
         member *m = &t->members[rank];
         m->team = t;
         m->comm.index = rank;
+        m->comm.bf16_gradients = t->options.bf16_gradients;
         m->comm.among_threads = thread_group_communicator(t->group, rank);
         m->comm.communicator = m->comm.among_threads;
         TRY(d->backend->stream_create(&m->comm.stream, d, t->options.threads, crowded));
@@ -223,6 +240,27 @@ static trga_status add_members(team *t, const device_list *list, bool crowded) {
                                    : connect_devices(t, list->items[0]->backend->transport);
 }
 
+static trga_status assemble(team **created, const device_list *list,
+                            const trga_device_options *options, bool crowded) {
+    team *t = memory_allocate(1, sizeof *t + (size_t)list->count * sizeof(member));
+    if (t == NULL || monitor_init(&t->monitor, !crowded) != TRGA_OK) {
+        memory_free(t);
+        return TRGA_ERROR_MEMORY;
+    }
+    t->options = *options;
+    t->size = list->count;
+    t->first = is_spread(options) ? world()->rank : 0;
+    t->total = is_spread(options) ? world()->size : list->count;
+    t->crowded = crowded;
+    trga_status status = add_members(t, list, crowded);
+    if (status != TRGA_OK) {
+        team_free(t);
+        return status;
+    }
+    *created = t;
+    return TRGA_OK;
+}
+
 trga_status team_create(team **created, const char *devices, const trga_device_options *options) {
     *created = NULL;
     device_list list;
@@ -230,25 +268,16 @@ trga_status team_create(team **created, const char *devices, const trga_device_o
     int cores = world()->size > 1 ? world()->cores : system_core_count();
     TRY(OPTIONS_READ(&resolved, options));
     TRY(resolve(&list, &resolved, devices, cores));
-    bool crowded = world()->crowded || resolved.threads * list.count > cores;
+    return assemble(created, &list, &resolved,
+                    world()->crowded || resolved.threads * list.count > cores);
+}
 
-    team *t = memory_allocate(1, sizeof *t + (size_t)list.count * sizeof(member));
-    if (t == NULL || monitor_init(&t->monitor, !crowded) != TRGA_OK) {
-        memory_free(t);
-        return TRGA_ERROR_MEMORY;
-    }
-    t->options = resolved;
-    t->size = list.count;
-    t->first = is_spread(&resolved) ? world()->rank : 0;
-    t->total = is_spread(&resolved) ? world()->size : list.count;
-    t->crowded = crowded;
-    trga_status status = add_members(t, &list, crowded);
-    if (status != TRGA_OK) {
-        team_free(t);
-        return status;
-    }
-    *created = t;
-    return TRGA_OK;
+trga_status team_create_on(team **created, const device *d, int threads) {
+    trga_device_options options = {.threads = threads,
+                                   .memory_limit = UINT64_MAX,
+                                   .timeout = DEFAULT_TIMEOUT_SECONDS,
+                                   .alone = true};
+    return assemble(created, &(device_list){{d}, 1}, &options, true);
 }
 
 void team_free(team *t) {
@@ -307,8 +336,14 @@ const trga_device_options *team_options(const team *t) {
 /* ---- The public API ------------------------------------------------------------------------- */
 
 const char *trga_transport(int index) {
+    static const char *const networks[] = {"mpi", "gloo"};
     if (index == 0) {
         return transport_threads.name;
+    }
+    for (int i = 0; index > 0 && i < COUNT_OF(networks); i++) {
+        if (network_is_built(networks[i]) && --index == 0) {
+            return networks[i];
+        }
     }
     for (int kind = 0; index > 0 && trga_device_kind(kind) != NULL; kind++) {
         const device *d = NULL;

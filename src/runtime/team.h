@@ -14,8 +14,9 @@ struct trga_comm {
     communicator *communicator;  /* of all the ranks */
     communicator *among_threads; /* the same, unless the devices have a transport of their own */
     communicator **groups;       /* by rank_group, once the team has been divided */
-    double waited;               /* seconds that its programs have spent waiting for exchanges */
-    struct recorder *recorder;   /* of the batch that it is running, if that is recorded */
+    bool bf16_gradients;
+    double waited;             /* seconds that its programs have spent waiting for exchanges */
+    struct recorder *recorder; /* of the batch that it is running, if that is recorded */
     span *span; /* if the other ranks are in other processes; then its communicators are there only
                    while the team runs */
 };
@@ -25,6 +26,10 @@ typedef struct team team;
 /* `options` are the caller's, unchecked, or NULL. In a world of several processes it has a rank in
  * each, unless they say `alone`. */
 trga_status team_create(team **created, const char *devices, const trga_device_options *options);
+
+/* One rank with no limit on its memory, to compile for. */
+trga_status team_create_on(team **created, const device *d, int threads);
+
 void team_free(team *t);
 
 /* Of its ranks in this process. */
@@ -60,7 +65,8 @@ const trga_device_options *team_options(const team *t);
 trga_status team_run(team *t, trga_rank_fn run, void *user);
 
 /* Comes before a wait for one rank's stream outside a run. Where the devices have their own
- * transport, each rank waits for its stream, as only it can learn that its link has failed. */
+ * transport, each rank waits for its stream, as only it can learn that its link has failed. It
+ * involves no other process. */
 trga_status team_drain(team *t);
 
 /* Replaces 32-bit words on the host by their sums over the team's processes, which all call it.

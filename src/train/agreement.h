@@ -4,6 +4,7 @@
 #define TRIGA_TRAIN_AGREEMENT_H
 
 #include "runtime/model.h"
+#include "triga/data.h"
 
 trga_status agree_on_count(const trga_model *model, const char *name, int64_t count);
 

@@ -16,31 +16,41 @@ struct trga_trainer {
     const trga_tensor **tensors; /* of the present batch */
 };
 
-static trga_status set_up(trga_trainer *trainer, const update_rule *rule, byte_input bytes) {
+trga_status trainer_describe(job_use *use, batch_dims *planned, const trga_model *model,
+                             const update_rule *rule) {
     TRY(recipe_check_length(&rule->recipe));
+    *planned = (batch_dims){rule->recipe.batch_size, rule->recipe.seq_len};
+    const definition *d = model->definition;
+    if (!definition_has_sequence(d) && planned->length != 0) {
+        return FAIL(TRGA_ERROR_INVALID,
+                    "the model takes no sequences, so the recipe's `seq_len` must be 0");
+    }
+    if (definition_has_sequence(d) && planned->length == 0) {
+        planned->length = max_i64(d->shortest_sequence, 1);
+    }
+    *use = (job_use){.purpose = PURPOSE_TRAIN, .rule = *rule};
+    double *scale = &use->rule.recipe.loss_scale;
+    if (*scale == 0) {
+        *scale = definition_uses(d, TRGA_F16) && d->level != TRGA_O3 ? TRGA_DYNAMIC_LOSS_SCALE : 1;
+    }
+    return TRGA_OK;
+}
+
+static trga_status set_up(trga_trainer *trainer, const update_rule *rule, byte_input bytes) {
+    job_use use;
+    batch_dims planned;
+    TRY(trainer_describe(&use, &planned, trainer->model, rule));
+    use.bytes = bytes;
     trainer->tensors =
         memory_allocate((size_t)trainer->model->definition->input_count, sizeof(trga_tensor *));
     if (trainer->tensors == NULL) {
         return TRGA_ERROR_MEMORY;
     }
-    batch_dims planned = {rule->recipe.batch_size, rule->recipe.seq_len};
-    const definition *d = trainer->model->definition;
-    if (!definition_has_sequence(d) && planned.length != 0) {
-        return FAIL(TRGA_ERROR_INVALID,
-                    "the model takes no sequences, so the recipe's `seq_len` must be 0");
-    }
-    if (definition_has_sequence(d) && planned.length == 0) {
-        planned.length = max_i64(d->shortest_sequence, 1);
-    }
-    job_use use = {.purpose = PURPOSE_TRAIN, .bytes = bytes, .rule = *rule};
-    double *scale = &use.rule.recipe.loss_scale;
-    if (*scale == 0) {
-        *scale = definition_uses(d, TRGA_F16) && d->level != TRGA_O3 ? TRGA_DYNAMIC_LOSS_SCALE : 1;
-    }
     TRY(job_create(&trainer->job, trainer->model, &use));
     TRY(job_reserve(trainer->job, planned));
+    double scale = use.rule.recipe.loss_scale;
     update_state first = {.loss_scale =
-                              *scale == TRGA_DYNAMIC_LOSS_SCALE ? FIRST_LOSS_SCALE : (float)*scale};
+                              scale == TRGA_DYNAMIC_LOSS_SCALE ? FIRST_LOSS_SCALE : (float)scale};
     return trainer_seek(trainer, &first);
 }
 

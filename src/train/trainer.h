@@ -24,4 +24,8 @@ job *trainer_job(const trga_trainer *trainer);
 trga_status trainer_state(update_state *state, trga_trainer *trainer);
 trga_status trainer_seek(trga_trainer *trainer, const update_state *state);
 
+/* The job that a trainer would have, and the size that it would plan for. */
+trga_status trainer_describe(job_use *use, batch_dims *planned, const trga_model *model,
+                             const update_rule *rule);
+
 #endif

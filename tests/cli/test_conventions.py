@@ -14,7 +14,7 @@ from pathlib import Path
 
 from harness import DEADLINE, TRAIN, CommandTest, command, contents, read_config, write_weights
 
-COMMANDS = ("train", "eval", "predict", "generate", "bench", "devices", "inspect", "launch")
+COMMANDS = ("train", "eval", "predict", "generate", "bench", "devices", "inspect", "plan", "launch")
 ROOT = Path(__file__).resolve().parents[2]
 
 

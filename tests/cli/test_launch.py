@@ -137,7 +137,7 @@ class Signals(LaunchTest):
             )
             pids("pid0", "pid1")
             job.send_signal(number)
-            self.assertEqual((job.wait(DEADLINE), job.errors()), (128 + number, ""))
+            self.assertEqual((job.wait(DEADLINE), job.log()), (128 + number, ""))
             self.assertEqual(list(Path().glob("pid*")), [])
 
     def test_a_second_signal_ends_ranks_that_ignore_both(self):

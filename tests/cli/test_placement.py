@@ -1,21 +1,13 @@
 """Devices and micro-batches do not change a run, and the same command gives the same bytes."""
 
-import math
-
-from harness import CommandTest, contents, logged, read_weights, write_images
+from harness import contents, logged, write_images
+from jobs import JobTest
 
 SGD = "--optimizer sgd --lr 0.05 --steps 20 --seed 3"
 DROPOUT = """train --model mlp --data data --model-config '{"hidden": [24, 12], "dropout": 0.25}'"""
 
 
-class Placement(CommandTest):
-    def assert_same_run(self, run, expected):
-        for key in ("loss", "grad_norm", "val_loss"):
-            self.assert_close(logged(run, key), logged(expected, key), 1e-4)
-        weights = read_weights(run)
-        for name, values in read_weights(expected).items():
-            self.assertLessEqual(math.dist(weights[name], values), 1e-4 * math.hypot(*values), name)
-
+class Placement(JobTest):
     def check_placements(self, base, flags, placements):
         expected = self.train(f"{flags} --devices cpu", base)
         self.assertEqual(len(logged(expected, "loss")), 20)

@@ -56,13 +56,13 @@ TEST(fit_validates_between_steps_and_repeats_bit_for_bit) {
     assert_trained_as_the_reference(first, result);
 }
 
-static bool add_seconds(const trga_op_time *op, void *seconds) {
-    *(double *)seconds += op->is_exchange ? 0 : op->seconds;
+static bool add_seconds(const trga_op_time *time, void *seconds) {
+    *(double *)seconds += time->is_exchange ? 0 : time->seconds;
     return true;
 }
 
-static bool count_kernels(const trga_op_time *op, void *count) {
-    *(int64_t *)count += op->is_exchange ? 0 : op->calls;
+static bool count_kernels(const trga_op_time *time, void *count) {
+    *(int64_t *)count += time->is_exchange ? 0 : time->calls;
     return true;
 }
 
