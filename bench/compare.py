@@ -3,6 +3,7 @@
 
     ./run bench lenet --rounds 5
     ./run bench bert --devices cuda:0 --precision bf16
+    ./run bench resnet18 --processes 2
 
 Each measurement is a process of its own. docs/performance.md describes the method.
 """
@@ -51,6 +52,7 @@ class Setting:
     devices: str
     seconds: float
     batch_size: int | None = None
+    processes: int = 1
 
 
 # Each contender's measurements, one per round.
@@ -67,6 +69,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--batch-size", type=int, help="in place of the workload's own")
     parser.add_argument("--devices", default="cpu", help="default cpu; or one GPU, as cuda:0")
     parser.add_argument("--precision", choices=PRECISIONS, default="fp32", help="default fp32")
+    parser.add_argument("--processes", type=int, default=1, help="on Gloo, against DDP; default 1")
     parser.add_argument("--triga", default=str(HERE.parent / "build/triga"), help="the command")
     parser.add_argument("--json", action="store_true", help="print a line of JSON per workload")
     args = parser.parse_args()
@@ -81,6 +84,8 @@ def parse() -> argparse.Namespace:
         parser.error("--rounds, --seconds and --batch-size must be above 0")
     if not re.fullmatch(r"(cpu|reference).*|cuda:\d+", args.devices):
         parser.error("--devices must name CPU devices, as cpu:0-1, or one GPU, as cuda:0")
+    if args.processes < 1 or (args.processes > 1 and args.devices != "cpu"):
+        parser.error("--processes must be above 0, and does not go with --devices")
     if args.precision == "tf32" and not args.devices.startswith("cuda"):
         parser.error("--precision tf32 needs a GPU")
     return args
@@ -91,8 +96,14 @@ def contenders(setting: Setting, triga: str) -> dict[str, list[str]]:
     shared = [setting.workload, "--seconds", str(setting.seconds), "--precision", setting.precision]
     if setting.batch_size or on_gpu:
         shared += ["--batch-size", str(setting.batch_size or WORKLOADS[setting.workload])]
-    commands = {"triga": [triga, "bench", *shared, "--devices", setting.devices, "--json"]}
-    peer = [sys.executable, str(HERE / "torch_bench.py"), *shared]
+    launch, python = [], [sys.executable]
+    if setting.processes > 1:
+        each = ["--nproc-per-node", str(setting.processes)]
+        launch = [triga, "launch", *each, "--"]
+        python += ["-m", "torch.distributed.run", *each, "--master-addr", "127.0.0.1"]
+        shared += ["--threads", str(max(len(os.sched_getaffinity(0)) // setting.processes, 1))]
+    commands = {"triga": [*launch, triga, "bench", *shared, "--devices", setting.devices, "--json"]}
+    peer = [*python, str(HERE / "torch_bench.py"), *shared]
     for mode in TORCH_MODES:
         commands[mode] = [*peer, "--mode", mode, "--device", setting.devices if on_gpu else "cpu"]
     return commands
@@ -113,7 +124,7 @@ def measure(command: list[str]) -> Measurement:
 
 def run_rounds(workload: str, args: argparse.Namespace) -> Results:
     """Each round starts with another contender, so that none always follows the same one."""
-    setting = Setting(workload, args.precision, args.devices, args.seconds, args.batch_size)
+    setting = Setting(workload, args.precision, args.devices, args.seconds, args.batch_size, args.processes)
     commands = contenders(setting, args.triga)
     names = list(commands)
     results: Results = {name: [] for name in names}

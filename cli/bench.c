@@ -91,7 +91,7 @@ static uint64_t free_memory(const settings *flags) {
 
 static bool prepare(benchmark *bench, const workload *work, settings *flags) {
     setting *const training_only[] = {&flags->local_bn, &flags->loss_scale, &flags->recompute,
-                                      &flags->parallel, &flags->grad_dtype};
+                                      &flags->parallel, &flags->grad_dtype, &flags->clip_norm};
     for (int i = 0; flags->inference.integer && i < COUNT_OF(training_only); i++) {
         if (!setting_unused(training_only[i], &flags->inference,
                             "does nothing with --inference; drop it")) {
@@ -344,6 +344,8 @@ static int run_benchmark(settings *flags) {
 static const flag timing_table[] = {
     FLAG("seconds", seconds, POSITIVE, "S", "time at least this long, and 3 steps; default 5"),
     FLAG("inference", inference, SWITCH, "", "time the forward pass alone"),
+    FLAG("clip-norm", clip_norm, POSITIVE, "NORM",
+         "also clip the gradient, which no workload does by itself"),
     LOCAL_BN_FLAG,
 };
 

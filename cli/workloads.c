@@ -53,6 +53,7 @@ trga_recipe workload_recipe(const workload *work, const settings *flags) {
     recipe.lr = work->lr;
     recipe.momentum = work->momentum;
     recipe.seq_len = work->seq_len;
+    recipe.clip_norm = flags->clip_norm.number;
     recipe.loss_scale = precision_loss_scale(flags);
     return recipe;
 }

@@ -7,6 +7,7 @@
 #include <gloo/math.h>
 #include <gloo/rendezvous/context.h>
 #include <gloo/transport/tcp/device.h>
+#include <sched.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -71,7 +72,30 @@ class store final : public gloo::rendezvous::Store {
     std::string prefix;
 };
 
+/* A device's thread spins for as long as another holds a connection's lock. So it must not take the
+ * core from that one by waking, and it inherits a policy under which it cannot. */
+class modest_children final {
+#ifdef SCHED_BATCH
+  public:
+    modest_children() : changed(sched_getscheduler(0) == SCHED_OTHER && set(SCHED_BATCH)) {
+    }
+
+    ~modest_children() {
+        (void)(changed && set(SCHED_OTHER));
+    }
+
+  private:
+    static bool set(int policy) {
+        sched_param usual{};
+        return sched_setscheduler(0, policy, &usual) == 0;
+    }
+
+    bool changed;
+#endif
+};
+
 std::shared_ptr<gloo::transport::Device> make_device(const std::string &address) {
+    [[maybe_unused]] modest_children while_it_is_made;
     gloo::transport::tcp::attr where;
     const char *names = std::getenv("GLOO_SOCKET_IFNAME");
     bool one_host = address.rfind("127.", 0) == 0 || address == "::1";
