@@ -35,6 +35,12 @@ have() {
     libutf8proc-dev) pkg-config libutf8proc ;;
     libpcre2-dev) pkg-config libpcre2-8 ;;
     libcmocka-dev) pkg-config cmocka ;;
+    libgloo-dev) echo '#include <gloo/config.h>' | "${CXX:-c++}" -x c++ -E - ;;
+    libopenmpi-dev) pkg-config ompi-c ;;
+    libmpich-dev) pkg-config mpich ;;
+    openmpi-bin) command -v mpirun.openmpi ;;
+    mpich) command -v mpirun.mpich ;;
+    iproute2) command -v ip ;;
     python3) python3 -c 'import unittest' ;;
     python3-venv) python3 -c 'import ensurepip' ;;
     python3-dev) python3 -c 'import sysconfig; open(sysconfig.get_path("include") + "/Python.h")' ;;

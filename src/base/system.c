@@ -19,6 +19,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/hash.h"
 #include "base/quota.h"
 #include "base/text.h"
 
@@ -41,13 +42,6 @@ int system_core_share(int neighbours, int rivals) {
                      fmax(1, round(quota_cores(""))) / neighbours);
 }
 
-static uint64_t mix(uint64_t hash, const void *bytes, size_t size) {
-    for (size_t i = 0; i < size; i++) {
-        hash = (hash ^ ((const uint8_t *)bytes)[i]) * 0x100000001B3 + 1;
-    }
-    return hash;
-}
-
 static bool read_start(void *bytes, size_t size, const char *path) {
     FILE *file = fopen(path, "re");
     bool whole = file != NULL && fread(bytes, 1, size, file) == size;
@@ -63,12 +57,12 @@ system_place system_own_place(void) {
     char boot[36] = "";
     (void)gethostname(name, sizeof name - 1);
     (void)read_start(boot, sizeof boot, "/proc/sys/kernel/random/boot_id");
-    system_place place = {.host = mix(mix(0, name, strlen(name)), boot, sizeof boot)};
+    system_place place = {.host = mix_bytes(mix_text(0, name), boot, sizeof boot)};
     place.cores = place.host;
 #ifdef __linux__
     cpu_set_t mask[8];
     if (sched_getaffinity(0, sizeof mask, mask) == 0) {
-        place.cores = mix(place.host, mask, sizeof mask);
+        place.cores = mix_bytes(place.host, mask, sizeof mask);
     }
 #endif
     return place;
