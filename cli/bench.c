@@ -91,7 +91,8 @@ static uint64_t free_memory(const settings *flags) {
 
 static bool prepare(benchmark *bench, const workload *work, settings *flags) {
     setting *const training_only[] = {&flags->local_bn, &flags->loss_scale, &flags->recompute,
-                                      &flags->parallel, &flags->grad_dtype, &flags->clip_norm};
+                                      &flags->parallel, &flags->grad_dtype, &flags->clip_norm,
+                                      &flags->balance,  &flags->ps};
     for (int i = 0; flags->inference.integer && i < COUNT_OF(training_only); i++) {
         if (!setting_unused(training_only[i], &flags->inference,
                             "does nothing with --inference; drop it")) {

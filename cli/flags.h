@@ -56,6 +56,7 @@ typedef struct settings {
     setting devices, threads, memory_limit, timeout, local_bn;
     setting tp, pp, pp_split, zero, parallel, backend, local_rank, grad_dtype;
     setting workload, cluster;
+    setting balance, ps, servers, dedicated_servers, staleness;
     setting nproc_per_node, nnodes, node_rank, master_addr, master_port, max_restarts;
     setting out, log_every, overwrite, json, config, keep_columns, logits;
 } settings;

@@ -41,7 +41,17 @@ static const flag parallel_table[] = {
          "take the fastest placement that `triga plan` finds"),
     FLAG("grad-dtype", grad_dtype, CHOICE, "fp32|bf16",
          "how gradients travel between processes; bf16 is for slow links"),
+    FLAG("balance", balance, SWITCH, "", "divide each batch in proportion to the devices' speeds"),
+    FLAG("ps", ps, CHOICE, "sync|async",
+         "update on parameter servers: in step, or as each worker's gradient arrives"),
+    FLAG("servers", servers, COUNT, "N", "by default one beside each device, up to 8"),
+    FLAG("dedicated-servers", dedicated_servers, SWITCH, "",
+         "the first ranks are only servers; by default 1 of them"),
+    FLAG("staleness", staleness, WHOLE, "N",
+         "the most updates that may pass while a gradient is made; by default twice the workers"),
 };
+
+enum { PS_SYNC, PS_ASYNC };
 
 static const flag format_table[] = {JSON_FLAG, CONFIG_FLAG};
 
@@ -53,6 +63,7 @@ const flag_group format_flags = FLAG_GROUP("Output", format_table);
 /* A grid that does not divide the devices is the library's to refuse. */
 static int count_replicas(int devices, const settings *flags) {
     int64_t replicas = devices / at_least_one(&flags->tp) / at_least_one(&flags->pp);
+    replicas -= flags->dedicated_servers.integer ? at_least_one(&flags->servers) : 0;
     return replicas > 1 ? (int)replicas : 1;
 }
 
@@ -67,7 +78,9 @@ bool resolve_devices(int *device_count, settings *flags) {
     if (flags->grad_dtype.origin == ORIGIN_CONFIG && processes().ranks == 1) {
         setting_clear(&flags->grad_dtype); /* as a recorded --backend is */
     }
-    setting *const grid[] = {&flags->tp, &flags->pp, &flags->pp_split, &flags->zero};
+    setting *const grid[] = {
+        &flags->tp,      &flags->pp,      &flags->pp_split,         &flags->zero,
+        &flags->balance, &flags->servers, &flags->dedicated_servers};
     for (int i = 0; i < COUNT_OF(grid); i++) { /* a recorded grid is for the recorded devices */
         if (grid[i]->origin == ORIGIN_CONFIG && flags->devices.origin == ORIGIN_COMMAND_LINE) {
             setting_clear(grid[i]);
@@ -88,7 +101,9 @@ bool resolve_devices(int *device_count, settings *flags) {
     }
     bool connected = check_backend(flags, *device_count);
     *device_count =
-        count_replicas(processes().ranks > 1 ? processes().ranks : *device_count, flags);
+        flags->ps.integer == PS_ASYNC
+            ? 1 /* each takes whole batches */
+            : count_replicas(processes().ranks > 1 ? processes().ranks : *device_count, flags);
     return connected;
 }
 
@@ -146,6 +161,12 @@ trga_device_options device_options(const settings *flags) {
     options.local_batch_norm = flags->local_bn.integer;
     options.recompute = flags->recompute.integer;
     options.bf16_gradients = flags->grad_dtype.integer;
+    options.balance = flags->balance.integer;
+    options.pooling = given(&flags->ps) ? (trga_pooling)(flags->ps.integer + 1) : TRGA_ALL_REDUCE;
+    options.servers = (int)flags->servers.integer;
+    options.dedicated_servers = flags->dedicated_servers.integer;
+    int64_t bound = flags->staleness.integer < INT32_MAX ? flags->staleness.integer : INT32_MAX;
+    options.staleness = given(&flags->staleness) && bound == 0 ? TRGA_NEVER_STALE : (int)bound;
     return options;
 }
 
@@ -197,6 +218,12 @@ const char *describe_devices(const trga_model *model, const settings *flags) {
     }
     text = flags->local_bn.integer ? text_of("%s, local batch norm", text) : text;
     text = flags->grad_dtype.integer ? text_of("%s, bf16 gradients", text) : text;
+    text = flags->balance.integer ? text_of("%s, balanced", text) : text;
+    if (given(&flags->ps)) {
+        text = text_of("%s, %s%s parameter servers", text,
+                       flags->dedicated_servers.integer ? "dedicated " : "",
+                       flags->ps.integer == PS_ASYNC ? "asynchronous" : "synchronous");
+    }
     trga_world_info world = processes();
     if (world.ranks > 1) {
         count = world.ranks;

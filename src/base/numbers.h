@@ -43,4 +43,22 @@ EVERYWHERE range range_part(int64_t total, int64_t parts, int64_t index) {
     return part;
 }
 
+/* The same in proportion to `shares`, unless that is NULL. No part shrinks as the total grows. */
+EVERYWHERE range range_share(int64_t total, int parts, int index, const int *shares) {
+    if (!shares) {
+        return range_part(total, parts, index);
+    }
+    int64_t shares_left = 0;
+    for (int i = 0; i < parts; i++) {
+        shares_left += shares[i];
+    }
+    range part = {0, 0};
+    for (int i = 0; i <= index; shares_left -= shares[i++]) {
+        part.first += part.count;
+        part.count =
+            shares[i] > 0 ? ((total - part.first) * shares[i] + shares_left / 2) / shares_left : 0;
+    }
+    return part;
+}
+
 #endif

@@ -39,10 +39,12 @@ struct loader {
     int started; /* workers */
 
     atomic_bool stopping;
-    monitor lock;     /* guards what follows */
-    int64_t claimed;  /* tasks */
-    int64_t made;     /* batches */
-    int64_t released; /* batches that the caller is done with */
+    monitor lock;              /* guards what follows */
+    int64_t claimed;           /* tasks */
+    int64_t ordered;           /* batches, */
+    int64_t orders[RING_SIZE]; /* and the numbers of the latest */
+    int64_t made;              /* batches */
+    int64_t released;          /* batches that the caller is done with */
     int64_t taken;
     saved_error failure; /* of the earliest task that failed, whichever was seen first */
     int64_t failed_task;
@@ -65,7 +67,12 @@ static int64_t slot_count(const loader_options *options) {
 static int64_t slot_rows(const trga_dataset *data, const loader_options *options) {
     int64_t rows = min_i64(options->batch_size, data->size);
     row_share share = options->share;
-    return share.places > 1 ? min_i64(rows, rows / share.places + share.parts) : rows;
+    if (share.places <= 1) {
+        return rows;
+    }
+    range largest = range_share(ceil_div(rows, max_i64(share.parts, 1)), share.places, share.place,
+                                share.shares);
+    return min_i64(rows, largest.count * max_i64(share.parts, 1));
 }
 
 int64_t loader_padded_length(int64_t length) {
@@ -167,6 +174,7 @@ static int64_t sample_at(const loader_options *options, const sampler *order, in
 static void begin_batch(loader *l, int64_t number) {
     const loader_options *o = &l->options;
     slot *into = &l->ring[number % RING_SIZE];
+    number = o->on_demand ? l->orders[number % RING_SIZE] : number;
     int64_t per_epoch = ceil_div(l->data->size, o->batch_size);
     int64_t start = (o->first_batch + number) % per_epoch * o->batch_size;
     into->batch.epoch = o->first_epoch + (o->first_batch + number) / per_epoch;
@@ -180,7 +188,8 @@ static void begin_batch(loader *l, int64_t number) {
     int64_t parts = min_i64(max_i64(o->share.parts, 1), into->batch.rows);
     for (int64_t i = 0; i < parts; i++) {
         range part = range_part(into->batch.rows, parts, i);
-        range own = range_part(part.count, max_i64(o->share.places, 1), o->share.place);
+        range own = range_share(part.count, (int)max_i64(o->share.places, 1), o->share.place,
+                                o->share.shares);
         for (int64_t row = own.first; row < own.first + own.count; row++) {
             into->samples[into->batch.own_rows++] = sample_at(o, &order, start + part.first + row);
         }
@@ -207,7 +216,7 @@ static bool claim_task(loader *l, int64_t *task) {
             l->failure.status != TRGA_OK) {
             return false;
         }
-        if (number - l->released < RING_SIZE) {
+        if (number - l->released < RING_SIZE && (!l->options.on_demand || number < l->ordered)) {
             if (l->claimed % l->options.threads == 0) {
                 begin_batch(l, number);
             }
@@ -297,6 +306,12 @@ static trga_status allocate_worker(loader *l, worker *w) {
 }
 
 static trga_status start(loader *l) {
+    row_share *share = &l->options.share;
+    if (share->shares != NULL &&
+        (share->shares =
+             arena_copy(&l->memory, share->shares, (size_t)share->places, sizeof(int))) == NULL) {
+        return TRGA_ERROR_MEMORY;
+    }
     l->options.columns = arena_copy(&l->memory, l->options.columns, (size_t)l->options.column_count,
                                     sizeof(loader_column));
     if (l->options.columns == NULL) {
@@ -367,6 +382,13 @@ trga_status loader_next(const host_batch **batch, loader *l) {
     *batch = ready ? &l->ring[l->taken++ % RING_SIZE].batch : NULL;
     monitor_unlock(&l->lock);
     return status;
+}
+
+void loader_order(loader *l, int64_t number) {
+    monitor_lock(&l->lock);
+    l->orders[l->ordered++ % RING_SIZE] = number;
+    monitor_notify(&l->lock);
+    monitor_unlock(&l->lock);
 }
 
 void loader_free(loader *l) {

@@ -16,6 +16,7 @@ typedef struct loader_column {
  * pieces at `place` follow each other. Zeroed, it stands for all the rows. */
 typedef struct row_share {
     int parts, places, place;
+    const int *shares; /* of the places, or NULL for even ones */
 } row_share;
 
 /* Batches begin `first_batch` batches after the start of `first_epoch`. An epoch has each sample
@@ -27,6 +28,7 @@ typedef struct loader_options {
     row_share share;
     int64_t shortest, longest; /* the bounds of a batch's length; 0 if no column is a sequence */
     int64_t batch_count;
+    bool on_demand; /* it makes only the batches that loader_order names */
     int64_t first_epoch;
     int64_t first_batch; /* those before it are not read, nor counted in `batch_count` */
     bool
@@ -62,5 +64,9 @@ void loader_free(loader *l);
 
 /* The next batch, valid until the next call. Allocates nothing. */
 trga_status loader_next(const host_batch **batch, loader *l);
+
+/* Asks for the batch that many after `first_batch`. At most two that have not been taken may be on
+ * order. */
+void loader_order(loader *l, int64_t number);
 
 #endif

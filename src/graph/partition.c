@@ -26,6 +26,8 @@ static bool are_grouped(const partition *p, int group, grid a, grid b) {
     case GROUP_ONWARD:
     case GROUP_RETURN:
         return in_line && p->size.pipeline > 1;
+    case GROUP_SERVERS:
+        return false;
     case GROUP_ALL:
         return true;
     default:

@@ -36,6 +36,8 @@ typedef enum rank_group {
     GROUP_ONWARD, /* the stages, for activations */
     GROUP_RETURN, /* and again for gradients, which must not queue behind those */
     GROUP_ALL,
+    GROUP_SERVERS, /* no ranks, but what a worker pushes its gradients to */
+
     GROUP_FIRST_TIE /* then one for each set of stages that share parameters */
 } rank_group;
 

@@ -110,3 +110,17 @@ const op op_adam = {.name = "adam",
                     .infer = update_infer,
                     .layout = NEEDS_ONE_LAYOUT,
                     .reference = update_reference};
+
+const node *emit_optimizer(graph *g, const update_rule *rule, value *const *inputs, int count) {
+    int tensors = count * (1 + moment_count(&rule->recipe));
+    value *updated =
+        graph_add(g, &(node_spec){.op = rule->recipe.optimizer == TRGA_SGD ? &op_sgd : &op_adam,
+                                  .attributes = rule,
+                                  .inputs = inputs,
+                                  .input_count = 1 + tensors + count,
+                                  .output_count = tensors});
+    for (int i = 0; updated != NULL && i < tensors; i++) {
+        value_succeed(updated->producer->outputs[i], inputs[1 + i]);
+    }
+    return updated != NULL ? updated->producer : NULL;
+}

@@ -12,6 +12,11 @@ extern const op op_sum_of_squares;
 
 #define LOSS_SCALE_HOME ((home){SLOT_OPTIMIZER, offsetof(update_state, loss_scale)})
 
+static inline value *emit_update_state(graph *g) {
+    tensor_type bytes = {.dtype = TRGA_U8, .shape = {1, {sizeof(update_state)}}};
+    return graph_source(g, "state", bytes, REPLICATED, (home){SLOT_OPTIMIZER, 0});
+}
+
 static inline int moment_count(const trga_recipe *recipe) {
     return recipe->optimizer != TRGA_SGD ? 2 : recipe->momentum > 0;
 }
@@ -34,6 +39,9 @@ enum { PLAN_STATE, PLAN_SQUARES, PLAN_LOSS, PLAN_LR, PLAN_FIRST_COUNT };
  * momentum. Each output has the home, and so the memory, of the input that it succeeds. Only a
  * parameter may be half. */
 extern const op op_sgd, op_adam;
+
+/* Adds the rule's one of those, for `count` parameters. NULL after a failure. */
+const node *emit_optimizer(graph *g, const update_rule *rule, value *const *inputs, int count);
 
 static inline const trga_recipe *recipe_of(const node *update) {
     return &((const update_rule *)update->attributes)->recipe;

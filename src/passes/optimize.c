@@ -3,8 +3,6 @@
 #include "ops/movement.h"
 #include "passes/divide.h"
 
-static const tensor_type state_type = {.dtype = TRGA_U8, .shape = {1, {sizeof(update_state)}}};
-
 typedef struct updater {
     graph *graph;
     const gradient_table *table;
@@ -39,7 +37,7 @@ static value *sum_of_squares(const updater *u) {
 static value *plan_update(const updater *u, int count_count) {
     graph *g = u->graph;
     value *squares = sum_of_squares(u);
-    value *state = graph_source(g, "state", state_type, REPLICATED, (home){SLOT_OPTIMIZER, 0});
+    value *state = emit_update_state(g);
 
     int count = 0;
     u->scratch[count++] = state;
@@ -73,16 +71,7 @@ static const node *update(const updater *u, value *state) {
                              moment_home(table->moment_bytes, entry->moment_offset, moment));
         }
     }
-    value *updated =
-        graph_add(g, &(node_spec){.op = u->rule->recipe.optimizer == TRGA_SGD ? &op_sgd : &op_adam,
-                                  .attributes = u->rule,
-                                  .inputs = inputs,
-                                  .input_count = 1 + tensors + table->count,
-                                  .output_count = tensors});
-    for (int i = 0; updated != NULL && i < tensors; i++) {
-        value_succeed(updated->producer->outputs[i], inputs[1 + i]);
-    }
-    return updated != NULL ? updated->producer : NULL;
+    return emit_optimizer(g, u->rule, inputs, table->count);
 }
 
 /* A rank that keeps a parameter whole gets the other ranks' shards of it. */
@@ -105,9 +94,8 @@ static value *latest(graph *g, int id) {
     return updated != NULL ? updated : g->values[id];
 }
 
-static void track(graph *g, const staged_moments *staged, value *state) {
-    value *inputs[] = {state, graph_latest(g, (home){SLOT_GRADIENTS, staged->offset}),
-                       latest(g, staged->norm->running_mean),
+static void track(graph *g, const staged_moments *staged, value *state, value *moments) {
+    value *inputs[] = {state, moments, latest(g, staged->norm->running_mean),
                        latest(g, staged->norm->running_variance)};
     value *updated = graph_add(g, &(node_spec){.op = &op_track_statistics,
                                                .attributes = &staged->norm->momentum,
@@ -137,7 +125,22 @@ trga_status pass_optimize(graph *g, const gradient_table *gradients, int count_c
     }
     memory_free(u.scratch);
     for (int i = 0; i < gradients->staged_count; i++) {
-        track(g, &gradients->staged[i], state);
+        const staged_moments *staged = &gradients->staged[i];
+        track(g, staged, state, graph_latest(g, (home){SLOT_GRADIENTS, staged->offset}));
     }
     return pass_finish(g, "optimize");
+}
+
+trga_status pass_track_statistics(graph *g, const gradient_table *gradients) {
+    g->first = g->last = g->cursor = NULL;
+    g->phase = PHASE_UPDATE;
+    g->origin = (origin){0};
+    value *state = emit_update_state(g);
+    for (int i = 0; i < gradients->staged_count; i++) {
+        const staged_moments *staged = &gradients->staged[i];
+        track(g, staged, state,
+              graph_source(g, "moments", g->values[staged->norm->moments]->type, REPLICATED,
+                           (home){SLOT_GRADIENTS, staged->offset}));
+    }
+    return pass_finish(g, "track_statistics");
 }

@@ -92,8 +92,18 @@ trga_status pass_deduplicate(graph *g, bool keep_casts);
 trga_status pass_accumulate(graph *g);
 
 /* For the last micro-batch: stored partial sums are all-reduced in buckets, each as soon as it is
- * full, so that the rest of the backward pass overlaps it. */
-trga_status pass_reduce(graph *g);
+ * full, so that the rest of the backward pass overlaps it. If `served`, the gradients' buckets go
+ * to GROUP_SERVERS instead. */
+trga_status pass_reduce(graph *g, bool served);
+
+/* Of a stored sum. The others are the loss and the batch norms' moments. */
+static inline bool is_parameter_gradient(const value *sum) {
+    return sum->home.slot == SLOT_GRADIENTS && sum->type.dtype == TRGA_F32;
+}
+
+/* Replaces the graph by the part of the update that servers leave to a worker: that of the running
+ * statistics. */
+trga_status pass_track_statistics(graph *g, const gradient_table *gradients);
 
 /* Appends the update of the parameters and running statistics. SLOT_OPTIMIZER begins with its
  * update_state. */

@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/numbers.h"
 #include "base/versioned.h"
+#include "comm/world/world.h"
 #include "runtime/modules.h"
 
 typedef struct device_entry {
@@ -162,10 +163,6 @@ static trga_status add_range(device_list *list, int kind, int first, int last) {
             if (list->items[i] == d) {
                 return FAIL(TRGA_ERROR_INVALID, "%s is listed twice; list it once", d->name);
             }
-            if (list->items[i]->backend != d->backend) {
-                return FAIL(TRGA_ERROR_DEVICE, "%s and %s cannot work together; list one kind",
-                            list->items[i]->name, d->name);
-            }
         }
         list->items[list->count++] = d;
     }
@@ -239,10 +236,23 @@ static trga_status parse(device_list *list, const char *text) {
     return *text == '\0' ? TRGA_OK : malformed();
 }
 
+trga_status device_list_check_kind(const device_list *list) {
+    for (int i = 1; i < list->count; i++) {
+        if (list->items[i]->backend != list->items[0]->backend) {
+            return FAIL(TRGA_ERROR_DEVICE,
+                        "%s and %s cannot work together in one process; list one kind, or launch a "
+                        "process for each device",
+                        list->items[0]->name, list->items[i]->name);
+        }
+    }
+    return TRGA_OK;
+}
+
 trga_status device_list_parse(device_list *list, const char *names) {
     *list = (device_list){0};
     names = names != NULL ? names : current_default()->name;
     trga_status status = parse(list, names);
+    status = status == TRGA_OK && world()->size == 1 ? device_list_check_kind(list) : status;
     if (status != TRGA_OK) {
         error_prefix("device \"%.100s\"", names);
     }

@@ -9,9 +9,11 @@ typedef struct device_list {
     int count;
 } device_list;
 
-/* Both take NULL for the default device. A list has one kind of device, and none twice. */
+/* Both take NULL for the default device. A list has no device twice, and only one kind unless it
+ * is for the processes of a world. */
 trga_status device_find(const device **found, const char *name);
 trga_status device_list_parse(device_list *list, const char *names);
+trga_status device_list_check_kind(const device_list *list);
 
 /* A stream for transfers outside any team, which is the caller's alone until it is returned. Each
  * device keeps one spare, so this allocates only at first and when threads overlap. */

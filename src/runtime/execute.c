@@ -24,8 +24,10 @@ static trga_status finish_group(trga_comm *rank, int group, ticket last) {
     communicator *c = rank->groups[group];
     double begin = 0;
     TRY(note_time(&begin, rank));
+    TRY(rank->timing ? stream_backend(rank->stream)->synchronize(rank->stream) : TRGA_OK);
     double since = system_seconds();
     TRY(c->transport->finish(c, rank->stream, last));
+    TRY(rank->timing ? stream_backend(rank->stream)->synchronize(rank->stream) : TRGA_OK);
     rank->waited += system_seconds() - since;
     return rank->recorder != NULL
                ? recorder_finished(rank->recorder, group, begin, last, rank->stream)
@@ -41,12 +43,6 @@ static bool follows(const value *next, const value *v) {
     return value_has_home(v) && next->type.dtype == v->type.dtype && home_equal(next->home, after);
 }
 
-/* Losses, counts and statistics, which share its buckets, always travel whole. */
-static bool is_gradient(const node *sum, const value *term) {
-    return node_exchange(sum)->group == GROUP_DATA && term->home.slot == SLOT_GRADIENTS &&
-           term->type.dtype == TRGA_F32;
-}
-
 /* Values whose homes adjoin go as one collective, the zeros that pad them included. */
 static trga_status start_all_reduce(const program *p, instruction *in, trga_comm *rank) {
     const node *n = in->kernel.node;
@@ -57,16 +53,17 @@ static trga_status start_all_reduce(const program *p, instruction *in, trga_comm
         const tensor_type *type = input_type(n, last);
         uint64_t bytes =
             n->inputs[last]->home.offset - n->inputs[first]->home.offset + type_bytes(type);
-        TRY(start(
-            in, rank,
-            &(collective){.kind = COLLECTIVE_ALL_REDUCE,
-                          .from = p->addresses[first],
-                          .to = p->addresses[n->input_count + first],
-                          .dtype = type->dtype,
-                          .rows = (int64_t)(bytes / dtype_size(type->dtype)),
-                          .row_elements = 1,
-                          .reduction = TRGA_SUM,
-                          .as_bf16 = rank->bf16_gradients && is_gradient(n, n->inputs[last])}));
+        TRY(start(in, rank,
+                  &(collective){.kind = COLLECTIVE_ALL_REDUCE,
+                                .from = p->addresses[first],
+                                .to = p->addresses[n->input_count + first],
+                                .dtype = type->dtype,
+                                .rows = (int64_t)(bytes / dtype_size(type->dtype)),
+                                .row_elements = 1,
+                                .reduction = TRGA_SUM,
+                                .as_bf16 = rank->bf16_gradients &&
+                                           node_exchange(n)->group == GROUP_DATA &&
+                                           is_parameter_gradient(n->inputs[last])}));
     }
     return TRGA_OK;
 }
@@ -138,6 +135,8 @@ static trga_status execute(const execution *e, instruction *in) {
     if (in->only_waits) {
         return TRGA_OK;
     }
+    TRY(e->rank->await_weights != NULL ? e->rank->await_weights(e->rank, n, p->memory.values)
+                                       : TRGA_OK);
     for (int i = 0; i < operand_count(n); i++) {
         home at = p->memory.values[node_operand(n, i)->id];
         p->addresses[i] = device_offset(e->slots[at.slot], at.offset);
@@ -209,8 +208,9 @@ static trga_status record(program *p, trga_comm *rank, device_memory *const *slo
 trga_status program_run(program *p, trga_comm *rank, device_memory *const *slots,
                         uint64_t arrangement, probe *watching) {
     const backend *owner = stream_backend(rank->stream);
-    if (owner->replay == NULL || watching != NULL || rank->recorder != NULL ||
-        p->instruction_count == 0 || p->has_stages ||
+    bool is_served = rank->groups != NULL && rank->groups[GROUP_SERVERS] != NULL;
+    if (owner->replay == NULL || watching != NULL || rank->recorder != NULL || rank->timing ||
+        is_served || p->instruction_count == 0 || p->has_stages ||
         (p->has_exchange && !rank->communicator->transport->recordable)) {
         return run_instructions(p, rank, slots, watching);
     }

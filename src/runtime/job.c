@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "ops/collective.h"
 #include "runtime/pieces.h"
 
 /* Unless told otherwise. Each stage is then idle for under a fifth of a step. */
@@ -109,6 +110,20 @@ trga_status job_reserve(job *j, batch_dims size) {
     }
     j->reserved = size;
     return TRGA_OK;
+}
+
+trga_status job_reserve_rank(job *j, batch_dims size, int rank) {
+    TRY(plan_scratch(j, size, rank));
+    return j->ranks[rank].scratch_bytes > j->model->replicas[rank].scratch_bytes
+               ? model_replace_scratch(j->model, rank, j->ranks[rank].scratch_bytes)
+               : TRGA_OK;
+}
+
+void jobs_unreserve(trga_model *model) {
+    for (job *j = model->jobs; j != NULL; j = j->next) {
+        j->reserved = j->agreed = NOT_RESERVED;
+        j->pooled_arrangement = 0;
+    }
 }
 
 /* ---- State ---- */
@@ -232,9 +247,24 @@ static trga_status lay_out_state(const job *j, job_rank *own) {
     return own->slots != NULL ? TRGA_OK : TRGA_ERROR_MEMORY;
 }
 
+/* The transports cut rows evenly. */
+static trga_status check_shares(const job *j) {
+    const graph *g = j->stages->pieces[true][true];
+    for (const node *n = g->first; j->model->shares != NULL && job_places(j) > 1 && n != NULL;
+         n = n->next) {
+        if (n->op == &op_all_gather || n->op == &op_reduce_scatter) {
+            return FAIL(TRGA_ERROR_UNSUPPORTED,
+                        "the model mixes its samples, so every device must have an even share of "
+                        "them; do without balancing and dedicated servers");
+        }
+    }
+    return TRGA_OK;
+}
+
 static trga_status set_up(job *j) {
     TRY(ALLOCATE(j->ranks, rank_count(j)));
     TRY(arrange_first(j));
+    TRY(check_shares(j));
     for (int rank = 0; rank < rank_count(j); rank++) {
         TRY(lay_out_state(j, &j->ranks[rank]));
         const device *d = rank_stream(j, rank)->device;

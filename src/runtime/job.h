@@ -21,6 +21,7 @@ typedef struct job_rank {
     uint64_t scratch_bytes;   /* what a batch of the reserved size needs */
     uint64_t arena_bytes;     /* the part of that which each lane's arena does, */
     uint64_t workspace_bytes; /* and of that its most demanding kernel */
+    uint64_t server_bytes;    /* that a parameter server beside it takes of the same memory */
 } job_rank;
 
 typedef struct job {
@@ -53,6 +54,14 @@ typedef struct feed {
     double lr;
     int64_t first_position; /* in generation, how many tokens the cache holds */
     probe *probes; /* NULL, or one per rank, to look for the first result that is not finite */
+    bool timed;    /* it counts towards the ranks' `busy` and `rows` */
+    double loading_seconds; /* that it was waited for */
+
+    /* NULL, or what each rank calls in place of `run(comm, run_user)`, so as to do more around it.
+     */
+    trga_status (*around)(trga_comm *comm, const struct feed *batch, trga_rank_fn run,
+                          void *run_user);
+    void *user;
 } feed;
 
 /* Builds the graphs, and allocates nothing on the devices. */
@@ -74,6 +83,22 @@ trga_status job_reserve(job *j, batch_dims size);
 
 /* Allocates nothing if a batch of this size has been run or reserved recently. */
 trga_status job_run(job *j, const feed *batch);
+
+/* For an asynchronous job, during a run of the team: one rank runs a whole batch. The job has been
+ * reserved for one as large, and is left to be reserved again. */
+trga_status job_run_alone(job *j, trga_comm *comm, const feed *batch);
+trga_status job_reserve_rank(job *j, batch_dims size, int rank);
+
+/* Runs the `tracking` of a served job on a rank that has just run a batch. */
+trga_status job_track_statistics(job *j, trga_comm *comm);
+
+/* After the model's shares have changed: has all its jobs plan again. */
+void jobs_unreserve(trga_model *model);
+
+/* Between how many places each batch is cut. */
+static inline int job_places(const job *j) {
+    return j->use.pooling == TRGA_ASYNC_SERVERS ? 1 : j->model->partition->size.data;
+}
 
 /* Of a home in one of the slots that last, the model's parameters among them. */
 device_memory *job_address(const job *j, int rank, home at);

@@ -15,8 +15,7 @@ static trga_status try_arrangement(job *j, batch_dims size, int micro_batches, b
  */
 static trga_status try_fewest(job *j, batch_dims size, int least, bool recompute) {
     trga_status status = try_arrangement(j, size, least, recompute);
-    int most = (int)min_i64(ceil_div(size.rows, j->model->partition->size.data),
-                            MOST_CHOSEN_MICRO_BATCHES);
+    int most = (int)min_i64(ceil_div(size.rows, job_places(j)), MOST_CHOSEN_MICRO_BATCHES);
     if (status != TRGA_ERROR_MEMORY || j->micro_batches_settled || most <= least) {
         return status;
     }

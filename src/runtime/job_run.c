@@ -3,8 +3,10 @@
 
 #include "base/dtype.h"
 #include "base/philox.h"
+#include "base/system.h"
 #include "comm/world/world.h"
 #include "runtime/pieces.h"
+#include "runtime/pooling.h"
 #include "runtime/tensor.h"
 
 typedef struct run {
@@ -105,8 +107,10 @@ static probe *probe_of(const run *r, const trga_comm *comm) {
 static trga_status describe_piece(const run *r, trga_comm *comm, const piece *p, int lane,
                                   bool first) {
     uint64_t key = philox_key(r->job->model->seed, RANDOM_DROPOUT, (uint64_t)r->batch->number);
+    bool leads = job_places(r->job) == 1 || rank_role(r->job, comm->index)->at.data ==
+                                                first_worker(team_options(r->job->model->team));
     piece_info info = {(int64_t)key, p->first_sample, r->batch->first_position, r->batch->lr,
-                       (float)(first && rank_role(r->job, comm->index)->at.data == 0)};
+                       (float)(first && leads)};
     return stream_backend(comm->stream)
         ->upload(comm->stream, lane_slots(r->job, comm->index, lane)[SLOT_PIECE], &info,
                  sizeof info);
@@ -164,7 +168,7 @@ static trga_status run_pieces(const run *r, trga_comm *comm) {
     return TRGA_OK;
 }
 
-static trga_status run_rank(trga_comm *comm, void *user) {
+static trga_status run_share(trga_comm *comm, void *user) {
     const run *r = user;
     batch_dims size = r->batch->size;
     recorder *all = r->job->model->recorders;
@@ -192,6 +196,41 @@ static trga_status run_rank(trga_comm *comm, void *user) {
     }
     bool lent = r->batch->tensors != NULL || r->job->stages->output_count > 0;
     return lent ? owner->synchronize(comm->stream) : TRGA_OK;
+}
+
+static trga_status run_around(trga_comm *comm, run *r) {
+    return r->batch->around != NULL ? r->batch->around(comm, r->batch, run_share, r)
+                                    : run_share(comm, r);
+}
+
+static trga_status run_rank(trga_comm *comm, void *user) {
+    run *r = user;
+    if (!r->batch->timed) {
+        return run_around(comm, r);
+    }
+    const backend *owner = stream_backend(comm->stream);
+    TRY(owner->synchronize(comm->stream));
+    double start = system_seconds() - comm->waited;
+    comm->timing = true;
+    trga_status status = run_around(comm, r);
+    comm->timing = false;
+    TRY(status);
+    TRY(owner->synchronize(comm->stream));
+    comm->busy += system_seconds() - comm->waited - start;
+    comm->rows += share_of(r->job, r->batch->size, comm->index).shape.rows.count;
+    return TRGA_OK;
+}
+
+trga_status job_run_alone(job *j, trga_comm *comm, const feed *batch) {
+    TRY(job_reserve_rank(j, batch->size, comm->index));
+    (void)lay_out_scratch(j, batch->size, comm->index, true);
+    return run_rank(comm, &(run){j, batch, 0});
+}
+
+trga_status job_track_statistics(job *j, trga_comm *comm) {
+    piece whole = {j->ranks[comm->index].stages->tracking, {.rank_count = 1}, 0, NO_MICRO_BATCH};
+    return whole.graph != NULL ? run_whole(&(run){j, &(feed){.number = 0}, 0}, comm, &whole)
+                               : TRGA_OK;
 }
 
 /* NCCL needs its ranks to record and replay alike, so slots that move in one process count in all.

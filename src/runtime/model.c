@@ -7,6 +7,7 @@
 #include "base/versioned.h"
 #include "passes/divide.h"
 #include "runtime/job.h"
+#include "runtime/pooling.h"
 #include "runtime/profile.h"
 
 static _Atomic uint64_t default_seed;
@@ -44,6 +45,8 @@ static trga_status place(trga_model *model, const char *devices,
         return FAIL(TRGA_ERROR_INVALID, "no two devices are data parallel, so no gradients would "
                                         "travel as bf16; leave them in fp32");
     }
+    TRY(pooling_first_shares(&model->shares, team_options(model->team),
+                             model->partition->size.data));
     TRY(team_divide(model->team, model->partition));
     return model_make_replicas(&model->replicas, model);
 }
@@ -57,6 +60,7 @@ static void unplace(trga_model *model) {
         partition_release(model->partition);
     }
     memory_free(model->partition);
+    memory_free(model->shares);
     model->predict = NULL;
 }
 
@@ -140,6 +144,7 @@ trga_status trga_model_to(trga_model *model, const char *devices,
     model->team = moved.team;
     model->partition = moved.partition;
     model->replicas = moved.replicas;
+    model->shares = moved.shares;
     model->given_digest = moved.given_digest;
     return TRGA_OK;
 }

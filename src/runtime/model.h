@@ -32,6 +32,7 @@ struct trga_model {
     uint64_t seed;
     int64_t batches_consumed; /* these two count over all its training, and key its random draws */
     int64_t epochs_begun;
+    uint64_t revision;     /* counts the times that it has been given weights */
     uint64_t given_digest; /* in a world of several, of all the weights that it has been given */
     int references;        /* the caller's, and one per trainer */
     uint64_t
@@ -44,7 +45,8 @@ struct trga_model {
 
     team *team;
     partition *partition;
-    replica *replicas;          /* by the team's ranks in this process */
+    replica *replicas; /* by the team's ranks in this process */
+    int *shares;       /* of each batch, by place on the data axis; NULL if they are always even */
     struct job *predict;        /* made on first use */
     struct job *jobs;           /* all that exist, trainers' too, in a list */
     struct recorder *recorders; /* NULL, or by the team's ranks in this process */
@@ -74,6 +76,7 @@ trga_status model_make_room(trga_model *model, const struct job *asking);
 
 /* Materializes the weights, and makes the scratch memory as large as the jobs have planned. */
 trga_status model_reserve(trga_model *model);
+trga_status model_replace_scratch(trga_model *model, int rank, uint64_t bytes);
 
 /* Refuses `host_bytes` more where the model's devices have no room for it beside the model. */
 trga_status model_check_memory(const trga_model *model, uint64_t host_bytes);

@@ -16,13 +16,15 @@ static trga_memory_plan plan_of_rank(const trga_model *model, int rank) {
                              .activations = scratch_bytes(model, rank)};
     for (const job *j = model->jobs; j != NULL; j = j->next) {
         plan.gradients += j->ranks[rank].stages->gradient_bytes;
-        plan.optimizer += j->ranks[rank].stages->optimizer_bytes;
+        plan.optimizer += j->ranks[rank].stages->optimizer_bytes + j->ranks[rank].server_bytes;
         plan.activations = add_saturating(plan.activations, j->ranks[rank].stages->cache_bytes);
         if (j->ranks[rank].scratch_bytes > 0 && j->ranks[rank].workspace_bytes > plan.workspace) {
             plan.workspace = j->ranks[rank].workspace_bytes;
         }
         plan.in_use +=
-            j->ranks[rank].state != NULL ? j->ranks[rank].state_offsets[SLOT_FIRST_PORT] : 0;
+            j->ranks[rank].state != NULL
+                ? j->ranks[rank].state_offsets[SLOT_FIRST_PORT] + j->ranks[rank].server_bytes
+                : 0;
     }
     plan.in_use += model->replicas[rank].scratch_bytes;
     plan.in_use += model->replicas[rank].weights != NULL ? plan.parameters : 0;
@@ -114,20 +116,26 @@ trga_status model_make_room(trga_model *model, const job *asking) {
     return model_check_memory(model, 0);
 }
 
+trga_status model_replace_scratch(trga_model *model, int rank, uint64_t bytes) {
+    replica *own = &model->replicas[rank];
+    stream *s = team_rank(model->team, rank)->stream;
+    device_release(s, &own->scratch);
+    own->scratch_bytes = 0;
+    TRY(stream_backend(s)->allocate(&own->scratch, s->device, bytes));
+    own->scratch_bytes = bytes;
+    return TRGA_OK;
+}
+
 trga_status model_reserve(trga_model *model) {
     TRY(model_materialize(model));
     for (int rank = 0; rank < team_size(model->team); rank++) {
-        replica *own = &model->replicas[rank];
-        stream *s = team_rank(model->team, rank)->stream;
+        const replica *own = &model->replicas[rank];
         uint64_t bytes = scratch_bytes(model, rank);
         if (own->scratch == NULL || bytes > own->scratch_bytes) {
             for (job *j = model->jobs; j != NULL; j = j->next) {
                 j->reserved = NOT_RESERVED; /* in case the larger block cannot be had */
             }
-            device_release(s, &own->scratch);
-            own->scratch_bytes = 0;
-            TRY(stream_backend(s)->allocate(&own->scratch, s->device, bytes));
-            own->scratch_bytes = bytes;
+            TRY(model_replace_scratch(model, rank, bytes));
         }
     }
     return TRGA_OK;

@@ -9,6 +9,7 @@
 #include "runtime/tensor.h"
 
 static void note_given(trga_model *model, int index, const float *data) {
+    model->revision++;
     if (world()->size > 1) {
         size_t count = (size_t)shape_elements(&model->definition->parameters[index].info.shape);
         model->given_digest = mix_bytes(model->given_digest, data, count * sizeof *data);

@@ -8,9 +8,11 @@ int64_t micro_batch_count(const job *j, batch_dims size) {
 
 piece piece_of(const job *j, batch_dims size, int64_t micro_batch, int rank) {
     int64_t count = micro_batch_count(j, size);
-    int places = j->model->partition->size.data;
+    int places = job_places(j);
     range whole = range_part(size.rows, count, micro_batch);
-    range own = range_part(whole.count, places, rank_role(j, rank)->at.data);
+    range own =
+        places > 1 ? range_share(whole.count, places, rank_role(j, rank)->at.data, j->model->shares)
+                   : (range){0, whole.count};
     return (piece){j->ranks[rank].stages->pieces[micro_batch == 0][micro_batch == count - 1],
                    {whole.count, own, places, size.length},
                    whole.first + own.first,

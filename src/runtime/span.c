@@ -42,7 +42,7 @@ trga_status span_take_device(int *sharers, device_list *list, const char *names)
     }
     int place = w->local_rank % list->count;
     *sharers = list->count > 1 ? (int)range_part(w->local_size, list->count, place).count : 1;
-    *sharers = list->items[0]->backend->shares_host ? w->neighbours : *sharers;
+    *sharers = list->items[place]->backend->shares_host ? w->neighbours : *sharers;
     *list = (device_list){{list->items[place]}, 1};
     return TRGA_OK;
 }
@@ -68,22 +68,33 @@ bool span_uses_own_transport(const backend *kind) {
     return kind->transport != NULL && (asked == NULL || strcmp(asked, kind->transport->name) == 0);
 }
 
-/* Gives NULL for the devices' own transport. */
-static trga_status choose_network(const network **chosen, const backend *kind) {
+static trga_status find_network(const network **found) {
     const char *asked = world()->transport;
-    *chosen = NULL;
-    if (span_uses_own_transport(kind)) {
+    asked = asked != NULL && strcmp(asked, "nccl") != 0 ? asked : NULL;
+    if (asked == NULL && strcmp(world()->launcher, "mpirun") == 0 &&
+        network_find(found, "mpi") == TRGA_OK) {
         return TRGA_OK;
     }
-    if (asked != NULL && strcmp(asked, "nccl") == 0) {
+    return network_find(found, asked != NULL ? asked : "gloo");
+}
+
+/* Gives NULL for the devices' own transport, which all of them must have. */
+static trga_status choose_network(const network **chosen, span *s) {
+    const backend *kind = stream_backend(s->comm->stream);
+    const char *asked = world()->transport;
+    bool own = span_uses_own_transport(kind);
+    *chosen = NULL;
+    if (!own && asked != NULL && strcmp(asked, "nccl") == 0) {
         return FAIL(TRGA_ERROR_INVALID, "nccl joins only GPUs, not %s devices; use gloo or mpi",
                     kind->name);
     }
-    if (asked == NULL && strcmp(world()->launcher, "mpirun") == 0 &&
-        network_find(chosen, "mpi") == TRGA_OK) {
-        return TRGA_OK;
+    bool *all = arena_allocate(&s->memory, (size_t)world()->size, sizeof *all);
+    TRY(all != NULL ? world_all_gather(all, &own, sizeof own, "the kinds of device")
+                    : TRGA_ERROR_MEMORY);
+    for (int rank = 0; rank < world()->size; rank++) {
+        own = own && all[rank];
     }
-    return network_find(chosen, asked != NULL ? asked : "gloo");
+    return own ? TRGA_OK : find_network(chosen);
 }
 
 static trga_status connect_devices(communicator **made, stream *s, const network_group *group) {
@@ -98,9 +109,17 @@ static trga_status connect_devices(communicator **made, stream *s, const network
     return carrier->connect(made, s, &id, group->rank, group->size, &group->line);
 }
 
+/* Returns the first of `count` new numbers for groups. */
+static int take_serials(const span *s, int count) {
+    int first = groups_so_far.world_serial == s->world_serial ? groups_so_far.count : 0;
+    groups_so_far.world_serial = s->world_serial;
+    groups_so_far.count = first + count;
+    return first;
+}
+
 /* The group is the first `size` of `members`. */
-static trga_status connect_group(communicator **made, const span *s, const network *over, int size,
-                                 int serial) {
+static trga_status connect_group(communicator **made, const span *s, stream *on,
+                                 const network *over, int size, int serial) {
     const world_facts *w = world();
     short_text name = {""};
     text_append(name.chars, sizeof name.chars, "group %d of rank %d", serial, s->members[0]);
@@ -118,15 +137,14 @@ static trga_status connect_group(communicator **made, const span *s, const netwo
     while (s->members[group.rank] != w->rank) {
         group.rank++;
     }
-    return over != NULL ? over->connect(made, s->comm->stream, &group)
-                        : connect_devices(made, s->comm->stream, &group);
+    return over != NULL ? over->connect(made, on, &group) : connect_devices(made, on, &group);
 }
 
 static trga_status agree_on_placement(const span *s, const network *over) {
     const backend *kind = stream_backend(s->comm->stream);
     const partition *p = s->partition;
     short_text text = {""};
-    text_append(text.chars, sizeof text.chars, "%s devices on %s%s", kind->name,
+    text_append(text.chars, sizeof text.chars, "devices on %s%s",
                 over != NULL ? over->name : kind->transport->name,
                 s->comm->bf16_gradients ? " with bf16 gradients" : "");
     if (p != NULL) {
@@ -141,7 +159,7 @@ static trga_status connect_all(span *s) {
     int count = group_count(s);
     int size = world()->size;
     const network *over = NULL;
-    TRY(choose_network(&over, stream_backend(s->comm->stream)));
+    TRY(choose_network(&over, s));
     TRY(agree_on_placement(s, over));
     s->made = arena_allocate(&s->memory, (size_t)count + 1, sizeof(communicator *));
     s->groups = arena_allocate(&s->memory, (size_t)count, sizeof(communicator *));
@@ -149,26 +167,36 @@ static trga_status connect_all(span *s) {
     if (s->made == NULL || s->groups == NULL || s->members == NULL) {
         return TRGA_ERROR_MEMORY;
     }
-    int serial = groups_so_far.world_serial == s->world_serial ? groups_so_far.count : 0;
-    groups_so_far.world_serial = s->world_serial;
-    groups_so_far.count = serial + count + 1;
-
+    int serial = take_serials(s, count + 1);
+    stream *on = s->comm->stream;
     for (int rank = 0; rank < size; rank++) {
         s->members[rank] = rank;
     }
-    TRY(connect_group(&s->made[count], s, over, size, serial));
+    TRY(connect_group(&s->made[count], s, on, over, size, serial));
     for (int group = 0; group < count; group++) {
         int members = partition_group(s->members, s->partition, group, world()->rank);
         if (group_is_everyone(group, members, size)) {
             s->groups[group] = s->made[count];
         } else if (members > 1) {
-            TRY(connect_group(&s->made[group], s, over, members, serial + 1 + group));
+            TRY(connect_group(&s->made[group], s, on, over, members, serial + 1 + group));
             s->groups[group] = s->made[group];
         }
     }
     s->comm->communicator = s->made[count];
     s->comm->groups = s->groups;
     return TRGA_OK;
+}
+
+trga_status span_connect_pair(communicator **made, span *s, stream *host, int first, int second) {
+    int serial = take_serials(s, 1);
+    if (world()->rank != first && world()->rank != second) {
+        return TRGA_OK;
+    }
+    const network *over = NULL;
+    TRY(find_network(&over));
+    s->members[0] = first;
+    s->members[1] = second;
+    return connect_group(made, s, host, over, 2, serial);
 }
 
 static void disconnect_all(span *s) {

@@ -25,6 +25,10 @@ trga_status span_run(span *s, trga_rank_fn run, void *user);
  * receive is not checked. */
 trga_status span_agree(const span *s, const collective *what);
 
+/* During a run: joins two ranks' host memory, over MPI or Gloo. All the ranks call it, and those
+ * two get a communicator, which is theirs to disconnect. */
+trga_status span_connect_pair(communicator **made, span *s, stream *host, int first, int second);
+
 /* Waits for the others to get here. */
 trga_status span_meet(const span *s, const char *about);
 

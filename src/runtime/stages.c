@@ -196,11 +196,14 @@ static trga_status add_piece(const building *b, bool first, bool last) {
     if (!last) {
         return TRGA_OK;
     }
-    TRY(pass_reduce(g));
+    bool served = b->use->pooling != TRGA_ALL_REDUCE;
+    TRY(pass_reduce(g, served));
     if (has_stages(b) && (trains(b) || b->use->purpose == PURPOSE_EVALUATE)) {
         TRY(pass_join_stages(g, &b->gradients, b->own));
     }
-    if (trains(b)) {
+    if (served) {
+        s->optimizer_bytes = moment_home(0, 0, 0).offset;
+    } else if (trains(b)) {
         TRY(pass_optimize(g, &b->gradients, s->count_count, &b->use->rule, b->own));
         s->optimizer_bytes = graph_slot_bytes(g, SLOT_OPTIMIZER);
     }
@@ -216,6 +219,10 @@ static trga_status build(building *b) {
     TRY(micro_batches ? check_separable(b->graph) : TRGA_OK);
     TRY(pass_autocast(b->graph, b->model));
     TRY(keep_own_share(b));
+    if (b->use->pooling != TRGA_ALL_REDUCE && b->gradients.staged_count > 0) {
+        TRY(graph_clone(&b->stages->tracking, b->graph));
+        TRY(pass_track_statistics(b->stages->tracking, &b->gradients));
+    }
     for (int first = !micro_batches; first < 2; first++) {
         for (int last = !micro_batches; last < 2; last++) {
             TRY(add_piece(b, first, last));
@@ -240,6 +247,7 @@ trga_status stages_build(stages *built, const definition *model, const job_use *
 }
 
 void stages_release(stages *s) {
+    graph_free(s->tracking);
     graph_free(s->count);
     for (int first = 0; first < 2; first++) {
         graph_free(s->pieces[first][0]);

@@ -23,6 +23,7 @@ typedef struct job_use {
     job_purpose purpose;
     byte_input bytes;
     update_rule rule;       /* for training */
+    trga_pooling pooling;   /* likewise */
     int64_t cache_capacity; /* positions, for generation */
     int micro_batches; /* if 0, the job sets this and the next, from the devices and their options
                         */
@@ -35,6 +36,9 @@ typedef struct stages {
 
     /* Then one of these per micro-batch, by whether it is the first and whether it is the last. */
     graph *pieces[2][2];
+
+    /* With servers, which make the rest of the update, and batch norm: moves its statistics. */
+    graph *tracking;
 
     int count_count;
     bool uses_batch_statistics; /* so that micro-batches change its result */

@@ -12,6 +12,7 @@
 #include "comm/world/world.h"
 #include "runtime/devices.h"
 #include "runtime/networks.h"
+#include "runtime/pooling.h"
 #include "runtime/span.h"
 #include "runtime/subgroups.h"
 
@@ -105,6 +106,8 @@ static trga_status resolve(device_list *list, trga_device_options *options, cons
     TRY(device_list_parse(list, devices));
     int sharers = list->items[0]->backend->shares_host ? list->count * world()->neighbours : 1;
     TRY(is_spread(options) ? span_take_device(&sharers, list, devices) : TRGA_OK);
+    TRY(device_list_check_kind(list));
+    TRY(pooling_resolve(options, is_spread(options) ? world()->size : list->count));
     TRY(check_options(options, list->count));
     TRY(check_gradients(options, list->items[0]->backend));
     options->threads = choose_threads(options->threads, list, cores);

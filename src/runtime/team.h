@@ -15,7 +15,13 @@ struct trga_comm {
     communicator *among_threads; /* the same, unless the devices have a transport of their own */
     communicator **groups;       /* by rank_group, once the team has been divided */
     bool bf16_gradients;
-    double waited;             /* seconds that its programs have spent waiting for exchanges */
+    double waited; /* seconds, in all, that it has waited for other ranks */
+    double busy;   /* those that it has worked in timed batches, */
+    int64_t rows;  /* on this many rows */
+    bool timing;   /* its device is waited for around each exchange, to tell the two apart */
+
+    /* If weights are still on their way: waits for those that a node reads. `homes` go by value. */
+    trga_status (*await_weights)(trga_comm *rank, const node *n, const home *homes);
     struct recorder *recorder; /* of the batch that it is running, if that is recorded */
     span *span; /* if the other ranks are in other processes; then its communicators are there only
                    while the team runs */

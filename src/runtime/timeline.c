@@ -23,7 +23,8 @@ typedef struct timeline {
 } timeline;
 
 static const char *const phase_names[] = {"forward", "backward", "update"};
-static const char *const group_names[] = {"data", "tensor", "onward", "return", "all", "tie"};
+static const char *const group_names[] = {"data", "tensor",  "onward", "return",
+                                          "all",  "servers", "tie"};
 
 /* ---- Text ---- */
 

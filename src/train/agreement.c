@@ -63,6 +63,10 @@ trga_status agree_on_model(const trga_model *model) {
                   {"micro_batches", o->micro_batches},
                   {"recompute", o->recompute},
                   {"local_batch_norm", o->local_batch_norm},
+                  {"balance", o->balance},
+                  {"pooling", o->pooling},
+                  {"servers", o->servers},
+                  {"dedicated_servers", o->dedicated_servers},
                   {"batches behind it:", model->batches_consumed}};
     TRY(agree_on_hash("a model", d->parameter_count, "tensors", hash_graph(d)));
     for (int i = 0; i < COUNT_OF(counts); i++) {

@@ -143,8 +143,8 @@ trga_status batches_open(batch_source *source, const trga_model *model, trga_dat
                                        .seed = model->seed,
                                        .timeout = team_options(model->team)->timeout};
     if (has_company(model)) {
-        source->options.share =
-            (row_share){1, model->partition->size.data, model->replicas[0].role.at.data};
+        source->options.share = (row_share){1, model->partition->size.data,
+                                            model->replicas[0].role.at.data, model->shares};
         source->options.threads = data->is_costly ? world()->cores : 0;
     }
     choose_bytes(source);
@@ -170,7 +170,9 @@ trga_status batches_start(batch_source *source, const job *fed, int64_t first_ep
                           range batches) {
     loader_free(source->loader);
     source->loader = NULL;
-    source->options.share.parts = has_company(source->model) ? fed->use.micro_batches : 0;
+    bool is_cut = has_company(source->model) && job_places(fed) > 1;
+    source->options.share = is_cut ? source->options.share : (row_share){0};
+    source->options.share.parts = is_cut ? fed->use.micro_batches : 0;
     source->options.first_epoch = first_epoch;
     source->options.first_batch = batches.first;
     source->options.batch_count = batches.count;
@@ -182,7 +184,8 @@ trga_status batches_next(feed *batch, batch_source *source) {
     const host_batch *next = NULL;
     double since = system_seconds();
     TRY(loader_next(&next, source->loader));
-    source->waited += system_seconds() - since;
+    batch->loading_seconds = system_seconds() - since;
+    source->waited += batch->loading_seconds;
     const definition *d = source->model->definition;
     batch->size = (batch_dims){next->rows, next->length};
     for (int i = 0; i < d->input_count; i++) {

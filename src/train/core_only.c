@@ -121,7 +121,7 @@ void run_folder_close(run_folder *folder) {
 }
 
 trga_status run_folder_log_step(run_folder *folder, const trga_progress *progress,
-                                const rank_times *times) {
+                                const rank_figures *ranks) {
     return left_out("write a run folder");
 }
 

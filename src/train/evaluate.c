@@ -129,6 +129,7 @@ static trga_status read_loss(double *loss, double *weight, evaluator *e, int64_t
 
 trga_status evaluator_run(trga_scores *scores, double *recall, evaluator *e) {
     int64_t count = batches_per_epoch(&e->batches);
+    TRY(job_reserve(e->job, batches_largest(&e->batches))); /* which settles how it is cut */
     TRY(batches_start(&e->batches, e->job, 0, (range){0, count}));
     memset(e->classes, 0, (size_t)e->class_count * sizeof(tally));
     *scores = (trga_scores){.size = sizeof *scores};

@@ -6,6 +6,7 @@
 #include "train/council.h"
 #include "train/evaluate.h"
 #include "train/run_folder.h"
+#include "train/servers/servers.h"
 
 /* With the model's tensors and the optimizer's, all that decides the rest of a run. A step that is
  * counted here has been taken and logged, but its validation may still be owed. */
@@ -39,10 +40,16 @@ typedef struct fit {
     council council;
     bool save_wanted; /* by some process, at the latest meeting */
 
+    int64_t
+        *shares; /* for the metrics: by place, rows of a batch, or batches taken asynchronously */
+    applied_batch *records; /* room for an asynchronous stretch, or NULL */
+    int64_t staleness, max_staleness;
+    int64_t culprit; /* the step whose batch diverged there, or 0 */
+
     bool whole;      /* `state`, the tensors and the metrics agree, so a checkpoint would be good */
     int64_t samples; /* that this call has trained on */
     double clock;    /* the time up to which `progress.seconds` is settled */
-    double exchanging; /* of those seconds, the ones spent waiting for other ranks */
+    double waited_otherwise; /* the part of its rank's `waited` that was not in this run's steps */
 } fit;
 
 /* Refuses options that contradict each other or would do nothing, and resolves them and the length

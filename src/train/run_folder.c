@@ -195,8 +195,8 @@ static trga_status claim(run_folder *folder, const char *path, bool may_hold_a_r
     if (path[0] == '\0') {
         return FAIL(TRGA_ERROR_INVALID, "the run folder's name is empty; name a folder");
     }
-    folder->line_size =
-        2 * sizeof(short_text) + (size_t)world()->size * TIME_KINDS * sizeof ", 1.234e-05";
+    folder->line_size = 3 * sizeof(short_text) + (size_t)max_i64(world()->size, TRGA_MAX_DEVICES) *
+                                                     (TIME_KINDS + 1) * sizeof ", 1.234e-05";
     TRY(ALLOCATE(folder->line, folder->line_size));
     folder->path = path_format("%s", path);
     folder->model = path_join(path, RUN_MODEL_FILE);
@@ -307,7 +307,7 @@ static short_text number_text(double number) {
     return isfinite(number) ? with_plain_point(text) : text;
 }
 
-static short_text seconds_text(double seconds) {
+static short_text rough_text(double seconds) {
     short_text text;
     (void)snprintf(text.chars, sizeof text.chars, "%.3e", seconds);
     return with_plain_point(text);
@@ -321,20 +321,40 @@ static void append_times(run_folder *folder, const rank_times *times) {
         text_append(folder->line, folder->line_size, ", \"%s\": [", keys[kind]);
         for (int rank = 0; rank < world()->size; rank++) {
             text_append(folder->line, folder->line_size, "%s%s", rank > 0 ? ", " : "",
-                        seconds_text(times[rank].seconds[kind]).chars);
+                        rough_text(times[rank].seconds[kind]).chars);
         }
         text_append(folder->line, folder->line_size, "]");
     }
 }
 
+static void append_ranks(run_folder *folder, const rank_figures *ranks) {
+    if (ranks->is_async) {
+        text_append(folder->line, folder->line_size,
+                    ", \"staleness\": %" PRId64 ", \"max_staleness\": %" PRId64, ranks->staleness,
+                    ranks->max_staleness);
+    }
+    double total = 0;
+    for (int i = 0; i < ranks->share_count; i++) {
+        total += (double)ranks->shares[i];
+    }
+    for (int i = 0; i < ranks->share_count; i++) {
+        text_append(folder->line, folder->line_size, "%s%s%s", i > 0 ? ", " : ", \"shares\": [",
+                    rough_text((double)ranks->shares[i] / total).chars,
+                    i + 1 < ranks->share_count ? "" : "]");
+    }
+    if (ranks->times != NULL) {
+        append_times(folder, ranks->times);
+    }
+}
+
 static trga_status append_line(run_folder *folder, const trga_progress *progress,
-                               const char *members, const rank_times *times) {
+                               const char *members, const rank_figures *ranks) {
     char *line = folder->line;
     line[0] = '\0';
     text_append(line, folder->line_size, "{\"step\": %" PRId64 ", \"epoch\": %" PRId64 ", %s",
                 progress->step, progress->epoch, members);
-    if (times != NULL) {
-        append_times(folder, times);
+    if (ranks != NULL) {
+        append_ranks(folder, ranks);
     }
     text_append(line, folder->line_size, "}\n");
     trga_status status =
@@ -348,7 +368,7 @@ static trga_status append_line(run_folder *folder, const trga_progress *progress
 }
 
 trga_status run_folder_log_step(run_folder *folder, const trga_progress *progress,
-                                const rank_times *times) {
+                                const rank_figures *ranks) {
     short_text members = {""};
     text_append(members.chars, sizeof members.chars, "\"loss\": %s, \"lr\": %s, \"grad_norm\": %s",
                 number_text(progress->loss).chars, number_text(progress->lr).chars,
@@ -357,7 +377,7 @@ trga_status run_folder_log_step(run_folder *folder, const trga_progress *progres
         text_append(members.chars, sizeof members.chars, ", \"loss_scale\": %.9g",
                     progress->loss_scale);
     }
-    return append_line(folder, progress, members.chars, times);
+    return append_line(folder, progress, members.chars, ranks);
 }
 
 trga_status run_folder_log_validation(run_folder *folder, const trga_progress *progress) {

@@ -29,10 +29,18 @@ typedef struct rank_times {
     double seconds[TIME_KINDS];
 } rank_times;
 
-/* Each appends a line to metrics.jsonl. `times` is NULL, or has an entry for each rank of the
- * world. */
+/* What a step's line says of the ranks. A zeroed one says nothing. */
+typedef struct rank_figures {
+    const rank_times *times; /* NULL, or for each rank of the world */
+    const int64_t *shares;   /* of the work, in any unit, for each of */
+    int share_count;
+    bool is_async;
+    int64_t staleness, max_staleness;
+} rank_figures;
+
+/* Each appends a line to metrics.jsonl. `ranks` may be NULL. */
 trga_status run_folder_log_step(run_folder *folder, const trga_progress *progress,
-                                const rank_times *times);
+                                const rank_figures *ranks);
 trga_status run_folder_log_validation(run_folder *folder, const trga_progress *progress);
 
 trga_status run_folder_save_model(run_folder *folder, trga_model *model);

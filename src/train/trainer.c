@@ -6,12 +6,15 @@
 
 #include "base/versioned.h"
 #include "runtime/company.h"
+#include "train/pace.h"
 #include "train/recipe.h"
 
 struct trga_trainer {
     trga_model *model;
     job *job;
     int64_t steps;
+    servers *servers; /* or NULL, as is */
+    pace *pace;
     double lr;
     const trga_tensor **tensors; /* of the present batch */
 };
@@ -41,13 +44,20 @@ static trga_status set_up(trga_trainer *trainer, const update_rule *rule, byte_i
     batch_dims planned;
     TRY(trainer_describe(&use, &planned, trainer->model, rule));
     use.bytes = bytes;
+    use.pooling = team_options(trainer->model->team)->pooling;
     trainer->tensors =
         memory_allocate((size_t)trainer->model->definition->input_count, sizeof(trga_tensor *));
     if (trainer->tensors == NULL) {
         return TRGA_ERROR_MEMORY;
     }
     TRY(job_create(&trainer->job, trainer->model, &use));
+    bool served = use.pooling != TRGA_ALL_REDUCE;
+    if (served) {
+        servers_plan(trainer->job);
+    }
     TRY(job_reserve(trainer->job, planned));
+    TRY(served ? servers_create(&trainer->servers, trainer->job) : TRGA_OK);
+    TRY(pace_create(&trainer->pace, trainer->job, planned));
     double scale = use.rule.recipe.loss_scale;
     update_state first = {.loss_scale =
                               scale == TRGA_DYNAMIC_LOSS_SCALE ? FIRST_LOSS_SCALE : (float)scale};
@@ -73,6 +83,11 @@ trga_status trga_trainer_create(trga_trainer **trainer, trga_model *model,
     *trainer = NULL;
     REQUIRE(model);
     REQUIRE(recipe);
+    if (team_options(model->team)->pooling == TRGA_ASYNC_SERVERS) {
+        return FAIL(TRGA_ERROR_UNSUPPORTED,
+                    "asynchronous workers take their own batches, so they cannot be given a step "
+                    "at a time; use trga_fit or `triga train`");
+    }
     update_rule rule;
     TRY(recipe_read(&rule, recipe));
     return trainer_create(trainer, model, &rule, (byte_input){0});
@@ -80,6 +95,8 @@ trga_status trga_trainer_create(trga_trainer **trainer, trga_model *model,
 
 void trga_trainer_free(trga_trainer *trainer) {
     if (trainer != NULL) {
+        servers_free(trainer->servers);
+        pace_free(trainer->pace);
         job_free(trainer->job);
         trga_model_free(trainer->model);
         memory_free(trainer->tensors);
@@ -94,16 +111,44 @@ trga_status trga_trainer_set_lr(trga_trainer *trainer, double lr) {
     return TRGA_OK;
 }
 
+static trga_status run_batch(trga_trainer *trainer, feed *batch) {
+    return trainer->servers != NULL ? servers_run(trainer->servers, batch)
+                                    : job_run(trainer->job, batch);
+}
+
 trga_status trainer_run(trga_trainer *trainer, feed *batch) {
     batch->number = trainer->model->batches_consumed;
     batch->lr = trainer->lr;
-    TRY(job_run(trainer->job, batch));
+    batch->timed = pace_times_step(trainer->pace);
+    TRY(run_batch(trainer, batch));
     trainer->model->batches_consumed++;
     trainer->steps++;
+    return pace_observe(trainer->pace, batch->loading_seconds);
+}
+
+trga_status trainer_run_freely(trga_trainer *trainer, stretch *work) {
+    work->first_number = trainer->model->batches_consumed - work->batches.first;
+    work->lr = trainer->lr;
+    TRY(servers_run_freely(trainer->servers, work));
+    trainer->model->batches_consumed += work->batches.count;
+    trainer->steps += work->batches.count;
     return TRGA_OK;
 }
 
+int64_t trainer_rebalancings(const trga_trainer *trainer) {
+    return pace_changes(trainer->pace);
+}
+
+servers *trainer_servers(const trga_trainer *trainer) {
+    return trainer->servers;
+}
+
+static trga_status settle(const trga_trainer *trainer) {
+    return trainer->servers != NULL ? servers_settle(trainer->servers) : TRGA_OK;
+}
+
 trga_status trainer_state(update_state *state, trga_trainer *trainer) {
+    TRY(settle(trainer));
     return job_read(trainer->job, state, (home){SLOT_OPTIMIZER, 0}, sizeof *state);
 }
 
@@ -149,13 +194,14 @@ static trga_status find_cause(finding *cause, const trga_model *model, const pro
     return status;
 }
 
-trga_status trainer_diagnose(trga_trainer *trainer, feed *batch) {
+trga_status trainer_diagnose(trga_trainer *trainer, feed *batch, int64_t step) {
     update_state state;
     TRY(trainer_state(&state, trainer));
     int ranks = team_size(trainer->model->team);
     finding cause = {.chars = ""};
-    batch->number = trainer->model->batches_consumed - (trainer->steps - state.diverged_step) - 1;
-    if (ALLOCATE(batch->probes, ranks) == TRGA_OK && job_run(trainer->job, batch) == TRGA_OK) {
+    batch->number = trainer->model->batches_consumed - (trainer->steps - step) - 1;
+    batch->timed = false;
+    if (ALLOCATE(batch->probes, ranks) == TRGA_OK && run_batch(trainer, batch) == TRGA_OK) {
         (void)find_cause(&cause, trainer->model, batch->probes);
     }
     memory_free(batch->probes);
@@ -168,6 +214,7 @@ job *trainer_job(const trga_trainer *trainer) {
 
 trga_status trainer_seek(trga_trainer *trainer, const update_state *state) {
     trainer->steps = state->updates + state->skipped;
+    TRY(trainer->servers != NULL ? servers_seek(trainer->servers, state) : TRGA_OK);
     return job_write(trainer->job, (home){SLOT_OPTIMIZER, 0}, state, sizeof *state);
 }
 
@@ -179,14 +226,14 @@ trga_status trga_trainer_step(trga_step_result *result, trga_trainer *trainer,
     TRY(model_check_batch(trainer->tensors, &given.size, trainer->model, batch, count, true));
     TRY(trainer_run(trainer, &given));
     if (result == NULL) {
-        return TRGA_OK;
+        return settle(trainer);
     }
     trga_step_result latest = {0};
     trga_status status = trainer_result(&latest, trainer);
     update_state state;
     if (status == TRGA_ERROR_DIVERGED && trainer_state(&state, trainer) == TRGA_OK &&
         state.diverged_step == trainer->steps) {
-        status = trainer_diagnose(trainer, &given);
+        status = trainer_diagnose(trainer, &given, trainer->steps);
     }
     TRY(RESULT_WRITE(result, &latest));
     return status;

@@ -4,7 +4,8 @@ import os
 import unittest
 from unittest import mock
 
-from harness import TRAIN, CommandTest, logged, read_config
+from harness import TRAIN, logged, read_config
+from jobs import JobTest
 
 STEPS = "--steps 3 --batch-size 6"
 
@@ -14,7 +15,7 @@ def machine(**variables):
 
 
 @unittest.skipUnless("TRIGA_MODULE_PATH" in os.environ, "CTest has named no simulated module")
-class OnGpus(CommandTest):
+class OnGpus(JobTest):
     def setUp(self):
         super().setUp()
         gpus = machine(CUDA_VISIBLE_DEVICES="0,1")
@@ -69,3 +70,12 @@ class OnGpus(CommandTest):
             result = self.result("bench linear --batch-size 2 --seconds 0.01")
         self.assertEqual(result["devices"], "cuda:0")
         self.assertGreaterEqual(result["peak_device_mib"], result["planned_mib"])
+
+    def test_servers_balancing_and_a_chosen_placement_give_the_cpu_s_run(self):
+        steps = "--steps 9 --batch-size 6 --optimizer sgd --lr 0.05 --momentum 0.9"
+        expected = self.train(f"{steps} --devices cpu")
+        for flags in ("--ps sync", "--ps async --staleness 0", "--balance", "--parallel auto"):
+            with self.subTest(flags):
+                self.assert_same_run(self.train(f"{steps} {flags}"), expected)
+        run = self.launched(f"{TRAIN} {steps} --log-every 1 --devices cpu,cuda:0 --balance", 2)
+        self.assert_same_run(run["out"], expected)

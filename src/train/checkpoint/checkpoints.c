@@ -44,7 +44,7 @@ trga_status checkpoints_create(checkpoints **created, fit *f) {
     c->run = f;
     c->latest_time = system_seconds();
     TRY(run_settings_describe(&c->settings, f));
-    return snapshot_create(&c->snapshot, trainer_job(f->trainer), f->best_weights);
+    return snapshot_create(&c->snapshot, f->trainer, f->best_weights);
 }
 
 static void join_writer(checkpoints *c) {
@@ -143,9 +143,11 @@ static trga_status contribute(float *whole, const snapshot_tensor *tensor, int i
 }
 
 static trga_status start_writing(checkpoints *c) {
+    const stages *plan = c->snapshot.job->stages;
     const trga_model *model = c->run->model;
     c->state.metrics_bytes = run_folder_metrics_bytes(c->run->folder);
-    uint64_t bytes = model->definition->variable_bytes + c->snapshot.job->stages->optimizer_bytes;
+    uint64_t bytes =
+        model->definition->variable_bytes + plan->moment_bytes * (uint64_t)plan->moment_count;
     if (partition_divides(model->partition) || bytes < BACKGROUND_BYTES) {
         (void)run_writer(c);
     } else {

@@ -2,6 +2,7 @@
 
 #include "runtime/company.h"
 #include "train/kept_weights.h"
+#include "train/trainer.h"
 
 static holding moment_of(const trga_model *model, int rank, int index, const void *user) {
     const moment_kind *kind = user;
@@ -35,7 +36,7 @@ static trga_status add_weights(snapshot *s, const char *group, holder original, 
         char *copied =
             s->weights != NULL ? copy + model->replicas[0].role.portions[i].offset : NULL;
         tensor_type type = variable_type(&model->definition->parameters[i]);
-        TRY(add_tensor(s, group, (snapshot_tensor){NULL, type, copied, model, i, original}));
+        TRY(add_tensor(s, group, (snapshot_tensor){NULL, type, copied, model, i, original, NULL}));
     }
     return TRGA_OK;
 }
@@ -43,7 +44,7 @@ static trga_status add_weights(snapshot *s, const char *group, holder original, 
 static trga_status add_moments(snapshot *s, const char *group, int moment) {
     const trga_model *model = s->job->model;
     const stages *plan = s->job->stages;
-    s->moments[moment] = (moment_kind){s->job, moment};
+    s->moments[moment] = (moment_kind){s->job, s->servers, moment};
     holder original = {moment_of, &s->moments[moment]};
     for (int i = 0; i < model->definition->parameter_count; i++) {
         if (plan->trained[i]) {
@@ -51,18 +52,22 @@ static trga_status add_moments(snapshot *s, const char *group, int moment) {
                 s->optimizer != NULL ? s->optimizer + stages_moment(plan, i, moment).offset : NULL;
             tensor_type type = variable_type(&model->definition->parameters[i]);
             type.dtype = TRGA_F32;
-            TRY(add_tensor(s, group, (snapshot_tensor){NULL, type, copied, model, i, original}));
+            TRY(add_tensor(s, group,
+                           (snapshot_tensor){NULL, type, copied, model, i, original,
+                                             s->servers != NULL ? &s->moments[moment] : NULL}));
         }
     }
     return TRGA_OK;
 }
 
-trga_status snapshot_create(snapshot *s, job *training, char *best) {
+trga_status snapshot_create(snapshot *s, const trga_trainer *trainer, char *best) {
+    job *training = trainer_job(trainer);
+    const stages *plan = training->stages;
     const trga_model *model = training->model;
-    *s = (snapshot){.job = training};
+    *s = (snapshot){.job = training, .servers = trainer_servers(trainer)};
     if (company_leads(model) && !partition_divides(model->partition)) {
         TRY(ALLOCATE(s->weights, kept_weights_bytes(model)));
-        TRY(ALLOCATE(s->optimizer, training->stages->optimizer_bytes));
+        TRY(ALLOCATE(s->optimizer, moment_home(plan->moment_bytes, 0, plan->moment_count).offset));
     }
     TRY(add_weights(s, "model", held_weights, s->weights));
     int moments = moment_count(&training->use.rule.recipe);
@@ -84,6 +89,7 @@ void snapshot_release(snapshot *s) {
 
 trga_status snapshot_take(snapshot *s) {
     job *j = s->job;
+    TRY(s->servers != NULL ? servers_read_moments(s->servers, s->optimizer) : TRGA_OK);
     if (s->weights == NULL) {
         return TRGA_OK;
     }
@@ -100,5 +106,14 @@ trga_status snapshot_export(float *row_major, const snapshot_tensor *tensor) {
 }
 
 trga_status snapshot_import(const snapshot_tensor *tensor, const float *row_major) {
-    return holdings_distribute(tensor->model, tensor->parameter, &tensor->original, row_major);
+    if (tensor->served == NULL) {
+        return holdings_distribute(tensor->model, tensor->parameter, &tensor->original, row_major);
+    }
+    float *stored = NULL;
+    TRY(ALLOCATE(stored, shape_elements(&tensor->type.shape)));
+    type_store_floats(stored, row_major, &tensor->type);
+    servers_write_moment(tensor->served->servers, tensor->parameter, tensor->served->moment,
+                         stored);
+    memory_free(stored);
+    return TRGA_OK;
 }

@@ -6,7 +6,7 @@
 #define TRIGA_TRAIN_CHECKPOINT_SNAPSHOT_H
 
 #include "runtime/holdings.h"
-#include "runtime/job.h"
+#include "train/servers/servers.h"
 
 typedef struct snapshot_tensor {
     const char *name;
@@ -15,16 +15,19 @@ typedef struct snapshot_tensor {
     const trga_model *model;
     int parameter;
     holder original;
+    const struct moment_kind *served; /* if it is a moment that servers have */
 } snapshot_tensor;
 
 /* One kind of optimizer state. */
 typedef struct moment_kind {
     const job *job;
+    servers *servers; /* or NULL */
     int moment;
 } moment_kind;
 
 typedef struct snapshot {
     job *job;
+    servers *servers;
     char *weights, *optimizer; /* copies of SLOT_PARAMETERS and SLOT_OPTIMIZER, or NULL */
     moment_kind moments[2];
     arena memory;             /* holds the list */
@@ -35,7 +38,7 @@ typedef struct snapshot {
 
 /* Borrows `best`, which is NULL or kept weights, and may not move. After a failure too, the
  * snapshot is to be released. */
-trga_status snapshot_create(snapshot *s, job *training, char *best);
+trga_status snapshot_create(snapshot *s, const trga_trainer *trainer, char *best);
 void snapshot_release(snapshot *s);
 
 /* Refreshes the copies, if it has any. */

@@ -216,8 +216,8 @@ static trga_status time_program(double *seconds, proving_ground *g, const progra
     TRY(team_run(g->team, time_new_kernels, g));
     for (int rank = 0; rank < ranks; rank++) {
         for (int i = 0; i < g->node_count; i++) {
-            g->known[g->known_count - g->node_count + i].seconds +=
-                g->runners[rank].seconds[i] / ranks;
+            double *slowest = &g->known[g->known_count - g->node_count + i].seconds;
+            *slowest = fmax(*slowest, g->runners[rank].seconds[i]);
         }
     }
     for (size_t i = 0; i < count; i++) {

@@ -1,7 +1,8 @@
 /* Times kernels and links on the devices that are here, without a model's weights or data.
  *
- * All the ranks run a kernel at once, as they would share the memory bus in training. Each distinct
- * kernel is timed once. Across processes, rank 0's figures stand for all. */
+ * All the ranks run a kernel at once, as they would share the memory bus in training, and the
+ * slowest counts. Each distinct kernel is timed once. Across processes, rank 0's figures stand for
+ * all. */
 #ifndef TRIGA_TRAIN_PLAN_PROVING_GROUND_H
 #define TRIGA_TRAIN_PLAN_PROVING_GROUND_H
 

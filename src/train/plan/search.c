@@ -208,6 +208,10 @@ static trga_status run_search(search *s, const trga_model *model, const trga_rec
     TRY(OPTIONS_READ(&o, options));
     TRY(OPTIONS_READ(&s->held, o.device_options));
     s->held.size = sizeof s->held;
+    if (s->held.pooling != TRGA_ALL_REDUCE || s->held.balance) {
+        return FAIL(TRGA_ERROR_UNSUPPORTED, "the planner has no model of parameter servers or of "
+                                            "unequal devices; place the model yourself");
+    }
     TRY(recipe_read(&rule, recipe));
     TRY(trainer_describe(&s->use, &s->size, model, &rule));
     TRY(model_check_length(model, s->size.length));
