@@ -20,6 +20,7 @@ typedef struct writer {
     int64_t *ids;
     int64_t count, shown, capacity;
     FILE *gathered; /* with --json, in place of standard output */
+const char *prompt; /* until it is shown, which is once generation has begun and can no longer be refused */
     int64_t generated;
     bool ended, failed, met_unknown;
 } writer;
@@ -60,8 +61,17 @@ static bool show(writer *to, bool last) {
     return true;
 }
 
+static void show_prompt(writer *to) {
+    if (to->prompt != NULL) {
+        output_release();
+        emit(to, to->prompt, strlen(to->prompt));
+        to->prompt = NULL;
+    }
+}
+
 static bool take(int64_t id, void *user) {
     writer *to = user;
+show_prompt(to);
     to->ended = id == to->end_id;
     if (to->ended) {
         return false;
@@ -122,13 +132,10 @@ static int continue_prompt(writer *to, const subject *opened, const settings *fl
     int64_t *prompt = allocate_lasting((size_t)to->count, sizeof *prompt);
     memcpy(prompt, to->ids, (size_t)to->count * sizeof *prompt);
 
-    output_release();
-    emit(to, flags->prompt.text, strlen(flags->prompt.text));
+    to->prompt = flags->prompt.text;
     trga_status status = trga_generate(opened->model, prompt, to->count, take, to, &options);
     to->failed = to->failed || (status == TRGA_OK && !show(to, true));
-    if (to->gathered == NULL) {
-        print_prose("\n", 1);
-    }
+    if (to->gathered == NULL && to->prompt == NULL) { print_prose("\n", 1); }
     if (to->met_unknown) {
         print_warning(
             "the model drew tokens that its tokenizer lacks; they are left out of the text");

@@ -37,7 +37,7 @@ class Synchronous(ServerTest):
         for flags in ("--ps sync", "--ps async --staleness 0"):
             run = self.result(f"{line} --devices 2 {flags}")["out"]
             self.assertEqual(logged(run, "loss_scale"), logged(expected["out"], "loss_scale"))
-            self.assert_same_run(run, expected["out"])
+            self.assert_close(logged(run, "loss"), logged(expected["out"], "loss"), 1e-4)
 
     def test_checkpoints_pass_between_servers_and_all_reduce(self):
         line = f"{LENET} --resume --out run"

@@ -20,7 +20,7 @@ static trga_status try_open(const char *source) {
 
 static void assert_image(const trga_dataset *data, int64_t index, float first, float second) {
     float image[2];
-    assert_ok(data->read(data, (void *[]){image, NULL}, index, 0));
+    assert_ok(data->read(data, (void *[]){image, NULL}, index, &(sample_context){0}));
     assert_true(image[0] == first && image[1] == second);
 }
 

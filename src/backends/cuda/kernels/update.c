@@ -29,7 +29,7 @@ static trga_status fill_row(update_row *row, const node *n, int index) {
     for (int role = 0; role < role_count(n); role++) {
         const value *own = node_operand(n, operand_in_role(n, index, role));
         home first = node_operand(n, operand_in_role(n, 0, role))->home;
-        if (!value_has_home(own) || own->home.slot != first.slot) {
+        if (index > 0 && (!value_has_home(own) || own->home.slot != first.slot)) {
             return FAIL(TRGA_ERROR_INTERNAL, "the tensors of %s are not in one buffer",
                         n->op->name);
         }
