@@ -124,7 +124,9 @@ def measure(command: list[str]) -> Measurement:
 
 def run_rounds(workload: str, args: argparse.Namespace) -> Results:
     """Each round starts with another contender, so that none always follows the same one."""
-    setting = Setting(workload, args.precision, args.devices, args.seconds, args.batch_size, args.processes)
+    setting = Setting(
+        workload, args.precision, args.devices, args.seconds, args.batch_size, args.processes
+    )
     commands = contenders(setting, args.triga)
     names = list(commands)
     results: Results = {name: [] for name in names}

@@ -27,7 +27,11 @@ from compare import WORKLOADS
 # The flags of one rank alone and of two, and what starts those two.
 SCALINGS = [
     (f"{workload} --batch-size {rows}", f"{workload} --batch-size {2 * rows} {flags}", launcher)
-    for workload, rows, flags in [("lenet", 128, ""), ("resnet18", 8, ""), ("resnet18", 8, "--local-bn")]
+    for workload, rows, flags in [
+        ("lenet", 128, ""),
+        ("resnet18", 8, ""),
+        ("resnet18", 8, "--local-bn"),
+    ]
     for launcher in ("mpirun", "launch")
 ] + [
     ("bert", "bert --devices 2 --tp 2", ""),

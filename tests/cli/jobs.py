@@ -13,7 +13,6 @@ from pathlib import Path
 
 from harness import DEADLINE, TRIGA, CommandTest, command, logged, read_weights
 
-
 OPEN_MPI = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 LAUNCHERS = {
     "gloo": f"{TRIGA} launch --nproc-per-node",

@@ -52,7 +52,9 @@ class Switch(threading.Thread):
 
 class Hosts(JobTest):
     def add_host(self, name, address):
-        if subprocess.run(["ip", "netns", "add", name], capture_output=True, check=False).returncode:
+        if subprocess.run(
+            ["ip", "netns", "add", name], capture_output=True, check=False
+        ).returncode:
             self.skipTest("this user cannot make network namespaces")
         self.addCleanup(subprocess.run, ["ip", "netns", "delete", name], check=True)
         port = os.open("/dev/net/tun", os.O_RDWR)

@@ -121,7 +121,7 @@ class Failure(LaunchTest):
     def test_a_restarted_run_goes_on_from_its_checkpoint(self):
         flags = "--steps 8 --log-every 1"
         first = "$([ $TRIGA_RESTART_COUNT = 0 ] && echo --stop-after 3)"
-        script = f"{TRIGA} {TRAIN} {flags} --out run --overwrite {first}; [ -z \"{first}\" ]"
+        script = f'{TRIGA} {TRAIN} {flags} --out run --overwrite {first}; [ -z "{first}" ]'
         self.assertIn("resumed after step 3", self.triga(shell(script, "--max-restarts 1")).stderr)
         self.assert_same_bytes("run", self.train(flags))
 

@@ -178,7 +178,12 @@ class Memory(CommandTest):
     def test_what_cannot_fit_is_refused_with_its_parts(self):
         parts = ("may use 1", "parameters", "optimizer state", "activations", "workspace")
         run = self.train(base=MLP)
-        for line in (MLP, f"eval {run}", f"predict {run} data/train-images-idx3-ubyte", "bench lenet"):
+        for line in (
+            MLP,
+            f"eval {run}",
+            f"predict {run} data/train-images-idx3-ubyte",
+            "bench lenet",
+        ):
             with self.subTest(line):
                 self.refused(f"{line} --memory-limit 100K", *parts)
 

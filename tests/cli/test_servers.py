@@ -56,7 +56,9 @@ class Synchronous(ServerTest):
 
     def test_divergence_names_its_op(self):
         for mode in ("sync", "async"):
-            line = f"{TRAIN} --model mlp --optimizer sgd --lr 1e30 --steps 50 --devices 2 --ps {mode}"
+            line = (
+                f"{TRAIN} --model mlp --optimizer sgd --lr 1e30 --steps 50 --devices 2 --ps {mode}"
+            )
             self.assertRegex(self.triga(line, 1).stderr, "error: step .* not finite.*first such")
 
     def test_what_does_not_go_together_is_refused(self):
@@ -104,7 +106,9 @@ class Faults(ServerTest):
             with self.subTest(mode=mode, victim=victim):
                 run = f"{mode}{victim}"
                 line = f"{self.ENDLESS} --checkpoint-every 3 --out {run}"
-                ranks = self.start_ranks([f"{line} --ps {mode} --servers 2 --dedicated-servers"] * 4)
+                ranks = self.start_ranks(
+                    [f"{line} --ps {mode} --servers 2 --dedicated-servers"] * 4
+                )
                 self.await_steps(run, ranks)
                 lost = ranks.pop(victim)
                 lost.send_signal(number)
@@ -112,7 +116,9 @@ class Faults(ServerTest):
                 lost.kill()
                 lost.wait()
                 last = len(logged(run, "loss")) + 3
-                self.assertGreater(self.launched(f"{line} --stop-after {last}", 2)["resumed_from"], 0)
+                self.assertGreater(
+                    self.launched(f"{line} --stop-after {last}", 2)["resumed_from"], 0
+                )
 
     def test_a_signal_stops_free_running_workers_at_a_checkpoint(self):
         line = f"{self.ENDLESS} --ps async --out run"
