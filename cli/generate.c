@@ -19,8 +19,9 @@ typedef struct writer {
     int64_t end_id; /* or NO_TOKEN */
     int64_t *ids;
     int64_t count, shown, capacity;
-    FILE *gathered; /* with --json, in place of standard output */
-const char *prompt; /* until it is shown, which is once generation has begun and can no longer be refused */
+    FILE *gathered;     /* with --json, in place of standard output */
+    const char *prompt; /* until it is shown, which is once generation has begun and can no longer
+                           be refused */
     int64_t generated;
     bool ended, failed, met_unknown;
 } writer;
@@ -71,7 +72,7 @@ static void show_prompt(writer *to) {
 
 static bool take(int64_t id, void *user) {
     writer *to = user;
-show_prompt(to);
+    show_prompt(to);
     to->ended = id == to->end_id;
     if (to->ended) {
         return false;
@@ -135,7 +136,9 @@ static int continue_prompt(writer *to, const subject *opened, const settings *fl
     to->prompt = flags->prompt.text;
     trga_status status = trga_generate(opened->model, prompt, to->count, take, to, &options);
     to->failed = to->failed || (status == TRGA_OK && !show(to, true));
-    if (to->gathered == NULL && to->prompt == NULL) { print_prose("\n", 1); }
+    if (to->gathered == NULL && to->prompt == NULL) {
+        print_prose("\n", 1);
+    }
     if (to->met_unknown) {
         print_warning(
             "the model drew tokens that its tokenizer lacks; they are left out of the text");

@@ -45,7 +45,8 @@ typedef struct kernel {
 
 /* In the order of the node's values. The workspace and every operand of more than one element are
  * aligned to MEMORY_ALIGNMENT. An output shares memory with an input only if they have the same
- * home or the op is `in_place`, and then they coincide exactly. */
+ * home or the op is `in_place`, and then they coincide exactly. Floats with homes in one slot are
+ * as far apart as those are. */
 typedef struct kernel_operands {
     device_memory *const *inputs;
     device_memory *const *outputs;

@@ -38,8 +38,8 @@ typedef struct network {
      * the lifeline has a failure. */
     trga_status (*connect)(communicator **made, stream *s, const network_group *group);
 
-    /* Called as the process leaves a world in which it was found, and may be NULL. If `orderly`, all
-     * the ranks are known to be calling it; otherwise it must not wait for any. */
+    /* Called as the process leaves a world in which it was found, and may be NULL. If `orderly`,
+     * all the ranks are known to be calling it; otherwise it must not wait for any. */
     void (*leave)(bool orderly);
 } network;
 

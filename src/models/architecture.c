@@ -8,7 +8,8 @@
 static const architecture *const architectures[] = {
     &lenet_architecture,          &linear_architecture,   &mlp_architecture,
     &resnet18_architecture,       &resnet34_architecture, &resnet50_architecture,
-    &resnet18_small_architecture, &alexnet_architecture, &bert_architecture, &bert_tiny_architecture, &gpt2_architecture, &gpt2_tiny_architecture,
+    &resnet18_small_architecture, &alexnet_architecture,  &bert_architecture,
+    &bert_tiny_architecture,      &gpt2_architecture,     &gpt2_tiny_architecture,
 };
 
 const char *trga_builtin_model(int index) {

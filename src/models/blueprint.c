@@ -75,7 +75,8 @@ static trga_status refuse_task(const blueprint *b) {
                         tasks.chars[0] != '\0' ? " or " : "", model_task_name(task));
         }
     }
-    return FAIL(TRGA_ERROR_INVALID, "it has no head for the task %s; use it for %s, or another model",
+    return FAIL(TRGA_ERROR_INVALID,
+                "it has no head for the task %s; use it for %s, or another model",
                 model_task_name(b->task), tasks.chars);
 }
 
@@ -85,11 +86,14 @@ trga_status blueprint_check_options(const blueprint *b, const trga_model_options
         return refuse_task(b);
     }
     if (takes_text && options->input_shape.rank != 0) {
-        return FAIL(TRGA_ERROR_INVALID, "it takes text, not inputs of shape %s; give it text, or "
-                    "use another model", shape_text(&options->input_shape).chars);
+        return FAIL(TRGA_ERROR_INVALID,
+                    "it takes text, not inputs of shape %s; give it text, or "
+                    "use another model",
+                    shape_text(&options->input_shape).chars);
     }
     if (!takes_text && options->tokenizer != NULL) {
-        return FAIL(TRGA_ERROR_INVALID, "it takes no text; drop the tokenizer, or use bert or gpt2");
+        return FAIL(TRGA_ERROR_INVALID,
+                    "it takes no text; drop the tokenizer, or use bert or gpt2");
     }
     if (is_language_task(b->task) && options->outputs != 0) {
         return FAIL(TRGA_ERROR_INVALID, "a language model has an output for each token of its "
@@ -143,10 +147,10 @@ static void define(trga_graph *graph, const blueprint *b, const trga_model_optio
                              ? trga_target(graph, "labels", TRGA_I64, TOKENS_SHAPE)
                              : trga_target(graph, "label", TRGA_I64, TRGA_SHAPE(TRGA_BATCH));
     trga_output(y, "logits");
-    trga_loss(trga_cross_entropy(
-        y, labels,
-        TRGA_OPTIONS(trga_cross_entropy_options, .label_smoothing = options->label_smoothing,
-                     .class_weights = options->class_weights)));
+    trga_loss(trga_cross_entropy(y, labels,
+                                 TRGA_OPTIONS(trga_cross_entropy_options,
+                                              .label_smoothing = options->label_smoothing,
+                                              .class_weights = options->class_weights)));
 }
 
 /* Leaves the blueprint in the model's metadata, from where saving takes it. */

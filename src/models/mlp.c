@@ -23,6 +23,7 @@ const architecture mlp_architecture = {
     .input_name = "input",
     .usual_input = {3, {1, 28, 28}},
     .usual_outputs = 10,
-    .settings = SETTINGS({"hidden", check_widths, "[256, 128]"}, {"dropout", check_probability, "0"}),
+    .settings =
+        SETTINGS({"hidden", check_widths, "[256, 128]"}, {"dropout", check_probability, "0"}),
     .forward = forward,
 };

@@ -29,8 +29,8 @@ trga_status check_tokens(const json_t *value);
 /* NULL if there is none of that name. `list` may be NULL, here and below. */
 const setting *settings_find(const setting *list, const char *name);
 
-/* Checks the `given` settings, which may be NULL, and adds all that can vary to `resolved`, an empty
- * object, in the list's order. */
+/* Checks the `given` settings, which may be NULL, and adds all that can vary to `resolved`, an
+ * empty object, in the list's order. */
 trga_status settings_resolve(json_t *resolved, const setting *list, json_t *given);
 
 /* Checks the settings of a list in which none can vary, and takes them out of `given`. */

@@ -75,7 +75,8 @@ TEST(the_id_reaches_the_other_process_and_its_failure_comes_back) {
 
 static trga_status die_while_connecting(int rank) {
     if (rank == 1) {
-        TRY(world_barrier("cuda devices on nccl"));
+        TRY(world_all_gather((bool[2]){0}, &(bool){true}, sizeof(bool), "the kinds of device"));
+        TRY(world_barrier("devices on nccl"));
         TRY(world_get(&(communicator_id){{0}}, &(size_t){sizeof(communicator_id)},
                       "group 0 of rank 0"));
         (void)raise(SIGKILL);

@@ -35,8 +35,9 @@ static void compare_kernels(half_runs *runs, trial *t, const outcome *expected, 
 static void try_seed(half_runs *runs, trial *t, const outcome *expected) {
     for (int kind = 0; trga_device_kind(kind) != NULL; kind++) {
         if (strcmp(trga_device_kind(kind), "reference") != 0) {
-            compare_kernels(runs, t, expected, trga_device_kind(kind)); }
-compare_grids(runs, t, expected, trga_device_kind(kind), 4);
+            compare_kernels(runs, t, expected, trga_device_kind(kind));
+        }
+        compare_grids(runs, t, expected, trga_device_kind(kind), 4);
         compare_placements(runs, t, expected, trga_device_kind(kind), 4);
     }
 }

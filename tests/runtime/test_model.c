@@ -177,7 +177,8 @@ TEST(micro_batches_bring_a_batch_under_the_memory_limit) {
     trga_model *model = make_model(build_classifier, "cpu", 1);
     trga_recipe recipe = TRGA_RECIPE_SGD;
     recipe.batch_size = 8192;
-    trga_device_options options = {.size = sizeof options, .threads = 1, .micro_batches = 1, .memory_limit = 6 << 20};
+    trga_device_options options = {
+        .size = sizeof options, .threads = 1, .micro_batches = 1, .memory_limit = 6 << 20};
     trga_trainer *trainer = NULL;
     assert_ok(trga_model_to(model, "cpu", &options));
     assert_fails(trga_trainer_create(&trainer, model, &recipe), TRGA_ERROR_MEMORY,

@@ -2,7 +2,10 @@
 
 #include "base/dtype.h"
 
-enum { LONGEST_ROUND_BYTES = 256 << 20, PATTERN_WORDS = 1 << 10 };
+enum { LONGEST_ROUND_BYTES = 128 << 20, PATTERN_WORDS = 1 << 10 };
+
+/* It saves growing often, and has room for row 1 of a table of one row. */
+enum { SLACK_BYTES = 1 << 20 };
 
 static int successor_of(const node *n, const value *input) {
     for (int i = 0; value_has_home(input) && i < n->output_count; i++) {
@@ -16,26 +19,31 @@ static int successor_of(const node *n, const value *input) {
 /* PROP_KINDS for an input that shares an output's memory. */
 static prop_kind kind_of(const node *n, int operand) {
     const value *v = node_operand(n, operand);
+    int slot = v->home.slot;
+    if (dtype_is_float(v->type.dtype) && slot >= SLOT_PARAMETERS && slot <= SLOT_OPTIMIZER) {
+        return slot == SLOT_PARAMETERS  ? PROP_WEIGHTS
+               : slot == SLOT_GRADIENTS ? PROP_GRADIENTS
+                                        : PROP_MOMENTS;
+    }
     if (operand >= n->input_count) {
-        return value_has_home(v) ? PROP_STATE : PROP_RESULT;
+        return PROP_RESULT;
     }
     if (successor_of(n, v) >= 0) {
         return PROP_KINDS;
     }
-    if (!dtype_is_float(v->type.dtype)) {
-        return v->type.dtype == TRGA_I64 ? PROP_IDS : PROP_ZEROS;
-    }
-    return value_has_home(v) ? PROP_WEIGHT : PROP_INPUT;
+    return dtype_is_float(v->type.dtype) ? PROP_INPUT
+           : v->type.dtype == TRGA_I64   ? PROP_IDS
+                                         : PROP_ZEROS;
 }
 
-static bool moves_on(prop_kind kind) {
-    return kind == PROP_WEIGHT || kind == PROP_STATE;
+static bool is_slot(prop_kind kind) {
+    return kind >= PROP_WEIGHTS && kind < PROP_KINDS;
 }
 
 /* Copies double what has been written. */
 static trga_status fill(const struct prop_pool *pool, prop_kind kind, stream *s) {
     const backend *owner = stream_backend(s);
-    if (kind != PROP_IDS && kind != PROP_INPUT && kind != PROP_WEIGHT) {
+    if (kind != PROP_IDS && kind != PROP_INPUT && kind != PROP_WEIGHTS) {
         return owner->zero(s, pool->memory, pool->bytes);
     }
     uint64_t pattern[PATTERN_WORDS];
@@ -51,12 +59,12 @@ static trga_status fill(const struct prop_pool *pool, prop_kind kind, stream *s)
 }
 
 static trga_status grow(struct prop_pool *pool, prop_kind kind, uint64_t bytes, stream *s) {
-    if (bytes <= pool->bytes) {
+    if (bytes + SLACK_BYTES / 2 <= pool->bytes) {
         return TRGA_OK;
     }
     device_release(s, &pool->memory);
-    *pool = (struct prop_pool){0};
-    bytes += bytes / 4 + PATTERN_WORDS * sizeof(uint64_t);
+    pool->bytes = pool->next = 0;
+    bytes += SLACK_BYTES;
     TRY(stream_backend(s)->allocate(&pool->memory, s->device, bytes));
     pool->bytes = bytes;
     return fill(pool, kind, s);
@@ -64,20 +72,28 @@ static trga_status grow(struct prop_pool *pool, prop_kind kind, uint64_t bytes, 
 
 trga_status props_reserve(props *self, const kernel *k, uint64_t state_bytes, stream *s) {
     const node *n = k->node;
-    uint64_t sums[PROP_KINDS + 1] = {[PROP_WORKSPACE] = k->workspace_bytes + 1};
-    uint64_t largest[PROP_KINDS + 1] = {0};
+    for (prop_kind kind = 0; kind < PROP_KINDS; kind++) {
+        self->pools[kind].first = is_slot(kind) ? UINT64_MAX : 0;
+        self->pools[kind].end = kind == PROP_WORKSPACE ? k->workspace_bytes : 0;
+    }
     for (int i = 0; i < operand_count(n); i++) {
+        const value *v = node_operand(n, i);
         prop_kind kind = kind_of(n, i);
-        uint64_t bytes = type_aligned_bytes(&node_operand(n, i)->type);
-        sums[kind] += bytes;
-        largest[kind] = bytes > largest[kind] ? bytes : largest[kind];
+        if (kind != PROP_KINDS) {
+            struct prop_pool *pool = &self->pools[kind];
+            uint64_t first = is_slot(kind) ? v->home.offset : pool->end;
+            uint64_t end = first + type_aligned_bytes(&v->type);
+            pool->first = first < pool->first ? first : pool->first;
+            pool->end = end > pool->end ? end : pool->end;
+        }
     }
     self->round_bytes =
-        state_bytes / 2 < LONGEST_ROUND_BYTES ? state_bytes / 2 : LONGEST_ROUND_BYTES;
-    for (prop_kind kind = 0; kind < PROP_KINDS;
-         kind++) { /* the rest is for row 1 of a table of one */
-        uint64_t bytes = moves_on(kind) ? self->round_bytes + largest[kind] : sums[kind];
-        TRY(grow(&self->pools[kind], kind, bytes + (largest[kind] < 1 << 20 ? largest[kind] : 0),
+        state_bytes / 3 < LONGEST_ROUND_BYTES ? state_bytes / 3 : LONGEST_ROUND_BYTES;
+    for (prop_kind kind = 0; kind < PROP_KINDS; kind++) {
+        struct prop_pool *pool = &self->pools[kind];
+        pool->first = pool->end > 0 ? pool->first : 0;
+        uint64_t bytes = pool->end - pool->first;
+        TRY(grow(pool, kind, is_slot(kind) && bytes < self->round_bytes ? self->round_bytes : bytes,
                  s));
     }
     memory_free(self->addresses);
@@ -93,19 +109,24 @@ void props_release(props *self, stream *s) {
 }
 
 kernel_operands props_place(props *self, const node *n) {
-    for (prop_kind kind = 0; kind < PROP_KINDS; kind++) {
-        self->pools[kind].next = moves_on(kind) ? self->pools[kind].next : 0;
+    uint64_t places[PROP_KINDS] = {0};
+    for (prop_kind kind = PROP_WEIGHTS; kind < PROP_KINDS; kind++) {
+        struct prop_pool *pool = &self->pools[kind];
+        uint64_t bytes = (uint64_t)round_up((int64_t)(pool->end - pool->first), MEMORY_ALIGNMENT);
+        places[kind] = pool->next + bytes <= self->round_bytes ? pool->next : 0;
+        pool->next = places[kind] + bytes;
     }
     for (int i = operand_count(n) - 1; i >= 0; i--) {
+        const value *v = node_operand(n, i);
         prop_kind kind = kind_of(n, i);
         if (kind == PROP_KINDS) {
-            self->addresses[i] = self->addresses[n->input_count + successor_of(n, n->inputs[i])];
+            self->addresses[i] = self->addresses[n->input_count + successor_of(n, v)];
             continue;
         }
-        struct prop_pool *pool = &self->pools[kind];
-        pool->next = moves_on(kind) && pool->next > self->round_bytes ? 0 : pool->next;
-        self->addresses[i] = device_offset(pool->memory, pool->next);
-        pool->next += type_aligned_bytes(&node_operand(n, i)->type);
+        const struct prop_pool *pool = &self->pools[kind];
+        self->addresses[i] = device_offset(
+            pool->memory, places[kind] + (is_slot(kind) ? v->home.offset - pool->first : 0));
+        places[kind] += is_slot(kind) ? 0 : type_aligned_bytes(&v->type);
     }
     return (kernel_operands){self->addresses, self->addresses + n->input_count,
                              self->pools[PROP_WORKSPACE].memory};

@@ -9,13 +9,14 @@
 #include "device/backend.h"
 
 typedef enum prop_kind {
-    PROP_IDS,    /* I64 ones: a label, a token, and a mask that hides nothing */
-    PROP_ZEROS,  /* other integers */
-    PROP_INPUT,  /* floats near 1, in any of their types */
-    PROP_WEIGHT, /* the same, with a home */
-    PROP_STATE,  /* results with a home, and the inputs that they succeed */
-    PROP_RESULT, /* other results */
+    PROP_IDS,   /* I64 ones: a label, a token, and a mask that hides nothing */
+    PROP_ZEROS, /* other integers */
+    PROP_INPUT, /* floats near 1, in any of their types */
+    PROP_RESULT,
     PROP_WORKSPACE,
+    PROP_WEIGHTS, /* these three are the floats of a slot, which keep their distances */
+    PROP_GRADIENTS,
+    PROP_MOMENTS,
     PROP_KINDS
 } prop_kind;
 
@@ -24,6 +25,7 @@ typedef struct props {
     struct prop_pool {
         device_memory *memory;
         uint64_t bytes, next;
+        uint64_t first, end; /* the part of its slot that the kernel uses */
     } pools[PROP_KINDS];
     uint64_t round_bytes; /* after which weights and state come round again */
     device_memory **addresses;

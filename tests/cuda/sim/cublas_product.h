@@ -1,4 +1,5 @@
-/* A product as cuBLASLt's descriptors give it: D = alpha op(A) op(B) + beta C + bias, column-major. */
+/* A product as cuBLASLt's descriptors give it: D = alpha op(A) op(B) + beta C + bias, column-major.
+ */
 #ifndef TRIGA_TESTS_CUDA_SIM_CUBLAS_PRODUCT_H
 #define TRIGA_TESTS_CUDA_SIM_CUBLAS_PRODUCT_H
 

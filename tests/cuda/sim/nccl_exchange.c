@@ -16,7 +16,8 @@ typedef struct meeting {
     nccl_call first;
     int first_rank;
     int expected, posted, taken;
-    char *inputs[MOST_RANKS]; /* by seat: the rank, or else 0 for the sender and 1 for the receiver */
+    char *
+        inputs[MOST_RANKS]; /* by seat: the rank, or else 0 for the sender and 1 for the receiver */
 } meeting;
 
 size_t nccl_element_bytes(ncclDataType_t type) {
@@ -43,9 +44,9 @@ static bool is_pairwise(const nccl_call *call) {
 }
 
 static short_text call_text(const nccl_call *call) {
-    static const char *const names[] = {"ncclBroadcast",     "ncclReduce", "ncclAllReduce",
-                                        "ncclAllGather",     "ncclReduceScatter",
-                                        "ncclSend",          "ncclRecv"};
+    static const char *const names[] = {"ncclBroadcast", "ncclReduce",        "ncclAllReduce",
+                                        "ncclAllGather", "ncclReduceScatter", "ncclSend",
+                                        "ncclRecv"};
     short_text text = {""};
     text_append(text.chars, sizeof text.chars, "%s (count %zu, type %d, reduction %d, peer %d%s)",
                 names[call->kind], call->count, (int)call->type, (int)call->reduction, call->peer,
@@ -73,8 +74,8 @@ static void *zeroed(size_t bytes) {
 }
 
 static size_t input_bytes(const nccl_call *call, const struct ncclComm *comm) {
-    bool gives = call->kind != CALL_RECEIVE &&
-                 (call->kind != CALL_BROADCAST || call->peer == comm->rank);
+    bool gives =
+        call->kind != CALL_RECEIVE && (call->kind != CALL_BROADCAST || call->peer == comm->rank);
     size_t parts = call->kind == CALL_REDUCE_SCATTER ? (size_t)comm->clique->size : 1;
     return gives ? parts * call->count * nccl_element_bytes(call->type) : 0;
 }
@@ -112,7 +113,9 @@ static double fold_floats(double a, double b, ncclRedOp_t how) {
 }
 
 static int64_t fold_integers(int64_t a, int64_t b, ncclRedOp_t how) {
-    return how == ncclSum ? (int64_t)((uint64_t)a + (uint64_t)b) : (a > b) == (how == ncclMax) ? a : b;
+    return how == ncclSum                ? (int64_t)((uint64_t)a + (uint64_t)b)
+           : (a > b) == (how == ncclMax) ? a
+                                         : b;
 }
 
 static void fold(void *into, const void *from, size_t i, const nccl_call *call) {
@@ -158,7 +161,8 @@ static void take(const nccl_call *call, const struct ncclComm *comm) {
         memcpy(sim_write(call->to, bytes), m->inputs[is_pairwise(call) ? 0 : call->peer], bytes);
     } else if (call->kind == CALL_ALL_GATHER) {
         for (int rank = 0; rank < m->expected; rank++) {
-            memcpy(sim_write((char *)call->to + (size_t)rank * bytes, bytes), m->inputs[rank], bytes);
+            memcpy(sim_write((char *)call->to + (size_t)rank * bytes, bytes), m->inputs[rank],
+                   bytes);
         }
     } else if (call->kind == CALL_REDUCE_SCATTER) {
         reduce(call, (size_t)comm->rank * bytes, bytes);
