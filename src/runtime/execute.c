@@ -208,9 +208,9 @@ static trga_status record(program *p, trga_comm *rank, device_memory *const *slo
 trga_status program_run(program *p, trga_comm *rank, device_memory *const *slots,
                         uint64_t arrangement, probe *watching) {
     const backend *owner = stream_backend(rank->stream);
-    bool is_served = rank->groups != NULL && rank->groups[GROUP_SERVERS] != NULL;
+
     if (owner->replay == NULL || watching != NULL || rank->recorder != NULL || rank->timing ||
-        is_served || p->instruction_count == 0 || p->has_stages ||
+        rank->groups[GROUP_SERVERS] != NULL || p->instruction_count == 0 || p->has_stages ||
         (p->has_exchange && !rank->communicator->transport->recordable)) {
         return run_instructions(p, rank, slots, watching);
     }

@@ -82,7 +82,7 @@ static bool source_has(const weight_source *source, int index) {
 /* Reading may take all the processes, so none passes over what it does not hold. */
 static trga_status fill_parameter(trga_model *model, int index, const weight_source *source) {
     const variable *v = &model->definition->parameters[index];
-    source = source_has(source, index) ? source : &model->promised;
+    source = source != NULL && source_has(source, index) ? source : &model->promised;
     bool given = source_has(source, index);
     if (!given && !is_held_here(model, index)) {
         return TRGA_OK;

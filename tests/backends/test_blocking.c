@@ -106,6 +106,7 @@ static bool shares_output(const node *n, int input) {
 static void launch_on_cpu(void **outputs, const node *n, void *const *given, int threads) {
     void *inputs[MAX_INPUTS];
     for (int i = 0; i < n->input_count; i++) {
+        assert_true(given[i] != NULL);
         bool shared = outputs[0] != NULL && shares_output(n, i);
         inputs[i] = shared ? memcpy(outputs[0], given[i], type_bytes(input_type(n, i))) : given[i];
     }
@@ -223,9 +224,12 @@ static void compare_half(const node *n, const trga_dtype mix[3]) {
     enum { MOST = MAX_INPUTS + MAX_OUTPUTS };
     value values[MOST];
     value *operands[MOST];
+    int inputs = n->input_count;
+    int count = operand_count(n);
+    assert_true(inputs >= 0 && count > inputs && count <= MOST);
     void *stored[MOST] = {NULL};
     void *wide[MOST] = {NULL};
-    for (int i = 0; i < operand_count(n); i++) {
+    for (int i = 0; i < count; i++) {
         const value *v = node_operand(n, i);
         values[i] = *v;
         values[i].type.dtype = storage_of(n, i, mix);
@@ -233,9 +237,9 @@ static void compare_half(const node *n, const trga_dtype mix[3]) {
         stored[i] = memory_allocate(1, type_bytes(&values[i].type));
         wide[i] = memory_allocate(1, type_bytes(&v->type));
         if (i < n->input_count) {
-            int64_t count = shape_elements(&v->type.shape);
-            dtype_convert(stored[i], values[i].type.dtype, memory_of[v->id], v->type.dtype, count);
-            dtype_convert(wide[i], v->type.dtype, stored[i], values[i].type.dtype, count);
+            int64_t length = shape_elements(&v->type.shape);
+            dtype_convert(stored[i], values[i].type.dtype, memory_of[v->id], v->type.dtype, length);
+            dtype_convert(wide[i], v->type.dtype, stored[i], values[i].type.dtype, length);
         }
     }
     node half = *n;
@@ -243,9 +247,9 @@ static void compare_half(const node *n, const trga_dtype mix[3]) {
     half.outputs = operands + n->input_count;
     launch_on_cpu(wide + n->input_count, n, wide, 1);
     launch_on_cpu(stored + n->input_count, &half, stored, 3);
-    for (int i = 0; i < operand_count(n); i++) {
-        if (i >= n->input_count) {
-            compare_rounded(&half, i - n->input_count, stored[i], wide[i]);
+    for (int i = 0; i < count; i++) {
+        if (i >= inputs) {
+            compare_rounded(&half, i - inputs, stored[i], wide[i]);
         }
         memory_free(stored[i]);
         memory_free(wide[i]);

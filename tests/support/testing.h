@@ -11,6 +11,11 @@
 
 #include "triga/triga.h"
 
+#ifdef __clang_analyzer__ /* which cannot see that a failed assertion does not return */
+#undef assert_true
+#define assert_true(condition) ((condition) ? (void)0 : __builtin_trap())
+#endif
+
 #define TEST(name) static void name(__attribute__((unused)) void **cmocka_state)
 
 #define assert_ok(call) check_status(call, TRGA_OK, "", __FILE__, __LINE__)

@@ -12,6 +12,6 @@ typedef struct transformer {
 } transformer;
 
 /* Input "ids", target "labels" and output "logits", whose weights are tied to the embedding. */
-trga_model *make_transformer(const transformer *sizes, const char *devices, int micro_batches);
+trga_model *make_transformer(const transformer *t, const char *devices, int micro_batches);
 
 #endif

@@ -45,7 +45,7 @@ trga_status wired_connect(communicator **made, const wired_rank *self, int seria
                            .line = world_lifeline(timeout),
                            .put = world_put,
                            .get = world_get};
-    while (members[group.rank] != self->rank) {
+    while (group.rank + 1 < count && members[group.rank] != self->rank) {
         group.rank++;
     }
     return carrier->connect(made, self->stream, &group);

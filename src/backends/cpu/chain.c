@@ -57,7 +57,8 @@ static const float *fetch(const chain_operand *operand, const cpu_call *call, ra
     floats gathered = {from.dtype == TRGA_F32 ? (void *)buffer : halves, from.dtype};
     walk_copy(&operand->order, block, (size_t)float_bytes(from.dtype), gathered.data, block.first,
               from.data);
-    return staged_input(call->isa, gathered, block.count, buffer);
+    (void)staged_input(call->isa, gathered, block.count, buffer);
+    return buffer;
 }
 
 static void run_link(const chain_link *link, float *to, const float *a, const float *b,

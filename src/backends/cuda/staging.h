@@ -11,7 +11,7 @@
 /* The rings grow with the uploads, up to this. */
 #define MOST_STAGING_BYTES (UINT64_C(256) << 20)
 
-trga_status cuda_upload(stream *s, device_memory *to, const void *from, uint64_t bytes);
+trga_status cuda_upload(stream *base, device_memory *to, const void *from, uint64_t bytes);
 
 /* Once its stream is idle. Accepts NULL. */
 void staging_free(struct staging *rings);

@@ -33,7 +33,7 @@ static inline cuda_stream *as_cuda(const stream *s) {
 #define CUDA_TRY(s, call) TRY(cuda_check(call, (s)->base.device, #call))
 
 trga_status cuda_stream_create(stream **created, const device *d, int threads, bool crowded);
-void cuda_stream_destroy(stream *s);
+void cuda_stream_destroy(stream *base);
 
 typedef struct cuda_patience {
     double waited, last;
@@ -45,7 +45,7 @@ double cuda_pause(cuda_patience *p);
 
 /* The only way in which the host waits for a device. */
 trga_status cuda_wait(cuda_stream *s, cudaEvent_t reached);
-trga_status cuda_synchronize(stream *s);
+trga_status cuda_synchronize(stream *base);
 
 trga_status cuda_event_create(event **created, const device *d);
 void cuda_event_destroy(event *e);

@@ -221,7 +221,8 @@ template <typename function> bool succeeds(wire_error *error, function work) noe
         const char *text = thrown.what();
         const char *place_end = text[0] == '[' ? std::strstr(text, "] ") : nullptr;
         if (error != nullptr) {
-            std::snprintf(error->text, sizeof error->text, "%s", place_end ? place_end + 2 : text);
+            (void)std::snprintf(error->text, sizeof error->text, "%s",
+                                place_end ? place_end + 2 : text);
         }
         return false;
     }

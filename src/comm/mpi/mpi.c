@@ -172,6 +172,7 @@ static int post(wire_channel *c, const wire_call *call) {
 }
 
 /* MPI's blocking calls spin, and nothing ends them. */
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it does not know MPI_Testall */
 static bool run(wire_channel *c, const wire_call *call, wire_error *error) {
     int count = call->verb == WIRE_MESSAGES ? call->count : 1;
     int done = 0;
@@ -183,6 +184,8 @@ static bool run(wire_channel *c, const wire_call *call, wire_error *error) {
     c->failed = c->failed || !going;
     return going;
 }
+
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
 static void close_channel(wire_channel *channel) {
     if (!channel->failed && !has_ended()) {

@@ -297,7 +297,7 @@ static trga_status scatter_or_gather(courier *c, const collective *what) {
 }
 
 static trga_status send_and_receive(courier *c, const collective *all, int count) {
-    parcel parcels[COURIER_MOST_TOGETHER];
+    parcel parcels[COURIER_MOST_TOGETHER] = {{.what = all}};
     for (int i = 0; i < count; i++) {
         parcels[i] =
             (parcel){&all[i], {0, total_of(&all[i])}, all[i].peer, all[i].kind == COLLECTIVE_SEND};

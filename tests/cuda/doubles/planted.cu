@@ -25,7 +25,7 @@ static __global__ void planted(planted_job job) {
         break;
     case PLANTED_EARLY_EXIT:
     case PLANTED_TWO_BARRIERS:
-        if (t < WARP) {
+        if (t < WARP) { /* NOLINT(bugprone-branch-clone): two barriers are the fault */
             __syncthreads();
         } else if (job.kind == PLANTED_TWO_BARRIERS) {
             __syncthreads();

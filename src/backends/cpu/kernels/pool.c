@@ -125,6 +125,7 @@ static void unpool_band(const cpu_call *call, int64_t image, range band, int wor
                       .dy_width = dy[3],
                       .columns = plan->windows[1],
                       .band = band};
+    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): a half result has scratch */
     memset(job.dx, 0, (size_t)elements.count * sizeof(float));
     int64_t end = plan->covers[0][band.first + band.count - 1].end;
     for (int64_t y = plan->covers[0][band.first].first; y < end; y++) {

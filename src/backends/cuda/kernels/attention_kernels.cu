@@ -221,7 +221,7 @@ static __global__ void __launch_bounds__(tile<TYPE>::THREADS, 4) attend(attentio
             }
             key.fill(tokens<true>(job, s, job.key, first, part));
             if (turn == 0) {
-                value.fill(tokens<true>(job, s, job.value, first, blockIdx.y));
+                value.fill(tokens<true>(job, s, job.value, first, int(blockIdx.y)));
                 write_notes<TOKENS>(notes, job, s, s.first, first);
             }
             __syncthreads();
@@ -245,8 +245,8 @@ static __global__ void __launch_bounds__(tile<TYPE>::THREADS, 4) attend(attentio
                 total != 0 ? (r.greatest[row] + log2f(total)) / LOG2_E : 0;
         }
     }
-    write_strip<tile<TYPE>>(tokens<false>(job, s, job.y, s.first, blockIdx.y), sums, factors[0],
-                            factors[1]);
+    write_strip<tile<TYPE>>(tokens<false>(job, s, job.y, s.first, int(blockIdx.y)), sums,
+                            factors[0], factors[1]);
 }
 
 /* ---- Backward ---- */
@@ -320,8 +320,8 @@ static __global__ void __launch_bounds__(tile<TYPE>::THREADS, BY_KEY ? 2 : 3)
             }
             fill_both<!BY_KEY>(other, job, s, first, part);
             if (turn == 0) {
-                write_notes<TOKENS>(notes, job, s, BY_KEY ? first : s.first,
-                                    BY_KEY ? s.first : first);
+                int firsts[2] = {s.first, first};
+                write_notes<TOKENS>(notes, job, s, firsts[BY_KEY], firsts[!BY_KEY]);
             }
             __syncthreads();
             if (busy) {
@@ -339,10 +339,10 @@ static __global__ void __launch_bounds__(tile<TYPE>::THREADS, BY_KEY ? 2 : 3)
     }
     s.keys = job.keys; /* those that no query sees get zeros */
     write_strip<tile<TYPE>>(
-        tokens<BY_KEY>(job, s, BY_KEY ? job.dkey : job.dquery, s.first, blockIdx.y), dtoken,
+        tokens<BY_KEY>(job, s, BY_KEY ? job.dkey : job.dquery, s.first, int(blockIdx.y)), dtoken,
         job.scale, job.scale);
     if constexpr (BY_KEY) {
-        write_strip<tile<TYPE>>(tokens<true>(job, s, job.dvalue, s.first, blockIdx.y), dvalue,
+        write_strip<tile<TYPE>>(tokens<true>(job, s, job.dvalue, s.first, int(blockIdx.y)), dvalue,
                                 boost, boost);
     }
 }

@@ -52,8 +52,8 @@ template <trga_dtype HALF> struct alignas(16) tile {
     __device__ void fill(const region &from) {
         constexpr int ROWS_AT_ONCE = THREADS / (DEPTH / PACK);
         const unsigned short *halves = static_cast<const unsigned short *>(from.tensor.data);
-        int first = threadIdx.x / (DEPTH / PACK);
-        int column = threadIdx.x % (DEPTH / PACK) * PACK;
+        int first = int(threadIdx.x) / (DEPTH / PACK);
+        int column = int(threadIdx.x) % (DEPTH / PACK) * PACK;
         uint4 packs[TOKENS / ROWS_AT_ONCE];
         bool shown[TOKENS / ROWS_AT_ONCE]; /* applied later, so that no load waits for the mask */
 #pragma unroll
@@ -73,7 +73,7 @@ template <trga_dtype HALF> struct alignas(16) tile {
 
     /* sums += this other' */
     __device__ void add_dots(strip<TOKENS> &sums, const tile &other, int depth) const {
-        int lane = threadIdx.x % WARP;
+        int lane = int(threadIdx.x) % WARP;
 #pragma unroll
         for (int k = 0; k < DEPTH; k += 16) {
             if (k >= depth) {
@@ -94,7 +94,7 @@ template <trga_dtype HALF> struct alignas(16) tile {
 
     /* sums += weights this */
     __device__ void add_weighted(strip<DEPTH> &sums, const strip<TOKENS> &weights) const {
-        int lane = threadIdx.x % WARP;
+        int lane = int(threadIdx.x) % WARP;
 #pragma unroll
         for (int k = 0; k < TOKENS / 8; k += 2) {
             const unsigned a[] = {pair_of<HALF>(weights[k][0], weights[k][1]),
@@ -131,7 +131,7 @@ template <> struct alignas(16) tile<TRGA_F32> {
     __device__ void fill(const region &from) {
         if (!from.packed) {
 #pragma unroll 1
-            for (int i = threadIdx.x; i < TOKENS * DEPTH; i += THREADS) {
+            for (int i = int(threadIdx.x); i < TOKENS * DEPTH; i += THREADS) {
                 int row = i / DEPTH;
                 int column = i % DEPTH;
                 of[row][column] =
@@ -139,8 +139,8 @@ template <> struct alignas(16) tile<TRGA_F32> {
             }
             return;
         }
-        int column = threadIdx.x % (DEPTH / PACK) * PACK;
-        for (int row = threadIdx.x / (DEPTH / PACK); row < TOKENS;
+        int column = int(threadIdx.x) % (DEPTH / PACK) * PACK;
+        for (int row = int(threadIdx.x) / (DEPTH / PACK); row < TOKENS;
              row += THREADS / (DEPTH / PACK)) {
             pack<PACK> p = from.shows(row, column)
                                ? load_pack<PACK>(from.tensor, from.at(row, column))

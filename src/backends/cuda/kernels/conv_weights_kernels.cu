@@ -103,7 +103,7 @@ using warp_sums = float[WARP_ROWS / 16][WARP_COLUMNS / 8][4];
 template <trga_dtype HALF, int ROWS, int COLUMNS>
 __device__ inline void add_step(warp_sums &sums, const panel<ROWS> &dy, const panel<COLUMNS> &x,
                                 int row, int column) {
-    int lane = threadIdx.x % WARP;
+    int lane = int(threadIdx.x) % WARP;
 #pragma unroll
     for (int k = 0; k < WEIGHT_STEP; k += 16) {
         unsigned b[WARP_COLUMNS / 16][4];
@@ -129,7 +129,7 @@ __host__ __device__ inline int columns_of(const weights_job &job) {
 
 __device__ inline void write_sums(const weights_job &job, const warp_sums &sums, int first_row,
                                   int first_column) {
-    int lane = threadIdx.x % WARP;
+    int lane = int(threadIdx.x) % WARP;
     int columns = columns_of(job);
     float *to = job.slices == 1 ? job.dweight
                                 : job.partial + int64_t(blockIdx.y) * job.out_channels * columns;
@@ -156,7 +156,7 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2) sum_slice(weights_job
     int tiles_across = (columns_of(job) + COLUMNS - 1) / COLUMNS;
     int first_row = int(blockIdx.x) / tiles_across * ROWS;
     int first_column = int(blockIdx.x) % tiles_across * COLUMNS;
-    int warp = threadIdx.x / WARP;
+    int warp = int(threadIdx.x) / WARP;
     int row = warp % (ROWS / WARP_ROWS) * WARP_ROWS;
     int column = warp / (ROWS / WARP_ROWS) * WARP_COLUMNS;
     bool busy = first_row + row < job.out_channels && first_column + column < columns_of(job);
@@ -180,8 +180,8 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2) sum_slice(weights_job
 static __global__ void add_slices(weights_job job) {
     constexpr int WARPS = BLOCK_THREADS / WARP;
     __shared__ pack<PACK> totals[WARPS][WARP];
-    int warp = threadIdx.x / WARP;
-    int lane = threadIdx.x % WARP;
+    int warp = int(threadIdx.x) / WARP;
+    int lane = int(threadIdx.x) % WARP;
     int64_t count = int64_t(job.out_channels) * columns_of(job);
     int64_t at = (int64_t(blockIdx.x) * WARP + lane) * PACK;
     pack<PACK> total = {};
