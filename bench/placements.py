@@ -82,18 +82,19 @@ def speed_on(triga: Triga, cores: list[int], flags: str) -> float:
     """Of a run with a process on each of the cores."""
     choose = f"cores=({' '.join(map(str, cores))})"
     pin = ["bash", "-c", choose + '; exec taskset -c "${cores[LOCAL_RANK]}" "$@"', "bash"]
-    line = f"{UNEQUAL} --steps {round(30 * triga.seconds)} {flags}"
+    line = f"{UNEQUAL} --steps {round((70 if len(cores) > 1 else 15) * triga.seconds)} {flags}"
     with tempfile.TemporaryDirectory() as run:
         result = triga.run(f"{line} --out {run}", triga.launcher("launch", len(cores)) + pin)
     return float(result["samples_per_s"])
 
 
 def unequal(triga: Triga, _: list[str]) -> None:
-    """Two busy loops share the second core with its rank."""
+    """Two busy loops share the second core with its rank. Linux may share it out by session."""
     fast, slow = sorted(os.sched_getaffinity(0))[:2]
     loop = ["taskset", "-c", str(slow), sys.executable, "-c", "while True: pass"]
-    loops = [subprocess.Popen(loop) for _ in range(2)]
-    shares: dict[str, list[float]] = {"": [], "--ps sync": [], "--balance": [], "--ps async": []}
+    loops = [subprocess.Popen(loop, start_new_session=True) for _ in range(2)]
+    ways = ("", "--ps sync", "--balance", "--ps async", "--ps async --servers 2")
+    shares: dict[str, list[float]] = {flags: [] for flags in ways}
     try:
         for _round in range(triga.rounds):
             own = [speed_on(triga, [core], "") for core in (fast, slow)]
@@ -104,7 +105,7 @@ def unequal(triga: Triga, _: list[str]) -> None:
         for process in loops:
             process.kill()
     for flags, found in shares.items():
-        print(f"{flags or 'all-reduce':<14}{spread(found)}")
+        print(f"{flags or 'all-reduce':<24}{spread(found)}")
 
 
 def memory(triga: Triga, _: list[str]) -> None:

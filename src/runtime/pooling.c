@@ -6,6 +6,9 @@
 /* Every rank has a link and a buffer at each server. */
 enum { MOST_USUAL_SERVERS = 8 };
 
+/* A server beside a slow worker slows all the others, and asynchronous ones do not push at once. */
+enum { RANKS_PER_ASYNC_SERVER = 4 };
+
 static const char *contradiction(const trga_device_options *o) {
     bool is_async = o->pooling == TRGA_ASYNC_SERVERS;
     if ((unsigned)o->pooling > TRGA_ASYNC_SERVERS || o->servers < 0 ||
@@ -38,7 +41,10 @@ trga_status pooling_resolve(trga_device_options *options, int ranks) {
         return TRGA_OK;
     }
     if (options->servers == 0) {
-        options->servers = options->dedicated_servers ? 1 : (int)min_i64(ranks, MOST_USUAL_SERVERS);
+        int64_t usual = options->pooling == TRGA_ASYNC_SERVERS
+                            ? ceil_div(ranks, RANKS_PER_ASYNC_SERVER)
+                            : ranks;
+        options->servers = options->dedicated_servers ? 1 : (int)min_i64(usual, MOST_USUAL_SERVERS);
     }
     int64_t needed = (int64_t)options->servers + options->dedicated_servers;
     if (needed > ranks) {

@@ -19,11 +19,11 @@ static int successor_of(const node *n, const value *input) {
 /* PROP_KINDS for an input that shares an output's memory. */
 static prop_kind kind_of(const node *n, int operand) {
     const value *v = node_operand(n, operand);
-    int slot = v->home.slot;
-    if (dtype_is_float(v->type.dtype) && slot >= SLOT_PARAMETERS && slot <= SLOT_OPTIMIZER) {
-        return slot == SLOT_PARAMETERS  ? PROP_WEIGHTS
-               : slot == SLOT_GRADIENTS ? PROP_GRADIENTS
-                                        : PROP_MOMENTS;
+    int at = v->home.slot;
+    if (dtype_is_float(v->type.dtype) && at >= SLOT_PARAMETERS && at <= SLOT_OPTIMIZER) {
+        return at == SLOT_PARAMETERS  ? PROP_WEIGHTS
+               : at == SLOT_GRADIENTS ? PROP_GRADIENTS
+                                      : PROP_MOMENTS;
     }
     if (operand >= n->input_count) {
         return PROP_RESULT;
