@@ -11,14 +11,9 @@
 #include "train/checkpoints.h"
 #include "train/kept_weights.h"
 #include "train/recipe.h"
+#include "train/steps.h"
 #include "train/trainer.h"
 #include "train/validation.h"
-
-enum { LONGEST_STRETCH = 2048 };
-
-static bool is_async(const fit *f) {
-    return team_options(f->model->team)->pooling == TRGA_ASYNC_SERVERS;
-}
 
 /* ---- Before the first step ------------------------------------------------------------------ */
 
@@ -69,9 +64,9 @@ static uint64_t host_bytes(const fit *f) {
     uint64_t copies = (f->options.keep_best ? kept_weights_bytes(f->model) : 0) +
                       (f->options.out != NULL ? checkpoint_bytes(f) : 0);
     loader_options reading = f->batches.options;
-    reading.share = is_async(f) ? (row_share){0} : reading.share;
+    reading.share = fit_is_async(f) ? (row_share){0} : reading.share;
     uint64_t bytes = copies;
-    for (int i = is_async(f) ? team_size(f->model->team) : 1; i > 0; i--) {
+    for (int i = fit_is_async(f) ? team_size(f->model->team) : 1; i > 0; i--) {
         bytes = add_saturating(bytes, loader_bytes(f->batches.data, &reading));
     }
     return bytes;
@@ -80,8 +75,7 @@ static uint64_t host_bytes(const fit *f) {
 static trga_status allocate_copies(fit *f) {
     const trga_fit_options *o = &f->options;
     TRY(council_open(&f->council, f->model));
-    TRY(ALLOCATE(f->shares, f->model->partition->size.data));
-    TRY(is_async(f) ? ALLOCATE(f->records, LONGEST_STRETCH) : TRGA_OK);
+
     TRY(o->keep_best ? ALLOCATE(f->best_weights, kept_weights_bytes(f->model)) : TRGA_OK);
     return o->out != NULL ? checkpoints_create(&f->checkpoints, f) : TRGA_OK;
 }
@@ -112,16 +106,6 @@ static trga_status agree_on_course(const fit *f) {
     return agree_on_count(f->model, "resume", o->resume);
 }
 
-static trga_status start_reading(fit *f, range steps) {
-    return batches_start(&f->batches, trainer_job(f->trainer), f->state.first_epoch, steps);
-}
-
-static trga_status read_the_rest(fit *f) {
-    const trga_progress *p = &f->state.progress;
-    range left = {p->step, p->total_steps - p->step};
-    return left.count > 0 ? start_reading(f, left) : TRGA_OK;
-}
-
 /* The folder comes after every check, so that a run that cannot start leaves no trace. */
 static trga_status prepare(fit *f, trga_dataset *data, const trga_recipe *recipe) {
     trga_progress *p = &f->state.progress;
@@ -143,16 +127,10 @@ static trga_status prepare(fit *f, trga_dataset *data, const trga_recipe *recipe
     TRY(f->validator != NULL ? check_class_names(f->model, f->options.validation) : TRGA_OK);
     TRY(allocate_copies(f));
     TRY(open_folder(f));
-    return is_async(f) ? TRGA_OK : read_the_rest(f);
+    return steps_prepare(f);
 }
 
 /* ---- The loop ------------------------------------------------------------------------------- */
-
-static void announce(const fit *f, trga_event what) {
-    if (f->options.on_event != NULL) {
-        f->options.on_event(what, &f->state.progress, f->options.user);
-    }
-}
 
 /* An interrupt or a clock is one process's, and becomes the run's here. */
 static trga_status confer(fit *f) {
@@ -164,152 +142,20 @@ static trga_status confer(fit *f) {
     return TRGA_OK;
 }
 
-/* The loader can make any batch again, so the step that diverged can be examined. */
-static trga_status diagnose(fit *f) {
-    update_state state;
-    feed batch = {0};
-    TRY(trainer_state(&state, f->trainer));
-    int64_t step = f->culprit > 0 ? f->culprit : state.diverged_step;
-    TRY(start_reading(f, (range){step - 1, 1}));
-    TRY(batches_next(&batch, &f->batches));
-    return trainer_diagnose(f->trainer, &batch, step);
-}
-
-static void show_step(fit *f, const trga_step_result *result, double now) {
-    trga_progress *p = &f->state.progress;
-    p->seconds += now - f->clock;
-    f->clock = now;
-    p->samples_per_s = f->samples > 0 ? (double)f->samples / p->seconds : NAN;
-    p->skipped_steps = result->skipped_steps;
-    p->loss = result->loss;
-    p->grad_norm = result->grad_norm;
-    p->lr = result->lr;
-    p->loss_scale = result->loss_scale;
-}
-
-/* The only place where the host waits for the steps that it has queued. */
-static trga_status catch_up(fit *f) {
-    trga_step_result result = {0};
-    trga_status status = trainer_result(&result, f->trainer);
-    TRY(status == TRGA_ERROR_DIVERGED ? diagnose(f) : status);
-    show_step(f, &result, system_seconds());
-    return TRGA_OK;
-}
-
-/* Whether an undisturbed run logs the latest step. */
-static bool is_logged(const fit *f) {
-    const trga_progress *p = &f->state.progress;
-    return p->step == 1 || p->step % f->options.log_every == 0 || p->step == p->total_steps;
-}
-
-static trga_status publish_step(fit *f, const rank_times *times) {
-    int places = f->model->partition->size.data;
-    bool has_shares = is_async(f) || team_options(f->model->team)->balance;
-    for (int place = 0; has_shares && !is_async(f) && place < places; place++) {
-        f->shares[place] = f->model->shares[place];
-    }
-    bool has_begun = f->samples > 0;
-    rank_figures ranks = {times,
-                          f->shares,
-                          has_shares && has_begun ? places : 0,
-                          is_async(f) && has_begun,
-                          f->staleness,
-                          f->max_staleness};
-    TRY(f->folder != NULL ? run_folder_log_step(f->folder, &f->state.progress, &ranks) : TRGA_OK);
-    announce(f, TRGA_EVENT_STEP);
-    return TRGA_OK;
-}
-
-static trga_status log_step(fit *f) {
-    TRY(catch_up(f));
-    bool timed = has_company(f->model) && f->options.out != NULL && !is_async(f);
-    double exchanging = team_rank(f->model->team, 0)->waited - f->waited_otherwise;
-    TRY(timed
-            ? council_report(&f->council, f->state.progress.seconds, exchanging, f->batches.waited)
-            : TRGA_OK);
-    return publish_step(f, timed ? f->council.times : NULL);
-}
-
-static void count_step(fit *f, int64_t rows) {
-    trga_progress *p = &f->state.progress;
-    f->samples += rows;
-    p->epoch = p->step / batches_per_epoch(&f->batches) + 1;
-    p->step++;
-}
-
-static trga_status take_step(fit *f) {
-    feed batch = {0};
-    int64_t rebalancings = trainer_rebalancings(f->trainer);
-    TRY(batches_next(&batch, &f->batches));
-    f->whole = false;
-    TRY(trainer_run(f->trainer, &batch));
-    count_step(f, batch.size.rows);
-    TRY(is_logged(f) ? log_step(f) : TRGA_OK);
-    f->whole = true;
-    bool has_other_rows = has_company(f->model) && trainer_rebalancings(f->trainer) != rebalancings;
-    return has_other_rows ? read_the_rest(f) : TRGA_OK;
-}
-
-static int64_t last_step(const fit *f) {
-    return f->options.stop_after > 0 ? f->options.stop_after : f->state.progress.total_steps;
-}
-
-/* Up to the next step at which all the workers must be idle. */
-static int64_t free_steps(const fit *f) {
-    int64_t step = f->state.progress.step;
-    int64_t steps = min_i64(last_step(f) - step, LONGEST_STRETCH);
-    const int64_t periods[] = {f->validator != NULL ? f->options.eval_every : 0,
-                               f->options.checkpoint_every};
-    for (int i = 0; i < COUNT_OF(periods); i++) {
-        steps = periods[i] > 0 ? min_i64(steps, periods[i] - step % periods[i]) : steps;
-    }
-    return steps;
-}
-
-/* A step of an asynchronous run is an update, whichever batch it came from. */
-static trga_status take_stretch(fit *f) {
-    trga_progress *p = &f->state.progress;
-    stretch work = {.source = &f->batches,
-                    .first_epoch = f->state.first_epoch,
-                    .batches = {p->step, free_steps(f)},
-                    .records = f->records};
-    f->whole = false;
-    TRY(trainer_run_freely(f->trainer, &work));
-    double each = (system_seconds() - f->clock) / (double)work.batches.count;
-    for (const applied_batch *r = f->records; r < f->records + work.batches.count; r++) {
-        const update_state *s = &r->state;
-        if (s->diverged_step != 0) {
-            f->culprit = r->batch + 1;
-            return diagnose(f);
-        }
-        count_step(f, r->rows);
-        f->shares[r->rank]++;
-        f->staleness = r->staleness;
-        f->max_staleness = max_i64(f->max_staleness, r->staleness);
-        show_step(f,
-                  &(trga_step_result){0, p->step, s->skipped, s->loss, s->grad_norm, s->lr,
-                                      s->loss_scale},
-                  f->clock + each);
-        TRY(is_logged(f) ? publish_step(f, NULL) : TRGA_OK);
-    }
-    f->whole = true;
-    return TRGA_OK;
-}
-
 static trga_status validate(fit *f) {
-    TRY(catch_up(f));
+    TRY(steps_catch_up(f));
     const trga_comm *own = team_rank(f->model->team, 0);
     f->waited_otherwise -= own->waited;
     TRY(validation_run(f));
     f->waited_otherwise += own->waited;
-    announce(f, TRGA_EVENT_VALIDATION);
+    fit_announce(f, TRGA_EVENT_VALIDATION);
     f->clock = system_seconds();
     return TRGA_OK;
 }
 
 /* Catching up finds a step that diverged, which no checkpoint may hold. */
 static trga_status checkpoint(fit *f) {
-    TRY(catch_up(f));
+    TRY(steps_catch_up(f));
     f->save_wanted = false;
     return checkpoints_save(f->checkpoints);
 }
@@ -321,15 +167,15 @@ static bool checkpoint_is_due(const fit *f) {
 
 static bool has_steps_left(const fit *f) {
     const trga_progress *p = &f->state.progress;
-    return p->step < last_step(f) && !p->interrupted && !validation_out_of_patience(f);
+    return p->step < steps_last(f) && !p->interrupted && !validation_out_of_patience(f);
 }
 
 /* An interrupted run may have seconds to live, so it leaves a validation to the resumed one. */
 static trga_status run_steps(fit *f) {
     TRY(validation_is_owed(f) ? validate(f) : TRGA_OK);
     while (has_steps_left(f)) {
-        TRY(is_async(f) ? take_stretch(f) : take_step(f));
-        bool meets = is_async(f) || council_is_due(&f->council, f->state.progress.step) ||
+        TRY(steps_advance(f));
+        bool meets = fit_is_async(f) || council_is_due(&f->council, f->state.progress.step) ||
                      validation_is_owed(f);
         TRY(meets ? confer(f) : TRGA_OK);
         if (validation_is_owed(f) && !f->state.progress.interrupted) {
@@ -352,7 +198,7 @@ static trga_status conclude(fit *f) {
         TRY(checkpoint(f));
         TRY(checkpoints_wait(f->checkpoints));
     }
-    return is_logged(f) ? TRGA_OK : log_step(f);
+    return step_is_logged(f) ? TRGA_OK : step_log(f);
 }
 
 static trga_status save_model(fit *f) {
@@ -371,7 +217,7 @@ static bool can_go_on(const fit *f, trga_status status) {
 /* Whatever ends a run, the weights of its last good step, or the best, are saved if they can be. */
 static trga_status train(fit *f) {
     trga_progress *p = &f->state.progress;
-    announce(f, TRGA_EVENT_START);
+    fit_announce(f, TRGA_EVENT_START);
     f->waited_otherwise = team_rank(f->model->team, 0)->waited;
     f->clock = system_seconds();
     saved_error first = {0};

@@ -52,6 +52,16 @@ typedef struct fit {
     double waited_otherwise; /* the part of its rank's `waited` that was not in this run's steps */
 } fit;
 
+static inline bool fit_is_async(const fit *f) {
+    return team_options(f->model->team)->pooling == TRGA_ASYNC_SERVERS;
+}
+
+static inline void fit_announce(const fit *f, trga_event what) {
+    if (f->options.on_event != NULL) {
+        f->options.on_event(what, &f->state.progress, f->options.user);
+    }
+}
+
 /* Refuses options that contradict each other or would do nothing, and resolves them and the length
  * of the run. Needs `batches` open. */
 trga_status fit_resolve_options(fit *f);
