@@ -1,10 +1,11 @@
-/* Parameter servers in one process, from the library. tests/cli has them across processes. */
+/* Parameter servers and uneven shares in one process. tests/cli has them across processes. */
 #include <math.h>
 #include <stdatomic.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "runtime/devices.h"
+#include "runtime/model.h"
 #include "support/models.h"
 
 enum { SAMPLES = 50, ROWS = 8, RANKS = 3 };
@@ -89,6 +90,41 @@ TEST(with_no_staleness_asynchronous_ones_do_too) {
         trga_model_free(served);
     }
     trga_model_free(alone);
+    free_pictures(&data);
+}
+
+TEST(uneven_shares_give_one_device_s_weights_on_any_grid) {
+    const trga_device_options options[] = {{.zero = 3, .micro_batches = 2},
+                                           {.tensor_parallel = 2, .zero = 1, .micro_batches = 1},
+                                           {.pipeline_parallel = 2, .micro_batches = 3}};
+    pictures data = make_pictures(SAMPLES, 1);
+    for (int i = 0; i < COUNT_OF(options); i++) {
+        trga_device_options balanced = options[i];
+        balanced.balance = true;
+        trga_model *alone = placed(build_wide, "cpu",
+                                   (trga_device_options){.micro_batches = balanced.micro_batches});
+        trga_model *uneven = placed(build_wide, "cpu:0-3", balanced);
+        uneven->shares[i % 2] = 5;
+        assert_ok(fit(NULL, alone, data.dataset));
+        assert_ok(fit(NULL, uneven, data.dataset));
+        assert_true(weight_distance(uneven, alone) < 1e-4);
+        trga_model_free(alone);
+        trga_model_free(uneven);
+    }
+    free_pictures(&data);
+}
+
+static void build_mixing(trga_graph *g) {
+    trga_value *x = trga_input(g, "x", TRGA_F32, TRGA_SHAPE(TRGA_BATCH, 1, 8, 8));
+    x = trga_softmax(trga_linear(trga_flatten(x, 1), "fc", 2, NULL), 0);
+    trga_loss(trga_mean(trga_square(x), TRGA_ALL_AXES, false));
+}
+
+TEST(a_model_that_mixes_its_samples_is_not_balanced) {
+    pictures data = make_pictures(SAMPLES, 1);
+    trga_model *model = placed(build_mixing, "cpu:0-1", (trga_device_options){.balance = true});
+    assert_fails(fit(NULL, model, data.dataset), TRGA_ERROR_UNSUPPORTED, "mixes its samples");
+    trga_model_free(model);
     free_pictures(&data);
 }
 
@@ -188,6 +224,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(in_step_they_give_one_device_s_weights),
         cmocka_unit_test(with_no_staleness_asynchronous_ones_do_too),
+        cmocka_unit_test(uneven_shares_give_one_device_s_weights_on_any_grid),
+        cmocka_unit_test(a_model_that_mixes_its_samples_is_not_balanced),
         cmocka_unit_test(asynchronous_workers_use_each_sample_once_in_an_epoch),
         cmocka_unit_test(a_trainer_allocates_nothing_and_takes_weights_that_are_set_between_steps),
         cmocka_unit_test(a_worker_that_fails_at_any_point_ends_the_run_with_its_cause),
