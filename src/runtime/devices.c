@@ -164,6 +164,9 @@ static trga_status add_range(device_list *list, int kind, int first, int last) {
                 return FAIL(TRGA_ERROR_INVALID, "%s is listed twice; list it once", d->name);
             }
         }
+        if (list->count == TRGA_MAX_DEVICES) {
+            return FAIL(TRGA_ERROR_INVALID, "a list can have at most %d devices", TRGA_MAX_DEVICES);
+        }
         list->items[list->count++] = d;
     }
     return TRGA_OK;

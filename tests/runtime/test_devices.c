@@ -51,7 +51,9 @@ TEST(an_impossible_list_gets_its_reason) {
     assert_fails(trga_device_count(&count, "cpu:3-1"), TRGA_ERROR_INVALID, "write 1-3");
     assert_fails(trga_device_count(&count, "cpu:0-255,9"), TRGA_ERROR_INVALID,
                  "cpu:9 is listed twice");
-    assert_fails(trga_device_count(&count, "cpu:0-255,reference"), TRGA_ERROR_DEVICE,
+    assert_fails(trga_device_count(&count, "cpu:0-255,reference"), TRGA_ERROR_INVALID,
+                 "at most 256");
+    assert_fails(trga_device_count(&count, "cpu:0-254,reference"), TRGA_ERROR_DEVICE,
                  "cpu:0 and reference:0");
     assert_fails(trga_device_count(&count, "cuda:0,1"), TRGA_ERROR_DEVICE, "device \"cuda:0,1\"");
     assert_ok(trga_device_count(&count, "256"));
