@@ -4,11 +4,12 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
+string(COMPARE NOTEQUAL "${TRIGA_SANITIZE}" "" sanitized)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources} $<TARGET_OBJECTS:triga_objects>)
 target_include_directories(test_support PUBLIC .)
 target_compile_definitions(test_support PUBLIC TRIGA_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}"
-                                               TRIGA_SANITIZED=$<BOOL:${TRIGA_SANITIZE}>)
+                                               TRIGA_SANITIZED=${sanitized})
 set_source_files_properties(support/gpus.c support/wires.c
                             PROPERTIES COMPILE_DEFINITIONS TRIGA_BUILD_FOLDER="${PROJECT_BINARY_DIR}")
 target_link_libraries(test_support PUBLIC triga_objects PkgConfig::cmocka)
