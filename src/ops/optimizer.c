@@ -63,12 +63,15 @@ static void sgd(const kernel_call *call, const update_state *s, updated_paramete
     const trga_recipe *r = recipe_of(call->node);
     const float *gradient = call->inputs[p.gradient];
     float *parameter = call->outputs[p.output];
+    arrears due = arrears_of(r, s->staleness);
     for (int64_t i = 0; i < p.elements; i++) {
-        double step = (double)gradient[i] * s->gradient_scale + p.weight_decay * parameter[i];
+        double g = (double)gradient[i] * s->gradient_scale + p.weight_decay * parameter[i];
+        double step = g;
         if (moment_count(r) > 0) {
             float *velocity = call->outputs[p.output + 1];
-            velocity[i] = (float)(r->momentum * velocity[i] + step);
-            step = r->nesterov ? step + r->momentum * velocity[i] : velocity[i];
+            velocity[i] = (float)(r->momentum * velocity[i] + g);
+            step = r->nesterov ? g + r->momentum * velocity[i] : velocity[i];
+            step = due.held * step + due.owed * g;
         }
         parameter[i] = (float)(parameter[i] - s->step_size * step);
     }
@@ -81,12 +84,14 @@ static void adam(const kernel_call *call, const update_state *s, updated_paramet
     float *mean = call->outputs[p.output + 1];
     float *square = call->outputs[p.output + 2];
     bool decoupled = r->optimizer == TRGA_ADAMW;
+    arrears due = arrears_of(r, s->staleness);
     for (int64_t i = 0; i < p.elements; i++) {
         double decay = p.weight_decay * parameter[i];
         double g = (double)gradient[i] * s->gradient_scale + (decoupled ? 0 : decay);
         mean[i] = (float)(r->beta1 * mean[i] + (1 - r->beta1) * g);
         square[i] = (float)(r->beta2 * square[i] + (1 - r->beta2) * g * g);
-        double step = mean[i] / (sqrt((double)square[i]) * s->moment_scale + r->epsilon);
+        double step = (due.held * mean[i] + due.owed * g) /
+                      (sqrt((double)square[i]) * s->moment_scale + r->epsilon);
         parameter[i] =
             (float)(parameter[i] - s->step_size * step - (decoupled ? s->lr * decay : 0));
     }

@@ -21,6 +21,25 @@ static inline int moment_count(const trga_recipe *recipe) {
     return recipe->optimizer != TRGA_SGD ? 2 : recipe->momentum > 0;
 }
 
+/* Momentum pays a gradient out over many updates. One that comes late is paid at once what it would
+ * have had by now, and the rest as usual: the update's direction becomes `held` of itself and
+ * `owed` of the gradient. This is the spike compensation of Kosson et al., "Pipelined
+ * Backpropagation at Scale" (2021). */
+typedef struct arrears {
+    double held, owed;
+} arrears;
+
+static inline arrears arrears_of(const trga_recipe *recipe, int staleness) {
+    bool sgd = recipe->optimizer == TRGA_SGD;
+    double beta = sgd ? recipe->momentum : recipe->beta1;
+    arrears due = {1, 0};
+    for (int i = 0; moment_count(recipe) > 0 && i < staleness; i++) {
+        due.owed += sgd ? due.held : due.held * (1 - beta);
+        due.held *= beta;
+    }
+    return due;
+}
+
 /* SLOT_OPTIMIZER holds the update_state, and then a block of `bytes` for each kind of moment. */
 static inline home moment_home(uint64_t bytes, uint64_t offset, int moment) {
     uint64_t state_bytes = (uint64_t)round_up(sizeof(update_state), MEMORY_ALIGNMENT);

@@ -15,7 +15,9 @@ typedef struct update_state {
     float loss_scale;      /* for the next backward pass, which reads it here */
     int32_t clean_steps;   /* updates since it last changed */
     int32_t overflows;     /* in a row */
-    double loss;           /* the rest is about the latest step */
+    int32_t
+        staleness; /* of the latest gradient; the cpu alone heeds it, for asynchronous servers */
+    double loss;   /* the rest is about the latest step */
     double grad_norm;
     double lr;
     float gradient_scale; /* unscales and clips */
@@ -85,6 +87,7 @@ EVERYWHERE void decide_step(update_state *s, const update_rule *rule, step_figur
     if (s->diverged_step != 0) { /* it keeps the figures of the step that did */
         return;
     }
+    s->staleness = 0;
     s->loss = figures.loss;
     s->grad_norm = sqrt(figures.squares) / s->loss_scale;
     s->lr = figures.lr * schedule_factor(rule, s->updates);

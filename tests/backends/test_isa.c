@@ -7,6 +7,7 @@
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/isa.h"
 #include "ops/elementwise.h"
+#include "ops/optimizer.h"
 #include "support/testing.h"
 
 static const char *const names[] = {"avx512", "avx2", "neon", "portable"};
@@ -125,12 +126,57 @@ TEST(vector_functions_are_within_a_few_epsilons_of_libm) {
     }
 }
 
+/* Where one gradient has moved a weight after some updates. Adam's second moment stays 1. */
+static float moved_by_one_gradient(const trga_recipe *recipe, int staleness, int updates) {
+    isa_choice choice;
+    assert_ok(isa_choose(&choice));
+    bool sgd = recipe->optimizer == TRGA_SGD;
+    arrears due = arrears_of(recipe, staleness);
+    float weight = 0;
+    float mean = 0;
+    float square = 1;
+    for (int i = staleness; i < updates; i++) {
+        update_job job = {.count = 1,
+                          .gradient = &(float){(float)(i == staleness)},
+                          .parameter = {&weight, TRGA_F32},
+                          .mean = &mean,
+                          .square = &square,
+                          .gradient_scale = 1,
+                          .step_size = 1,
+                          .moment_scale = 1,
+                          .kept = 1,
+                          .beta1 = (float)(sgd ? recipe->momentum : recipe->beta1),
+                          .beta2 = 1,
+                          .rest1 = (float)(1 - recipe->beta1),
+                          .held = (float)due.held,
+                          .owed = (float)due.owed,
+                          .nesterov = recipe->nesterov};
+        (sgd ? choice.routines->sgd : choice.routines->adam)(&job);
+    }
+    return weight;
+}
+
+TEST(a_stale_gradient_moves_a_weight_as_far_as_a_punctual_one) {
+    unsetenv("TRIGA_ISA");
+    const trga_recipe recipes[] = {{.optimizer = TRGA_SGD, .momentum = 0.9},
+                                   {.optimizer = TRGA_SGD, .momentum = 0.8, .nesterov = true},
+                                   {.optimizer = TRGA_ADAM, .beta1 = 0.9}};
+    for (int i = 0; i < COUNT_OF(recipes); i++) {
+        for (int updates = 4; updates < 8; updates++) {
+            float punctual = moved_by_one_gradient(&recipes[i], 0, updates);
+            assert_true(punctual < 0);
+            assert_true(fabsf(moved_by_one_gradient(&recipes[i], 3, updates) - punctual) < 1e-5);
+        }
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_default_is_the_first_feature),
         cmocka_unit_test(any_feature_can_be_chosen_and_no_other),
         cmocka_unit_test(an_unknown_name_gives_no_stream),
         cmocka_unit_test(vector_functions_are_within_a_few_epsilons_of_libm),
+        cmocka_unit_test(a_stale_gradient_moves_a_weight_as_far_as_a_punctual_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -66,6 +66,7 @@ typedef struct update_job {
     float kept;          /* what decoupled decay leaves of the parameter */
     float beta1, beta2;  /* `beta1` is SGD's momentum */
     float rest1, rest2;  /* 1 - beta, rounded once */
+    float held, owed;    /* see `arrears` */
     float epsilon;
     bool nesterov;
 } update_job;

@@ -169,7 +169,8 @@ trga_status client_report(note *about, client *c, const feed *batch) {
     TRY(stream_backend(s)->synchronize(s));
     TRY(wait_for_all(c));
     *about =
-        (note){.rows = batch->size.rows,
+        (note){.made_at = c->version,
+               .rows = batch->size.rows,
                .figures = {.loss = c->totals[0], .lr = batch->lr, .counts_are_zero = counts > 0},
                .loss_scale = c->state.loss_scale};
     for (int i = 0; i < counts; i++) {

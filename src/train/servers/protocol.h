@@ -25,6 +25,7 @@ enum {
 
 typedef struct note {
     int64_t turn, version;
+    int64_t made_at; /* the version of the weights that the gradient is of */
     int64_t rows;
     step_figures figures;
     float loss_scale; /* that the gradient was made with */

@@ -144,6 +144,15 @@ double shard_squares(const shard *s, const float *gradient) {
     return sums[0];
 }
 
+/* Adam's first steps are all of full size and point one way, so stale ones overshoot together,
+ * which kills ReLUs for good. They start with a share of the rate, and warm up for longer the
+ * staler they are. */
+static double stale_warmup(int64_t updates, int staleness) {
+    enum { UPDATES_PER_STALENESS = 50 };
+    double warm = staleness > 0 ? (double)updates / UPDATES_PER_STALENESS / staleness : 1;
+    return fmin(1, fmax(warm, pow(1 + staleness, -2)));
+}
+
 /* A stale gradient may have another loss scale. If it overflowed under one that has been lowered
  * since, that says nothing of the present one. */
 static void decide(update_state *state, const update_rule *rule, const note *about) {
@@ -160,6 +169,10 @@ static void decide(update_state *state, const update_rule *rule, const note *abo
     figures.squares *= ratio * ratio;
     decide_step(state, rule, figures);
     state->gradient_scale *= (float)ratio;
+    state->staleness = (int32_t)(about->turn - about->made_at);
+    if (rule->recipe.optimizer != TRGA_SGD) {
+        state->step_size *= (float)stale_warmup(state->updates, state->staleness);
+    }
 }
 
 trga_status shard_apply(shard *s, float *gradient, const note *about) {

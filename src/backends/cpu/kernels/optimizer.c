@@ -23,6 +23,7 @@ static void update(const void *context, range lines, int worker) {
     const update_state *state = call->inputs[0];
     bool adam = call->node->op == &op_adam;
     bool decoupled = recipe->optimizer == TRGA_ADAMW;
+    arrears due = arrears_of(recipe, state->staleness);
     range elements = line_elements(lines, p.elements);
     update_job job = {.count = elements.count,
                       .gradient = (const float *)call->inputs[p.gradient] + elements.first,
@@ -38,6 +39,8 @@ static void update(const void *context, range lines, int worker) {
                       .beta2 = (float)recipe->beta2,
                       .rest1 = (float)(1 - recipe->beta1),
                       .rest2 = (float)(1 - recipe->beta2),
+                      .held = (float)due.held,
+                      .owed = (float)due.owed,
                       .epsilon = (float)recipe->epsilon,
                       .nesterov = recipe->nesterov};
     (adam ? call->isa->adam : call->isa->sgd)(&job);

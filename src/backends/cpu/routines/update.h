@@ -9,11 +9,13 @@ INLINE void sgd_as(trga_dtype dtype, update_job job) {
     for (int64_t i = 0; i < job.count; i += LANES) {
         int64_t left = job.count - i;
         vec parameter = vec_read_upto(dtype, job.parameter.data, i, left);
-        vec direction = update_gradient(&job, parameter, i);
+        vec gradient = update_gradient(&job, parameter, i);
+        vec direction = gradient;
         if (job.mean != NULL) {
-            vec velocity = job.beta1 * vec_load_upto(job.mean + i, left) + direction;
+            vec velocity = job.beta1 * vec_load_upto(job.mean + i, left) + gradient;
             vec_store_upto(job.mean + i, velocity, left);
-            direction = job.nesterov ? direction + job.beta1 * velocity : velocity;
+            direction = job.nesterov ? gradient + job.beta1 * velocity : velocity;
+            direction = job.held * direction + job.owed * gradient;
         }
         vec_write_upto(dtype, job.parameter.data, i, parameter - job.step_size * direction, left);
     }
@@ -32,7 +34,8 @@ INLINE void adam_as(trga_dtype dtype, update_job job) {
         vec square = vec_load_upto(job.square + i, left);
         mean += job.rest1 * (gradient - mean);
         square = job.beta2 * square + job.rest2 * gradient * gradient;
-        vec step = job.step_size * mean / (vec_sqrt(square) * job.moment_scale + job.epsilon);
+        vec direction = job.held * mean + job.owed * gradient;
+        vec step = job.step_size * direction / (vec_sqrt(square) * job.moment_scale + job.epsilon);
         vec_store_upto(job.mean + i, mean, left);
         vec_store_upto(job.square + i, square, left);
         vec_write_upto(dtype, job.parameter.data, i, parameter * job.kept - step, left);
