@@ -40,7 +40,8 @@ static bool resolve_machine(planning *p) {
         }
     }
     bool valid = cluster_read(&p->cluster, flags->cluster.text, precision_needs_devices(flags));
-    p->devices = p->cluster.hosts * p->cluster.devices_per_host;
+    int64_t devices = (int64_t)p->cluster.hosts * p->cluster.devices_per_host;
+    p->devices = (int)(devices < INT32_MAX ? devices : INT32_MAX); /* too many are refused later */
     return valid;
 }
 
