@@ -59,13 +59,7 @@ static void order(station *own, int64_t batch) {
 
 static trga_status take_batches(station *own, const stretch *work, int worker) {
     client *c = &own->client;
-    if (own->batches.loader == NULL) {
-        own->batches = *work->source;
-        own->batches.loader = NULL;
-        own->batches.options.on_demand = true;
-        TRY(batches_start(&own->batches, c->commons->job, work->first_epoch,
-                          (range){0, INT64_MAX}));
-    }
+
     hand held = sequencer_first_hand(work->batches, c->commons->workers, worker);
     order(own, held.batch);
     order(own, held.queued);
@@ -108,6 +102,24 @@ static trga_status spread_weights(trga_comm *comm, void *user) {
                                           .peer = r->root});
 }
 
+/* Before the ranks run, as it reads all their plans. */
+static trga_status start_loaders(servers *s, const stretch *work) {
+    uint64_t bytes = 0;
+    for (station *own = s->stations; own < s->stations + team_size(s->team); own++) {
+        if (own->batches.loader == NULL &&
+            station_rank(s, own) >= first_worker(s->commons.options)) {
+            own->batches = *work->source;
+            own->batches.loader = NULL;
+            own->batches.options.on_demand = true;
+            bytes += loader_bytes(own->batches.data, &own->batches.options);
+            TRY(model_check_memory(s->commons.job->model, bytes));
+            TRY(batches_start(&own->batches, s->commons.job, work->first_epoch,
+                              (range){0, INT64_MAX}));
+        }
+    }
+    return TRGA_OK;
+}
+
 trga_status servers_run_freely(servers *s, stretch *work) {
     job *training = s->commons.job;
     const trga_model *model = training->model;
@@ -115,6 +127,7 @@ trga_status servers_run_freely(servers *s, stretch *work) {
     TRY(servers_prepare(s));
     TRY(job_reserve(training, batches_largest(work->source)));
     training->reserved = NOT_RESERVED;
+    TRY(start_loaders(s, work));
     int64_t version = s->stations->client.version;
     TRY(team_run(s->team, run_station, &r));
 
