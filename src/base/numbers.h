@@ -34,6 +34,11 @@ typedef struct range {
     int64_t count;
 } range;
 
+/* Block `index` of those of `size` that `total` is cut into; the last may be short. */
+static inline range range_block(int64_t total, int64_t size, int64_t index) {
+    return (range){index * size, min_i64(size, total - index * size)};
+}
+
 /* Part `index` of `total` items cut into `parts` runs; the first runs take the remainder. Batches,
  * collectives and kernels are all divided by this one rule. */
 EVERYWHERE range range_part(int64_t total, int64_t parts, int64_t index) {

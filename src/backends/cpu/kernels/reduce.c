@@ -2,6 +2,7 @@
  * grows slowly, threads have pieces to share, and their number does not change the result. */
 #include "ops/reduce.h"
 
+#include "backends/cpu/pieces.h"
 #include "backends/cpu/staging.h"
 #include "backends/walk.h"
 
@@ -146,20 +147,14 @@ const cpu_kernel cpu_argmax = {.launch = launch_argmax};
 
 /* The sum of squares has a partial sum in the workspace for each piece of each input. */
 
-static int64_t square_pieces(const node *n, int input) {
-    return ceil_div(shape_elements(input_shape(n, input)), GRAIN_ELEMENTS);
-}
-
-static int64_t all_square_pieces(const node *n) {
-    int64_t count = 0;
-    for (int i = 0; i < n->input_count; i++) {
-        count += square_pieces(n, i);
-    }
-    return count;
+static int64_t input_elements(const node *n, int input) {
+    return shape_elements(input_shape(n, input));
 }
 
 static trga_status prepare_squares(cpu_planning *p) {
-    p->workspace_floats = all_square_pieces(p->node) * (int64_t)(sizeof(double) / sizeof(float));
+    array_pieces *pieces = p->plan;
+    TRY(array_pieces_plan(pieces, p, p->node->input_count, input_elements));
+    p->workspace_floats = pieces->count * (int64_t)(sizeof(double) / sizeof(float));
     return TRGA_OK;
 }
 
@@ -167,27 +162,21 @@ static void sum_squares(const void *context, range pieces, int worker) {
     (void)worker;
     const cpu_call *call = context;
     double *sums = call->workspace;
-    int input = 0;
-    int64_t before = 0; /* the pieces of earlier inputs */
-    for (int64_t piece = pieces.first; piece < pieces.first + pieces.count; piece++) {
-        while (piece - before >= square_pieces(call->node, input)) {
-            before += square_pieces(call->node, input++);
-        }
-        int64_t first = (piece - before) * GRAIN_ELEMENTS;
-        int64_t left = shape_elements(input_shape(call->node, input)) - first;
-        sums[piece] = call->isa->sum_of_squares((const float *)call->inputs[input] + first,
-                                                min_i64(left, GRAIN_ELEMENTS));
+    for (int64_t i = pieces.first; i < pieces.first + pieces.count; i++) {
+        array_piece piece = array_piece_at(call->plan, i);
+        sums[i] = call->isa->sum_of_squares(
+            (const float *)call->inputs[piece.array] + piece.elements.first, piece.elements.count);
     }
 }
 
 static void launch_squares(const cpu_call *call) {
-    int64_t pieces = all_square_pieces(call->node);
-    workers_run(call->workers, pieces, 2, sum_squares, call);
+    const array_pieces *pieces = call->plan;
+    workers_run(call->workers, pieces->count, 2, sum_squares, call);
     double total = 0;
-    for (int64_t i = 0; i < pieces; i++) {
+    for (int64_t i = 0; i < pieces->count; i++) {
         total += ((const double *)call->workspace)[i];
     }
     *(double *)call->outputs[0] = total;
 }
 
-const cpu_kernel cpu_sum_of_squares = {.prepare = prepare_squares, .launch = launch_squares};
+const cpu_kernel cpu_sum_of_squares = {sizeof(array_pieces), prepare_squares, launch_squares, NULL};
