@@ -18,6 +18,9 @@ trga_status pass_finish(graph *g, const char *name);
 /* Drops the ops, and the parts of ops, that act only in training. */
 trga_status pass_inference(graph *g);
 
+/* Crops images of the lines and columns that no result depends on, where that saves time. */
+trga_status pass_trim(graph *g);
+
 /* Has batch norms use their running statistics: all outside training, else the frozen ones. */
 trga_status pass_fix_statistics(graph *g, const definition *model, bool training);
 

@@ -120,6 +120,7 @@ static trga_status forward_pass(building *b) {
     TRY(store_results(b->stages, g, b->model, b->use->purpose));
     TRY(pass_fix_statistics(g, b->model, trains(b)));
     TRY(trains(b) ? TRGA_OK : pass_inference(g));
+    TRY(pass_trim(g));
     TRY(pass_shard(g));
     TRY(find_inputs(b->stages, g, b->model, b->use->purpose));
     const byte_input *bytes = &b->use->bytes;
