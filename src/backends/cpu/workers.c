@@ -43,6 +43,7 @@ struct workers {
     const void *context;
     int64_t item_count;
     int64_t part_count;
+    _Atomic bool backward; /* which a thread may read late, to no harm */
 
     _Alignas(MEMORY_ALIGNMENT) _Atomic int64_t unfinished_parts;
     worker members[];
@@ -108,13 +109,15 @@ static void ring(workers *pool, bell *b) {
     }
 }
 
-/* An owner takes the first part of its hand, and the others the last. Returns -1 if it is empty. */
-static int64_t claim(worker *from, bool own) {
+/* An owner takes from one end of its hand, and the others from the other. Returns -1 if it is
+ * empty.
+ */
+static int64_t claim(worker *from, bool first) {
     uint64_t hand = atomic_load(&from->hand);
     while (hand_first(hand) < hand_end(hand)) {
-        uint64_t rest = own ? hand + 1 : hand - (UINT64_C(1) << 32);
+        uint64_t rest = first ? hand + 1 : hand - (UINT64_C(1) << 32);
         if (atomic_compare_exchange_weak(&from->hand, &hand, rest)) {
-            return own ? hand_first(hand) : hand_end(rest);
+            return first ? hand_first(hand) : hand_end(rest);
         }
     }
     return -1;
@@ -124,7 +127,8 @@ static void take_parts(workers *pool, int self) {
     for (int distance = 0; distance < pool->count; distance++) {
         worker *from = &pool->members[(self + distance) % pool->count];
         int64_t done = 0;
-        for (int64_t part; (part = claim(from, distance == 0)) >= 0; done++) {
+        bool first = (distance == 0) != atomic_load_explicit(&pool->backward, memory_order_relaxed);
+        for (int64_t part; (part = claim(from, first)) >= 0; done++) {
             pool->work(pool->context, range_part(pool->item_count, pool->part_count, part), self);
         }
         if (done > 0 && atomic_fetch_sub(&pool->unfinished_parts, done) == done) {
@@ -144,7 +148,8 @@ static void *serve(void *argument) {
     return NULL;
 }
 
-void workers_run(workers *pool, int64_t count, int64_t grain, work_fn work, const void *context) {
+static void run_loop(workers *pool, int64_t count, int64_t grain, work_fn work, const void *context,
+                     bool backward) {
     int64_t parts = min_i64(count / max_i64(grain, 1), (int64_t)pool->count * MAX_PARTS_PER_WORKER);
     if (parts <= 1 || pool->count == 1) {
         if (count > 0) {
@@ -159,6 +164,7 @@ void workers_run(workers *pool, int64_t count, int64_t grain, work_fn work, cons
     pool->context = context;
     pool->item_count = count;
     pool->part_count = parts;
+    atomic_store_explicit(&pool->backward, backward, memory_order_relaxed);
     atomic_store(&pool->unfinished_parts, parts);
     for (int i = 0; i < pool->count && i < parts; i++) {
         range dealt = range_part(parts, pool->count, i);
@@ -170,6 +176,15 @@ void workers_run(workers *pool, int64_t count, int64_t grain, work_fn work, cons
     ring(pool, &pool->dealt);
     take_parts(pool, 0);
     wait_until(loop_is_finished, &pool->members[0], &pool->finished);
+}
+
+void workers_run(workers *pool, int64_t count, int64_t grain, work_fn work, const void *context) {
+    run_loop(pool, count, grain, work, context, false);
+}
+
+void workers_run_backward(workers *pool, int64_t count, int64_t grain, work_fn work,
+                          const void *context) {
+    run_loop(pool, count, grain, work, context, true);
 }
 
 trga_status workers_create(workers **created, int count, bool crowded) {

@@ -21,4 +21,9 @@ typedef void (*work_fn)(const void *context, range items, int worker);
  * `count`, `grain` and the number of workers. */
 void workers_run(workers *pool, int64_t count, int64_t grain, work_fn work, const void *context);
 
+/* The same, but each thread starts from the end of its share. For a loop that reads what the one
+ * before has written, of which the cache still has the end. */
+void workers_run_backward(workers *pool, int64_t count, int64_t grain, work_fn work,
+                          const void *context);
+
 #endif

@@ -97,7 +97,8 @@ static void total_lines(const void *context, range lines, int worker) {
 static void launch_sums(const cpu_call *call) {
     matrix m = matrix_of(call->node);
     int64_t pieces = ceil_div(m.rows, PIECE_ROWS);
-    workers_run(call->workers, pieces, grain_of(PIECE_ROWS * m.channels), sum_pieces, call);
+    workers_run_backward(call->workers, pieces, grain_of(PIECE_ROWS * m.channels), sum_pieces,
+                         call);
     workers_run(call->workers, ceil_div(m.channels, LINE_FLOATS),
                 grain_of(4 * pieces * LINE_FLOATS), total_lines, call);
 }
