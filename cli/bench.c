@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "bench_kernels.h"
 #include "bench_links.h"
 #include "placement.h"
 #include "precision.h"
@@ -311,6 +312,13 @@ static int run_benchmark(settings *flags) {
     if (strcmp(flags->operand, LINKS_WORKLOAD) == 0) {
         return bench_links(flags);
     }
+    if (strcmp(flags->operand, KERNELS_WORKLOAD) == 0) {
+        return bench_kernels(flags);
+    }
+    if (given(&flags->workload)) {
+        print_error("--workload is for `triga bench " KERNELS_WORKLOAD "`; drop it");
+        return EXIT_USAGE;
+    }
     const workload *work = find_workload(flags->operand);
     if (work != NULL && study_is_wanted(flags)) {
         if (profiling_steps(flags) > 0 || given(&flags->trace_steps)) {
@@ -357,14 +365,16 @@ const command bench_command = {
     .operand = "WORKLOAD",
     .usage = "WORKLOAD [FLAGS]",
     .summary = "Time whole training steps on random data",
-    .details = "WORKLOAD is linear (1024 to 512 values, MSE, batch 64), lenet (28x28, batch 256), "
-               "resnet18-cifar (32x32, batch 64, Adam), resnet18 or resnet50 (224x224, batch 16, "
-               "SGD with momentum), bert (128 tokens, batch 8, AdamW) or gpt2 (64 tokens, batch 4, "
-               "AdamW). allreduce times the links between the devices instead, by size.",
+    .details =
+        "WORKLOAD is linear (1024 to 512 values, MSE, batch 64), lenet (28x28, batch 256), "
+        "resnet18-cifar (32x32, batch 64, Adam), resnet18 or resnet50 (224x224, batch 16, "
+        "SGD with momentum), bert (128 tokens, batch 8, AdamW) or gpt2 (64 tokens, batch 4, "
+        "AdamW). allreduce times the links between the devices instead, by size, and kernels times "
+        "each kernel of the workloads against the CPU's peak and against oneDNN.",
     .example = "triga bench lenet --devices cpu:0-1 --seconds 10",
     .groups = (const flag_group *const[]){&timing_flags, &batch_flags, &training_precision_flags,
                                           &device_flags, &parallel_flags, &process_flags,
                                           &study_flags, &accuracy_flags, &reading_flags,
-                                          &profiling_flags, &format_flags, NULL},
+                                          &kernel_flags, &profiling_flags, &format_flags, NULL},
     .run = run_benchmark,
 };

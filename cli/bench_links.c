@@ -85,28 +85,13 @@ static void report(const timing *t, const settings *flags) {
     json_decref(sizes);
 }
 
-static bool refuse_others(const settings *flags) {
+int bench_links(settings *flags) {
     const setting *const used[] = {&flags->seconds, &flags->devices,    &flags->backend,
                                    &flags->timeout, &flags->local_rank, &flags->json,
                                    &flags->config};
-    for (const flag_group *const *group = bench_command.groups; *group != NULL; group++) {
-        for (const flag *entry = (*group)->flags; entry < (*group)->flags + (*group)->count;
-             entry++) {
-            bool idle = given(setting_of(flags, entry));
-            for (int i = 0; i < COUNT_OF(used); i++) {
-                idle = idle && used[i]->flag != entry;
-            }
-            if (idle) {
-                return REFUSE("--%s does nothing for " LINKS_WORKLOAD "; drop it", entry->name);
-            }
-        }
-    }
-    return true;
-}
-
-int bench_links(settings *flags) {
     int ranks = 0;
-    if (!refuse_others(flags) || !resolve_devices(&ranks, flags)) {
+    if (!refuse_other_flags(flags, &bench_command, used, COUNT_OF(used)) ||
+        !resolve_devices(&ranks, flags)) {
         return EXIT_USAGE;
     }
     if (ranks == 1) {

@@ -330,3 +330,20 @@ void flags_print_help(const command *chosen) {
     print_result("Example:");
     print_result("  %s", chosen->example);
 }
+
+bool refuse_other_flags(const settings *flags, const command *chosen, const setting *const *used,
+                        int used_count) {
+    for (const flag_group *const *group = chosen->groups; *group != NULL; group++) {
+        for (const flag *entry = (*group)->flags; entry < (*group)->flags + (*group)->count;
+             entry++) {
+            bool idle = given(setting_of(flags, entry));
+            for (int i = 0; i < used_count; i++) {
+                idle = idle && used[i]->flag != entry;
+            }
+            if (idle) {
+                return REFUSE("--%s does nothing for %s; drop it", entry->name, flags->operand);
+            }
+        }
+    }
+    return true;
+}

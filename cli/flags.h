@@ -143,4 +143,8 @@ bool settings_exclude(setting *a, setting *b);
  * stronger origin, and refused otherwise, with `reason` after its name. */
 bool setting_unused(setting *value, const setting *cause, const char *reason);
 
+/* For an operand that takes only some of its command's flags. */
+bool refuse_other_flags(const settings *flags, const command *chosen, const setting *const *used,
+                        int used_count);
+
 #endif

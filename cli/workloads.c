@@ -22,19 +22,25 @@ static const workload workloads[] = {
      .config = "{\"resid_pdrop\": 0, \"embd_pdrop\": 0, \"attn_pdrop\": 0}"},
 };
 
+const char *workload_names(void) {
+    const char *names = "";
+    for (int i = 0; i < COUNT_OF(workloads); i++) {
+        names = text_list(names, workloads[i].name);
+    }
+    return names;
+}
+
 const workload *find_workload(const char *name) {
     guess best = {.word = name};
-    const char *names = "";
     for (int i = 0; i < COUNT_OF(workloads); i++) {
         if (strcmp(workloads[i].name, name) == 0) {
             return &workloads[i];
         }
         guess_consider(&best, workloads[i].name);
-        names = text_list(names, workloads[i].name);
     }
     print_error("unknown workload '%s'; %s", name,
                 best.nearest != NULL ? text_of("did you mean %s?", best.nearest)
-                                     : text_of("there are %s", names));
+                                     : text_of("there are %s", workload_names()));
     return NULL;
 }
 

@@ -17,6 +17,9 @@ typedef struct workload {
     const char *config;
 } workload;
 
+/* Separated by commas. */
+const char *workload_names(void);
+
 /* NULL after printing the error. */
 const workload *find_workload(const char *name);
 

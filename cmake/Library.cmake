@@ -22,8 +22,8 @@ add_library(triga_objects OBJECT ${sources})
 target_include_directories(triga_objects PUBLIC include src)
 target_compile_definitions(triga_objects PUBLIC TRIGA_CORE_ONLY=$<BOOL:${TRIGA_CORE_ONLY}>)
 set_source_files_properties(
-  src/runtime/modules.c PROPERTIES COMPILE_DEFINITIONS
-                                   TRIGA_MODULE_FOLDER="${CMAKE_INSTALL_FULL_LIBDIR}/triga")
+  src/device/loader.c PROPERTIES COMPILE_DEFINITIONS
+                                 TRIGA_MODULE_FOLDER="${CMAKE_INSTALL_FULL_LIBDIR}/triga")
 target_link_libraries(triga_objects PUBLIC ${libraries})
 
 add_library(triga_shared SHARED $<TARGET_OBJECTS:triga_objects>)

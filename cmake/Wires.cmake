@@ -1,24 +1,12 @@
 # The modules that carry collectives between processes, for each library that is installed:
-# triga-gloo.so, triga-openmpi.so and triga-mpich.so. `triga_wires` builds them all.
+# triga-gloo.so, triga-openmpi.so and triga-mpich.so.
 
 option(TRIGA_GLOO "Build the Gloo transport, where Gloo is installed" ON)
 option(TRIGA_MPI "Build the MPI transport, for each of Open MPI and MPICH that is installed" ON)
 
-add_custom_target(triga_wires)
 if(TRIGA_CORE_ONLY OR TRIGA_FUZZ)
   return()
 endif()
-
-function(triga_add_wire name source includes libraries)
-  add_library(triga_${name} MODULE ${source})
-  target_include_directories(triga_${name} PRIVATE include src)
-  target_include_directories(triga_${name} SYSTEM PRIVATE ${includes})
-  target_link_libraries(triga_${name} PRIVATE -Wl,--as-needed ${libraries} Threads::Threads)
-  target_link_options(triga_${name} PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/module.map)
-  set_target_properties(triga_${name} PROPERTIES OUTPUT_NAME triga-${name} PREFIX "" CXX_STANDARD 17
-                                                 INSTALL_RPATH_USE_LINK_PATH ON)
-  add_dependencies(triga_wires triga_${name})
-endfunction()
 
 if(TRIGA_GLOO)
   find_path(GLOO_INCLUDE gloo/alltoallv.h)
@@ -27,7 +15,7 @@ if(TRIGA_GLOO)
   check_language(CXX)
   if(GLOO_INCLUDE AND GLOO_LIBRARY AND CMAKE_CXX_COMPILER)
     enable_language(CXX)
-    triga_add_wire(gloo src/comm/gloo/gloo.cc ${GLOO_INCLUDE} ${GLOO_LIBRARY})
+    triga_add_module(gloo src/comm/gloo/gloo.cc ${GLOO_INCLUDE} ${GLOO_LIBRARY})
   else()
     if(NOT CMAKE_CXX_COMPILER)
       unset(CMAKE_CXX_COMPILER CACHE) # so that one installed later is found
@@ -43,7 +31,7 @@ if(TRIGA_MPI AND NOT TRIGA_SANITIZE MATCHES thread)
   foreach(name package IN ZIP_LISTS names packages)
     pkg_check_modules(${name} QUIET ${package})
     if(${name}_FOUND)
-      triga_add_wire(${name} src/comm/mpi/mpi.c "${${name}_INCLUDE_DIRS}" "${${name}_LINK_LIBRARIES}")
+      triga_add_module(${name} src/comm/mpi/mpi.c "${${name}_INCLUDE_DIRS}" "${${name}_LINK_LIBRARIES}")
     else()
       message(STATUS "No MPI transport for ${name}: pkg-config does not know ${package}")
     endif()

@@ -2,6 +2,7 @@
 # How ./run finds and installs what it needs. Packages go by their Debian names.
 
 VENV=${XDG_CACHE_HOME:-$HOME/.cache}/triga/peer-venv
+ONEDNN=${VENV%/*}/onednn
 
 say() {
     echo "==> $*" >&2
@@ -172,4 +173,12 @@ need_pytorch() {
         --index-url https://download.pytorch.org/whl/cpu "${builds[@]}" 2>/dev/null ||
         say "PyTorch's CPU index did not answer; the default index has a build of a few gigabytes"
     need_python $file
+}
+
+# Debian 12 has no oneDNN 3, so the tests take conda-forge's, if there is micromamba to fetch it.
+want_onednn() {
+    [[ ! -f $ONEDNN/include/dnnl.h ]] && have micromamba || return 0
+    say "Installing oneDNN in $ONEDNN"
+    micromamba create --quiet --yes --prefix "$ONEDNN" --override-channels --channel conda-forge \
+        'onednn=3.13.*=threadpool*' >&2 || say "Going on without it"
 }

@@ -1,5 +1,6 @@
 # Every tests/FOLDER/test_NAME.c is a cmocka program, and the CTest test FOLDER/NAME. GPUs are
 # hidden from all but those of tests/cuda, so that `auto` and `2` are the CPU on any machine.
+# Likewise only its own tests use oneDNN, whose choices depend on the processor.
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
@@ -13,7 +14,7 @@ target_compile_definitions(test_support PUBLIC TRIGA_TESTS_FOLDER="${CMAKE_CURRE
 set_source_files_properties(support/gpus.c support/wires.c
                             PROPERTIES COMPILE_DEFINITIONS TRIGA_BUILD_FOLDER="${PROJECT_BINARY_DIR}")
 target_link_libraries(test_support PUBLIC triga_objects PkgConfig::cmocka)
-add_dependencies(test_support triga_wires)
+add_dependencies(test_support triga_modules)
 
 file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */test_*.c)
 list(FILTER tests EXCLUDE REGEX "^cuda/")
@@ -26,8 +27,20 @@ foreach(source ${tests})
   add_executable(${target} ${source})
   target_link_libraries(${target} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${target})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 1500 ENVIRONMENT CUDA_VISIBLE_DEVICES=)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 1500
+                                          ENVIRONMENT "CUDA_VISIBLE_DEVICES=;TRIGA_ONEDNN=off")
 endforeach()
+
+# The whole harness again, with every product on oneDNN. A build of that from conda-forge may need
+# the C++ library that is beside it.
+if(TARGET triga_onednn)
+  get_filename_component(folder ${ONEDNN_LIBRARY} DIRECTORY)
+  set(with_onednn LD_LIBRARY_PATH=${folder} TRIGA_MODULE_PATH=${PROJECT_BINARY_DIR} TRIGA_ONEDNN=all)
+  add_test(NAME ops/onednn COMMAND test_ops_ops)
+  set_tests_properties(ops/onednn backends/onednn PROPERTIES TIMEOUT 1500 ENVIRONMENT "${with_onednn}")
+else()
+  set_tests_properties(backends/onednn PROPERTIES SKIP_REGULAR_EXPRESSION SKIPPED)
+endif()
 
 add_subdirectory(api)
 add_subdirectory(cuda)

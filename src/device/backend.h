@@ -4,6 +4,7 @@
 
 #include "graph/op.h"
 #include "triga/collective.h"
+#include "triga/profile.h"
 
 typedef struct backend backend;
 
@@ -41,6 +42,7 @@ typedef struct kernel {
     const node *node;
     const void *plan;       /* the back end's own */
     size_t workspace_bytes; /* scratch that it needs during a launch */
+    const char *method;     /* the name of the one that it chose for the op, or NULL */
 } kernel;
 
 /* In the order of the node's values. The workspace and every operand of more than one element are
@@ -129,6 +131,11 @@ struct backend {
 
     /* Frees what `prepare` keeps outside `plans`, once the stream is idle. May be NULL. */
     void (*discard)(stream *s, const kernel *k);
+
+    /* For comparisons; each may be NULL. The first is as `prepare`, but with another library's
+     * kernel, and leaves `k->plan` NULL if there is none. */
+    trga_status (*prepare_rival)(kernel *k, const stream *s, arena *plans);
+    trga_status (*measure)(trga_roofline *limits, stream *s);
 
     /* All NULL, or else: between the first two, launches and a `recordable` transport's collectives
      * are taken down and not run, and the stream is given nothing else. `record_end` ends that even

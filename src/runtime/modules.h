@@ -1,17 +1,15 @@
-/* Finds and loads modules. */
+/* Loads back ends and wires from their modules. */
 #ifndef TRIGA_RUNTIME_MODULES_H
 #define TRIGA_RUNTIME_MODULES_H
 
 #include "device/backend.h"
+#include "device/loader.h"
 #include "device/wire.h"
 
 /* Whether the system's loader can open a library. It stays open. */
 bool library_is_present(const char *name);
 
-bool module_exists(const char *name);
-
-/* Loads triga-NAME.so for good: the first that is in a folder of TRIGA_MODULE_PATH, beside the file
- * that holds this code, or in the installation's folder of modules. */
+/* See module_open. */
 trga_status module_load(const backend **offered, const char *name);
 
 /* Likewise. `needed` names what to install, if there is no such module. */

@@ -373,6 +373,8 @@ TEST(convolutions_are_exact_across_blocks_and_regions) {
         {7, 1, 20, 28, 28, 3, 1, 0, 1, 1},  /* many rows, and few channels */
         {2, 20, 50, 13, 13, 5, 1, 0, 1, 1}, /* channels that fill no vector */
         {2, 3, 19, 37, 30, 7, 2, 3, 1, 1},  /* taps that run on into each other */
+        {1, 2, 70, 5, 300, 3, 1, 4, 1, 1},  /* a line in several bands, and several panels */
+        {2, 1, 1, 70, 3, 2, 1, 0, 1, 1},    /* many narrow lines */
         {2, 150, 147, 3, 4, 3, 1, 1, 1, 1}, /* several blocks of channels */
         {3, 128, 70, 2, 2, 3, 1, 1, 1, 1},  /* mostly padding */
         {7, 64, 65, 1, 1, 3, 1, 1, 1, 1},   /* taps that are never used */
@@ -596,6 +598,7 @@ TEST(a_nan_reaches_only_the_queries_that_see_it) {
 }
 
 int main(void) {
+    (void)setenv("TRIGA_WINOGRAD", "off", 1); /* which is not exact, and has tests of its own */
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(matmul_is_exact_across_blocks_with_each_epilogue),
         cmocka_unit_test(convolutions_are_exact_across_blocks_and_regions),

@@ -14,6 +14,7 @@ TRIGA = os.environ.get("TRIGA", str(Path(__file__).resolve().parents[2] / "build
 DEADLINE = 120
 
 os.environ["CUDA_VISIBLE_DEVICES"] = ""  # so that `auto` and `2` are the CPU on any machine
+os.environ["TRIGA_ONEDNN"] = "off"  # which has tests of its own
 
 # The folder `data` has this many samples, and no held-out part.
 SAMPLES, SIDE, CLASSES = 60, 6, 3

@@ -25,6 +25,24 @@ class Profiling(CommandTest):
         ends = events("new/trace.json", "communication")
         self.assertEqual([e["ph"] for e in ends], ["b", "e"] * max(len(ends) // 2, 1))
 
+    def test_bench_holds_each_kernel_to_the_roofline(self):
+        result = self.result("bench kernels --workload linear,lenet --batch-size 8 --seconds 0.01")
+        kernels = {(k["workload"], k["op"], k["shapes"]): k for k in result["kernels"]}
+        self.assertEqual({workload for workload, _, _ in kernels}, {"linear", "lenet"})
+        product = kernels["linear", "matmul", "m 8 n 512 k 1024 NT +add"]
+        self.assertEqual(product["calls"], 1)
+        flops, size = 2 * 8 * 512 * 1024, 4 * (8 * 1024 + 512 * 1024 + 512 + 8 * 512)
+        self.assertAlmostEqual(1e6 * product["gflops_per_s"] * product["ms"] / flops, 1)
+        least = max(flops / result["peak_gflops_per_s"], size / result["peak_gb_per_s"]) / 1e6
+        self.assertAlmostEqual(product["of_roofline"], least / product["ms"])
+
+    def test_bench_kernels_refuses_what_it_would_ignore(self):
+        self.refused("bench kernels --workload lenet,lnear", "did you mean linear?")
+        self.refused("bench kernels --devices cpu:0-1", "one device")
+        self.refused("bench kernels --devices reference --workload linear", "cpu")
+        self.refused("bench kernels --recompute", "--recompute")
+        self.refused("bench lenet --workload lenet", "--workload")
+
     def test_bench_gives_the_time_by_op(self):
         line = "bench linear --seconds 0.01 --batch-size 4 --devices cpu --profile --trace-steps 3"
         ops = {op["op"]: op for op in self.result(line)["profile"]}

@@ -2,6 +2,8 @@
 #include "backends/cpu/cpu.h"
 
 #include "backends/cpu/kernel.h"
+#include "backends/cpu/lending.h"
+#include "backends/cpu/roofline.h"
 #include "backends/host.h"
 #include "backends/widening.h"
 #include "ops/attention.h"
@@ -22,6 +24,7 @@ typedef struct cpu_stream {
     const isa *isa;
     workers *workers;
     int threads;
+    policy winograd, onednn;
 } cpu_stream;
 
 static const struct {
@@ -93,10 +96,11 @@ static bool can_fuse(const stream *s, const node *candidate) {
 typedef struct cpu_plan {
     const cpu_kernel *kernel;
     void *own;
-    widening *widened; /* for a reference, which knows only F32; or NULL */
+    widening *widened;  /* for a reference, which knows only F32; or NULL */
+    lent_product *lent; /* in place of the kernel; or NULL */
 } cpu_plan;
 
-static trga_status prepare(kernel *k, const stream *s, arena *plans) {
+static trga_status prepare_under(kernel *k, const stream *s, arena *plans, policy onednn) {
     if (k->node->step_count > 0 && !can_fuse(s, k->node)) {
         return FAIL(TRGA_ERROR_INTERNAL, "%s has no kernel for this fused %s", s->device->name,
                     k->node->op->name);
@@ -107,12 +111,13 @@ static trga_status prepare(kernel *k, const stream *s, arena *plans) {
     cpu_planning planning = {.node = k->node,
                              .isa = own->isa,
                              .threads = own->threads,
+                             .winograd = own->winograd,
                              .plans = plans,
                              .plan = arena_allocate(plans, 1, chosen->plan_size)};
     if (plan == NULL || planning.plan == NULL) {
         return TRGA_ERROR_MEMORY;
     }
-    *plan = (cpu_plan){chosen, planning.plan, NULL};
+    *plan = (cpu_plan){chosen, planning.plan, NULL, NULL};
     if (chosen->launch == launch_reference) {
         TRY(widening_plan(&plan->widened, k->node, plans));
     }
@@ -120,25 +125,53 @@ static trga_status prepare(kernel *k, const stream *s, arena *plans) {
     if (chosen->prepare != NULL) {
         TRY(chosen->prepare(&planning));
     }
+    TRY(lent_product_plan(&plan->lent, &planning, onednn));
     k->plan = plan;
+    k->method = planning.method;
     k->workspace_bytes = (size_t)planning.workspace_floats * sizeof(float) +
                          (plan->widened != NULL ? plan->widened->bytes : 0);
     return TRGA_OK;
+}
+
+static trga_status prepare(kernel *k, const stream *s, arena *plans) {
+    bool stands_in = !stream_backend(s)->shares_host; /* for a device that is only described */
+    return prepare_under(k, s, plans, stands_in ? POLICY_OFF : ((const cpu_stream *)s)->onednn);
+}
+
+static trga_status prepare_rival(kernel *k, const stream *s, arena *plans) {
+    if (lending_is_possible()) {
+        TRY(prepare_under(k, s, plans, POLICY_ALL));
+        k->plan = ((const cpu_plan *)k->plan)->lent != NULL ? k->plan : NULL;
+    }
+    return TRGA_OK;
+}
+
+static void discard(stream *s, const kernel *k) {
+    (void)s;
+    lent_product_discard(((const cpu_plan *)k->plan)->lent);
+}
+
+static trga_status measure(trga_roofline *limits, stream *s) {
+    const cpu_stream *own = (const cpu_stream *)s;
+    return roofline_measure(limits, own->isa, own->workers, own->threads);
 }
 
 static trga_status launch(stream *s, const kernel *k, const kernel_operands *operands) {
     const cpu_stream *own = (const cpu_stream *)s;
     const cpu_plan *plan = k->plan;
     kernel_call given = widening_begin(plan->widened, k->node, operands);
-    plan->kernel->launch(
-        &(cpu_call){.node = given.node,
-                    .isa = own->isa,
-                    .workers = own->workers,
-                    .plan = plan->own,
-                    .inputs = given.inputs,
-                    .outputs = given.outputs,
-                    .workspace = device_offset(operands->workspace,
-                                               plan->widened != NULL ? plan->widened->bytes : 0)});
+    cpu_call call = {.node = given.node,
+                     .isa = own->isa,
+                     .workers = own->workers,
+                     .plan = plan->own,
+                     .inputs = given.inputs,
+                     .outputs = given.outputs,
+                     .workspace = device_offset(operands->workspace,
+                                                plan->widened != NULL ? plan->widened->bytes : 0)};
+    if (plan->lent != NULL) {
+        return lent_product_run(plan->lent, &call);
+    }
+    plan->kernel->launch(&call);
     widening_end(plan->widened, k->node, operands);
     return TRGA_OK;
 }
@@ -166,7 +199,9 @@ static trga_status stream_create(stream **created, const device *d, int threads,
     cpu_stream *s = NULL;
     TRY(ALLOCATE(s, 1));
     *s = (cpu_stream){.base.device = d, .isa = choice.routines, .threads = threads};
-    trga_status status = workers_create(&s->workers, threads, crowded);
+    trga_status status = policy_read(&s->winograd, "TRIGA_WINOGRAD");
+    status = status == TRGA_OK ? policy_read(&s->onednn, "TRIGA_ONEDNN") : status;
+    status = status == TRGA_OK ? workers_create(&s->workers, threads, crowded) : status;
     if (status != TRGA_OK) {
         stream_destroy(&s->base);
         return status;
@@ -233,4 +268,7 @@ const backend backend_cpu = {
     .rounds_weights = true,
     .prepare = prepare,
     .launch = launch,
+    .discard = discard,
+    .prepare_rival = prepare_rival,
+    .measure = measure,
 };

@@ -129,11 +129,40 @@ typedef struct scores_job {
     int64_t result_stride;
 } scores_job;
 
+/* Winograd's transforms work between a square grid of cells and one of points, 6 or 8 to a line, of
+ * `count` elements each. Points have room for whole vectors. */
+enum { TILE_SIDE = 4, MOST_LINE_POINTS = 8, MOST_POINTS = MOST_LINE_POINTS * MOST_LINE_POINTS };
+
+/* Cells that are as many as the points are a window of an image. Otherwise they are a polynomial,
+ * which is evaluated: a tile, or an F32 kernel that makes one from such a window. */
+typedef struct spread_job {
+    int line_points, side;
+    trga_dtype dtype;
+    const void *cells[MOST_POINTS]; /* by rows */
+    int64_t ahead;                  /* in words, to the cells that will be read next */
+    float *points;
+    int64_t point_stride, count;
+} spread_job;
+
+/* The transpose of evaluating. The cells too have room for whole vectors. */
+typedef struct gather_job {
+    int line_points, side;
+    float *cells;
+    const float *points;
+    int64_t cell_stride, point_stride, count;
+} gather_job;
+
+enum { SPIN_VECTORS = 14 }; /* enough to hide the latency of every processor's multiply-adds */
+
 typedef struct product_routines {
     int panel_columns;
     int64_t block_floats; /* of packed B: about half the second-level cache of such processors */
 
     void (*multiply)(const gemm_block *block);
+    void (*finish)(const gemm_block *block); /* C = A, in whole vectors, through the steps */
+    void (*spread_grid)(const spread_job *job);
+    void (*gather_grid)(const gather_job *job);
+    float (*spin)(int64_t rounds); /* each a multiply-add on SPIN_VECTORS registers, and no more */
     void (*dot_rows)(const thin_job *job); /* to[i] = a . row i */
     void (*add_rows)(const thin_job *job); /* to += a[i] * row i; `to` has whole vectors */
 

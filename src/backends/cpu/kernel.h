@@ -3,6 +3,7 @@
 #define TRIGA_BACKENDS_CPU_KERNEL_H
 
 #include "backends/cpu/isa.h"
+#include "backends/cpu/policy.h"
 #include "backends/cpu/workers.h"
 
 /* Elements of a streaming loop that are worth a thread: several microseconds of work. */
@@ -22,9 +23,11 @@ typedef struct cpu_planning {
     const node *node;
     const isa *isa;
     int threads;
+    policy winograd;
     arena *plans;
     void *plan;               /* `plan_size` zeroed bytes */
-    int64_t workspace_floats; /* for the kernel to set */
+    int64_t workspace_floats; /* for the kernel to set, */
+    const char *method;       /* and this if it has several */
 } cpu_planning;
 
 typedef struct cpu_call {

@@ -1,6 +1,7 @@
 #include "train/plan/props.h"
 
 #include "base/dtype.h"
+#include "base/system.h"
 
 enum { LONGEST_ROUND_BYTES = 128 << 20, PATTERN_WORDS = 1 << 10 };
 
@@ -108,7 +109,7 @@ void props_release(props *self, stream *s) {
     memory_free(self->addresses);
 }
 
-kernel_operands props_place(props *self, const node *n) {
+static kernel_operands place(props *self, const node *n) {
     uint64_t places[PROP_KINDS] = {0};
     for (prop_kind kind = PROP_WEIGHTS; kind < PROP_KINDS; kind++) {
         struct prop_pool *pool = &self->pools[kind];
@@ -130,4 +131,13 @@ kernel_operands props_place(props *self, const node *n) {
     }
     return (kernel_operands){self->addresses, self->addresses + n->input_count,
                              self->pools[PROP_WORKSPACE].memory};
+}
+
+trga_status props_time(double *seconds, props *self, const kernel *k, stream *s) {
+    kernel_operands operands = place(self, k->node);
+    double start = system_seconds();
+    TRY(stream_backend(s)->launch(s, k, &operands));
+    TRY(stream_backend(s)->synchronize(s));
+    *seconds = system_seconds() - start;
+    return TRGA_OK;
 }

@@ -34,7 +34,7 @@ typedef struct props {
 trga_status props_reserve(props *self, const kernel *k, uint64_t state_bytes, stream *s);
 void props_release(props *self, stream *s);
 
-/* For one run of the kernel that was reserved for last. */
-kernel_operands props_place(props *self, const node *n);
+/* One run of the kernel that was reserved for last. */
+trga_status props_time(double *seconds, props *self, const kernel *k, stream *s);
 
 #endif

@@ -124,7 +124,7 @@ trga_status ground_survey(trga_cluster *figures, proving_ground *g) {
 
 /* ---- Kernels ---- */
 
-static uint64_t signature_of(const node *n) {
+uint64_t kernel_signature(const node *n) {
     uint64_t hash = mix(mix_text(0, n->op->name), n->tf32);
     hash =
         n->op->attributes_size > 0 ? mix_bytes(hash, n->attributes, n->op->attributes_size) : hash;
@@ -144,11 +144,7 @@ static trga_status time_runs(double *seconds, props *own, const kernel *k, strea
     int count = 0;
     for (double spent = 0; count < FEWEST_RUNS || (count < MOST_RUNS && spent < ENOUGH_SECONDS);
          count++) {
-        kernel_operands operands = props_place(own, k->node);
-        double start = system_seconds();
-        TRY(stream_backend(s)->launch(s, k, &operands));
-        TRY(stream_backend(s)->synchronize(s));
-        times[count] = system_seconds() - start;
+        TRY(props_time(&times[count], own, k, s));
         spent += times[count];
     }
     *seconds = median(times, count);
@@ -180,7 +176,7 @@ static trga_status time_new_kernels(trga_comm *comm, void *user) {
 
 /* Adds the kernel to those to be timed if it is new. Returns its place in `known`, or -1. */
 static int look_up(proving_ground *g, const node *n) {
-    uint64_t signature = signature_of(n);
+    uint64_t signature = kernel_signature(n);
     for (int i = 0; i < g->known_count; i++) {
         if (g->known[i].signature == signature) {
             return i;

@@ -25,6 +25,9 @@ static inline bool is_kernel(const instruction *in) {
     return !in->only_waits && in->kernel.node->op->exchange == EXCHANGE_NONE;
 }
 
+/* Equal for nodes that do the same work. */
+uint64_t kernel_signature(const node *n);
+
 /* As machine_time_kernels. */
 trga_status ground_time_kernels(double *seconds, proving_ground *g, const program *p,
                                 uint64_t state_bytes);

@@ -77,22 +77,12 @@ void epilogue_bind(gemm_block *block, const epilogue *e, const cpu_call *call, b
 void epilogue_store_row(const epilogue *e, const cpu_call *call, const float *sums,
                         int64_t row_offset, range columns) {
     static const int64_t only_row[TILE_ROWS] = {0};
-    static const float one = 1;
-    /* As the product of 1 and the row, so that the steps have no second implementation. */
-    gemm_block block = {.rows = 1,
-                        .columns = columns.count,
-                        .a = &one,
-                        .a_rows = only_row,
-                        .a_step = 1,
-                        .b = sums,
-                        .b_panel_stride = call->isa->products->panel_columns,
-                        .runs = &(depth_run){.length = 1},
-                        .run_count = 1};
+    gemm_block block = {.rows = 1, .columns = columns.count, .a = sums, .a_rows = only_row};
     epilogue_bind(&block, e, call,
                   (block_place){.offset = row_offset + columns.first,
                                 .column = columns.first,
                                 .first = true,
                                 .last = true,
                                 .rows = only_row});
-    call->isa->products->multiply(&block);
+    call->isa->products->finish(&block);
 }

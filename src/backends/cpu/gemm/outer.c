@@ -1,17 +1,15 @@
 /* A task gathers the windows of a few hundred positions into a block of B, and passes its rows of A
- * over it. Where C is small, tasks also divide the positions, and their results are added up. */
+ * over it. */
 #include "backends/cpu/gemm/outer.h"
 
 #include <string.h>
 
 #include "base/dtype.h"
-#include "ops/elementwise.h"
 
 enum {
     BLOCK_DEPTH = 256,
     MAX_BLOCK_COLUMNS = 512,
     STAGED_FLOATS = BLOCK_DEPTH * CHUNK_ROWS,
-    WIDE_PIXEL = 1024, /* floats; from this, each pixel of A is on a page of its own */
     NARROW_PIXEL = 32 /* floats; up to this, a tile of A wastes little of the lines that it reads */
 };
 
@@ -41,7 +39,7 @@ void outer_gemm_plan(outer_gemm *g, cpu_planning *p) {
                                                        MAX_BLOCK_COLUMNS),
                           .max_task_rows = half ? CARRIED_ROWS / 2 : 0,
                           .can_split_columns = true,
-                          .can_split_depth = !half && g->epilogue.early_count == g->epilogue.count};
+                          .can_split_depth = partials_suit(&g->epilogue, p->node)};
     if (g->channels % (4 * MAX_LANES) == 0 && mostly_border(g)) {
         extent.max_block_columns = min_i64(extent.max_block_columns, g->channels);
     }
@@ -54,10 +52,8 @@ void outer_gemm_plan(outer_gemm *g, cpu_planning *p) {
     if (half && extent.depth > BLOCK_DEPTH) {
         g->carried_floats = gemm_most_rows(&g->division, g->rows) * g->division.block_columns;
     }
-    g->scratch_floats = BLOCK_DEPTH * g->packed_stride + STAGED_FLOATS + g->carried_floats;
-    g->partial_floats = whole_lines(g->batch * g->rows * g->columns);
-    p->workspace_floats =
-        (g->division.depth_parts - 1) * g->partial_floats + p->threads * g->scratch_floats;
+    g->parts = partials_plan(p, g->division.depth_parts);
+    g->own = scratch_plan(p, BLOCK_DEPTH * g->packed_stride + STAGED_FLOATS + g->carried_floats);
 }
 
 typedef struct outer_job {
@@ -198,7 +194,7 @@ static void multiply_rows(outer_task *t, gemm_block block, range rows) {
             t->call->isa->products->pack_tiles(t->staged, &a);
             block.next =
                 pixels_from(t, row + block.rows, min_i64(end - row - block.rows, CHUNK_ROWS));
-            if (g->a_pixel_stride < WIDE_PIXEL || block.next.length == 0) {
+            if (block.next.length == 0) {
                 block.next.count = 0;
             }
         }
@@ -206,13 +202,7 @@ static void multiply_rows(outer_task *t, gemm_block block, range rows) {
     }
 }
 
-/* The first part of the depth goes to the output, and the others to the workspace. */
-static float *part_result(const outer_gemm *g, const cpu_call *call, int64_t part) {
-    return part == 0 ? call->outputs[0] : (float *)call->workspace + (part - 1) * g->partial_floats;
-}
-
 static void run_task(outer_task *t) {
-    static const epilogue nothing = {0};
     const outer_gemm *g = t->gemm;
     const gemm_task *task = &t->place;
     find_positions(t);
@@ -229,8 +219,8 @@ static void run_task(outer_task *t) {
                         .b = t->packed,
                         .b_row_stride = g->packed_stride,
                         .b_panel_stride = t->call->isa->products->panel_columns};
-    cpu_call part = *t->call;
-    part.outputs = &(void *){part_result(g, t->call, task->depth_part)};
+    partial_target target;
+    partial_target_of(&target, g->parts, t->call, &g->epilogue, task->depth_part);
     int64_t block_depth = even_block(depth.count, BLOCK_DEPTH);
     /* The lanes past the last column are never stored, but stale ones could be slow subnormals. */
     for (int64_t k = 0; k < block_depth && block.columns % MAX_LANES != 0; k++) {
@@ -240,7 +230,7 @@ static void run_task(outer_task *t) {
         t->depth = min_i64(block_depth, depth.count - done);
         place.first = done == 0;
         place.last = done + t->depth == depth.count;
-        epilogue_bind(&block, task->depth_part == 0 ? &g->epilogue : &nothing, &part, place);
+        epilogue_bind(&block, target.epilogue, &target.call, place);
         if (t->down.count > 0 && t->across.count > 0 && t->depth > 0) {
             list_patches(t, depth.first + done);
             pack_block(t, rows);
@@ -255,8 +245,7 @@ static void run_tasks(const void *context, range tasks, int worker) {
     outer_task t;
     t.gemm = g;
     t.call = job->call;
-    t.staged = (float *)t.call->workspace + (g->division.depth_parts - 1) * g->partial_floats +
-               worker * g->scratch_floats;
+    t.staged = scratch_of(t.call, g->own, worker);
     t.packed = t.staged + STAGED_FLOATS;
     t.carried = g->carried_floats > 0 ? t.packed + BLOCK_DEPTH * g->packed_stride : NULL;
     for (int64_t i = tasks.first; i < tasks.first + tasks.count; i++) {
@@ -265,22 +254,8 @@ static void run_tasks(const void *context, range tasks, int worker) {
     }
 }
 
-static void add_parts(const void *context, range elements, int worker) {
-    (void)worker;
-    const outer_job *job = context;
-    map_fn add = isa_map(job->call->isa, &op_add);
-    float *sum = part_result(job->gemm, job->call, 0) + elements.first;
-    for (int64_t part = 1; part < job->gemm->division.depth_parts; part++) {
-        add(sum, sum, part_result(job->gemm, job->call, part) + elements.first, elements.count,
-            NULL);
-    }
-}
-
 void outer_gemm_run(const outer_gemm *g, const cpu_call *call) {
     outer_job job = {g, call};
     workers_run(call->workers, g->division.task_count, g->division.grain, run_tasks, &job);
-    if (g->division.depth_parts > 1) {
-        workers_run(call->workers, g->batch * g->rows * g->columns,
-                    grain_of(g->division.depth_parts), add_parts, &job);
-    }
+    partials_add(g->parts, call);
 }

@@ -9,7 +9,8 @@
 #define TRIGA_BACKENDS_CPU_GEMM_OUTER_H
 
 #include "backends/cpu/gemm/division.h"
-#include "backends/cpu/gemm/epilogue.h"
+#include "backends/cpu/gemm/partials.h"
+#include "backends/cpu/staging.h"
 #include "ops/window.h"
 
 typedef struct outer_gemm {
@@ -25,8 +26,8 @@ typedef struct outer_gemm {
     gemm_division division;
     int64_t packed_stride;
     int64_t carried_floats; /* of the scratch: the sums of a half C */
-    int64_t scratch_floats; /* per thread */
-    int64_t partial_floats; /* per part of the depth but the first, ahead of the scratch */
+    partials parts;
+    scratch own;
 } outer_gemm;
 
 /* Its B is an activation, so it has no need to round one as the other products do. */

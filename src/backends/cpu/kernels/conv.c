@@ -1,10 +1,36 @@
-/* Convolution and its two gradients as matrix products, a group to each batch of the product. */
+/* Convolution and its two gradients: by Winograd's method where that pays, and otherwise as matrix
+ * products, a group to each batch of the product. */
 #include "ops/conv.h"
 
 #include "backends/cpu/gemm/inner.h"
 #include "backends/cpu/gemm/outer.h"
+#include "backends/cpu/gemm/shallow.h"
+#include "backends/cpu/winograd/convolve.h"
+#include "backends/cpu/winograd/gradient.h"
 
 enum { CHANNEL_AXIS = 1 };
+
+typedef struct conv_plan {
+    enum { DIRECT, SHALLOW, WINOGRAD } method;
+    union {
+        inner_gemm inner;
+        outer_gemm outer;
+        shallow_gemm shallow;
+        winograd_convolution convolution;
+        winograd_gradient gradient;
+    };
+} conv_plan;
+
+static conv_plan *choose_method(cpu_planning *p, winograd_shape *shape) {
+    conv_plan *plan = p->plan;
+    static const char *const names[] = {"direct", "shallow", "winograd"};
+    bool of_weight = p->node->op == &op_conv2d_backward_weight;
+    plan->method = winograd_suits(shape, p)             ? WINOGRAD
+                   : of_weight && shallow_gemm_suits(p) ? SHALLOW
+                                                        : DIRECT;
+    p->method = names[plan->method];
+    return plan;
+}
 
 /* One axis of a product that reads the image `a` and writes the image `c`. */
 typedef struct axis_geometry {
@@ -118,7 +144,7 @@ static trga_status plan_scattering(inner_gemm *g, const axis_geometry *across, a
     return TRGA_OK;
 }
 
-static trga_status prepare(cpu_planning *p) {
+static trga_status plan_direct(inner_gemm *g, cpu_planning *p) {
     const node *n = p->node;
     const window *w = n->attributes;
     bool backward = n->op == &op_conv2d_backward_input;
@@ -128,7 +154,6 @@ static trga_status prepare(cpu_planning *p) {
     strides b_strides = type_strides(input_type(n, 1));
     strides c_strides = type_strides(output_type(n, 0));
 
-    inner_gemm *g = p->plan;
     *g = (inner_gemm){.batch = w->groups,
                       .images = c[0],
                       .channels = a[CHANNEL_AXIS] / w->groups,
@@ -160,20 +185,36 @@ static trga_status prepare(cpu_planning *p) {
     return TRGA_OK;
 }
 
+static trga_status prepare(cpu_planning *p) {
+    winograd_shape shape;
+    conv_plan *plan = choose_method(p, &shape);
+    if (plan->method == DIRECT) {
+        return plan_direct(&plan->inner, p);
+    }
+    plan->convolution.shape = shape;
+    epilogue_plan(&plan->convolution.epilogue, p->node, CHANNEL_AXIS);
+    winograd_convolution_plan(&plan->convolution, p);
+    return TRGA_OK;
+}
+
 static void launch(const cpu_call *call) {
-    inner_gemm_run(call->plan, call);
+    const conv_plan *plan = call->plan;
+    if (plan->method == DIRECT) {
+        inner_gemm_run(&plan->inner, call);
+    } else {
+        winograd_convolution_run(&plan->convolution, call);
+    }
 }
 
 static bool can_fuse(const node *n) {
     return epilogue_plan(&(epilogue){0}, n, CHANNEL_AXIS);
 }
 
-const cpu_kernel cpu_conv2d = {sizeof(inner_gemm), prepare, launch, can_fuse};
+const cpu_kernel cpu_conv2d = {sizeof(conv_plan), prepare, launch, can_fuse};
 
-static trga_status prepare_weight(cpu_planning *p) {
+static void plan_direct_weight(outer_gemm *g, cpu_planning *p) {
     const window *w = p->node->attributes;
     conv_sizes size = conv_sizes_of(p->node);
-    outer_gemm *g = p->plan;
     *g = (outer_gemm){.batch = w->groups,
                       .images = size.batch,
                       .rows = size.out_channels / w->groups,
@@ -187,16 +228,39 @@ static trga_status prepare_weight(cpu_planning *p) {
                       .b_pixel_stride = size.in_channels};
     epilogue_plan(&g->epilogue, p->node, -1);
     outer_gemm_plan(g, p);
+}
+
+static trga_status prepare_weight(cpu_planning *p) {
+    winograd_shape shape;
+    conv_plan *plan = choose_method(p, &shape);
+    if (plan->method == DIRECT) {
+        plan_direct_weight(&plan->outer, p);
+        return TRGA_OK;
+    }
+    if (plan->method == SHALLOW) {
+        epilogue_plan(&plan->shallow.epilogue, p->node, -1);
+        return shallow_gemm_plan(&plan->shallow, p);
+    }
+    plan->gradient.shape = shape;
+    epilogue_plan(&plan->gradient.epilogue, p->node, -1);
+    winograd_gradient_plan(&plan->gradient, p);
     return TRGA_OK;
 }
 
 static void launch_weight(const cpu_call *call) {
-    outer_gemm_run(call->plan, call);
+    const conv_plan *plan = call->plan;
+    if (plan->method == DIRECT) {
+        outer_gemm_run(&plan->outer, call);
+    } else if (plan->method == SHALLOW) {
+        shallow_gemm_run(&plan->shallow, call);
+    } else {
+        winograd_gradient_run(&plan->gradient, call);
+    }
 }
 
 static bool can_fuse_weight(const node *n) {
     return epilogue_plan(&(epilogue){0}, n, -1) && outer_gemm_takes(n);
 }
 
-const cpu_kernel cpu_conv2d_backward_weight = {sizeof(outer_gemm), prepare_weight, launch_weight,
+const cpu_kernel cpu_conv2d_backward_weight = {sizeof(conv_plan), prepare_weight, launch_weight,
                                                can_fuse_weight};

@@ -100,7 +100,52 @@ INLINE void prefetch_tile(trga_dtype dtype, tile t) {
     }
 }
 
-INLINE void multiply_tile(tile t) {
+INLINE bool is_streamed(const finish_step *step, const gemm_block *block) {
+    return step->rows != NULL && step->operand.data != block->c.data;
+}
+
+/* One of the rows, which may start anywhere in a cache line. */
+INLINE void prefetch_listed(const row_list *list, int64_t row) {
+    const void *start = floats_at(list->array, list->offsets[row]).data;
+    int64_t words = list->length * float_bytes(list->array.dtype) / (int64_t)sizeof(float);
+    for (int64_t j = 0; j < words + LINE_FLOATS - 1; j += LINE_FLOATS) {
+        prefetch_ahead(start, j);
+    }
+}
+
+/* What the steps will read for one row of the tile. */
+INLINE void prefetch_operands(tile t, int64_t i) {
+    const finish_step *end = t.block->steps + t.block->step_count;
+    for (const finish_step *step = t.block->steps; step < end; step++) {
+        if (is_streamed(step, t.block)) {
+            const char *row = floats_at(step->operand, t.column + step->rows[t.row + i]).data;
+            int64_t bytes = t.vectors * LANES * float_bytes(step->operand.dtype);
+            for (int64_t j = 0; j < bytes; j += MEMORY_ALIGNMENT) {
+                __builtin_prefetch(row + j, 0, 2);
+            }
+        }
+    }
+}
+
+/* Asking memory for many lines at once stalls the arithmetic, so a tile asks for a few ahead of
+ * each of its runs: a row of what its steps will read, and some of the block's next rows. */
+typedef struct pace {
+    bool has_operands;
+    int64_t next_row, rows_per_run;
+} pace;
+
+INLINE void keep_pace(pace *p, tile t, int64_t run) {
+    int64_t end = run + 1 < t.block->run_count ? min_i64(run + 1, t.rows) : t.rows;
+    for (int64_t row = run; p->has_operands && row < end; row++) {
+        prefetch_operands(t, row);
+    }
+    end = min_i64(p->next_row + p->rows_per_run, t.block->next.count);
+    for (; p->next_row < end; p->next_row++) {
+        prefetch_listed(&t.block->next, p->next_row);
+    }
+}
+
+INLINE void multiply_tile(tile t, pace *p) {
     const gemm_block *block = t.block;
     tile_sums sums;
     UNROLL for (int i = 0; i < t.rows; i++) {
@@ -115,6 +160,9 @@ INLINE void multiply_tile(tile t) {
     }
     const float *panel = block->b + t.column / PANEL_COLUMNS * block->b_panel_stride;
     for (int64_t i = 0; i < block->run_count; i++) {
+        if (p != NULL) {
+            keep_pace(p, t, i);
+        }
         tile_accumulate(sums, t, panel, &block->runs[i]);
     }
     int64_t last = block->columns - t.column - (t.vectors - 1) * LANES;
@@ -128,9 +176,10 @@ INLINE void multiply_tile(tile t) {
 /* Each is a function of its own, so that it has all the registers. */
 #define DEFINE_TILE(name, rows, vectors)                                                           \
     __attribute__((noinline)) static void name(const gemm_block *block, int64_t row,               \
-                                               int64_t column) {                                   \
-        multiply_tile((tile){rows, (vectors) < TILE_VECTORS ? (vectors) : TILE_VECTORS, block,     \
-                             row, column});                                                        \
+                                               int64_t column, pace *p) {                          \
+        multiply_tile(                                                                             \
+            (tile){rows, (vectors) < TILE_VECTORS ? (vectors) : TILE_VECTORS, block, row, column}, \
+            p);                                                                                    \
     }
 
 DEFINE_TILE(whole_tile, TILE_ROWS, TILE_VECTORS)
@@ -153,7 +202,9 @@ INLINE int64_t prefetch_share(const gemm_block *block) {
 }
 
 INLINE void prefetch_rows(const gemm_block *block, int64_t row, range steps) {
-    int64_t end = min_i64(steps.first + steps.count, block->runs->length);
+    const depth_run *last = &block->runs[block->run_count - 1];
+    int64_t end =
+        min_i64(steps.first + steps.count, last->b_row + last->length - block->runs->b_row);
     for (int64_t k = steps.first; k < end; k += LINE_FLOATS) {
         UNROLL for (int i = 0; i < TILE_ROWS; i++) {
             prefetch_ahead(block->a, block->a_rows[row + i] + block->runs->a_offset + k);
@@ -161,45 +212,93 @@ INLINE void prefetch_rows(const gemm_block *block, int64_t row, range steps) {
     }
 }
 
-/* One of the rows, which may start anywhere in a cache line. */
-INLINE void prefetch_listed(const row_list *list, int64_t row) {
-    const void *start = floats_at(list->array, list->offsets[row]).data;
-    int64_t words = list->length * float_bytes(list->array.dtype) / (int64_t)sizeof(float);
-    for (int64_t j = 0; j < words + LINE_FLOATS - 1; j += LINE_FLOATS) {
-        prefetch_ahead(start, j);
-    }
-}
-
-INLINE void prefetch_next(const gemm_block *block, range rows) {
-    for (int64_t i = rows.first; i < min_i64(rows.first + rows.count, block->next.count); i++) {
-        prefetch_listed(&block->next, i);
-    }
-}
-
-static void multiply(const gemm_block *block) {
-    int64_t share = prefetch_share(block);
-    range next = {0, 0};
-    if (block->next.count > 0) {
-        int64_t tiles = ceil_div(block->rows, TILE_ROWS) * ceil_div(block->columns, PANEL_COLUMNS);
-        next.count = ceil_div(block->next.count, tiles);
-    }
+INLINE void multiply_tiles(const gemm_block *block, int64_t share, pace *p) {
     for (int64_t row = 0; row < block->rows; row += TILE_ROWS) {
         int64_t rows = block->rows - row;
         for (int64_t column = 0; column < block->columns; column += PANEL_COLUMNS) {
             int64_t columns = block->columns - column;
-            prefetch_next(block, next);
-            next.first += next.count;
             if (share > 0 && rows > TILE_ROWS) {
                 prefetch_rows(block, row + TILE_ROWS,
                               (range){column / PANEL_COLUMNS * share, share});
             }
             if (columns > PANEL_COLUMNS - LANES) {
-                (rows > 4 ? whole_tile : rows > 2 ? four_rows : two_rows)(block, row, column);
+                (rows > 4 ? whole_tile : rows > 2 ? four_rows : two_rows)(block, row, column, p);
             } else if (columns > LANES) {
-                (columns > 2 * LANES ? three_vectors : two_vectors)(block, row, column);
+                (columns > 2 * LANES ? three_vectors : two_vectors)(block, row, column, p);
             } else {
-                one_vector(block, row, column);
+                one_vector(block, row, column, p);
             }
         }
     }
+}
+
+enum { SHORTEST_PIECE = 8, MOST_PIECES = 8 };
+
+/* A single run is cut into pieces, if there is a pace to keep. */
+static void multiply(const gemm_block *block) {
+    pace kept = {0};
+    for (int i = 0; i < block->step_count; i++) {
+        kept.has_operands = kept.has_operands || is_streamed(&block->steps[i], block);
+    }
+    bool is_paced = (kept.has_operands || block->next.count > 0) && block->run_count > 0;
+    int64_t share = prefetch_share(block);
+    gemm_block cut;
+    depth_run pieces[MOST_PIECES];
+    if (is_paced && block->run_count == 1 && block->runs->length >= 2 * SHORTEST_PIECE) {
+        depth_run whole = *block->runs;
+        cut = *block;
+        cut.runs = pieces;
+        cut.run_count = min_i64(whole.length / SHORTEST_PIECE, MOST_PIECES);
+        for (int64_t i = 0; i < cut.run_count; i++) {
+            range piece = range_part(whole.length, cut.run_count, i);
+            pieces[i] = (depth_run){whole.a_offset + piece.first * cut.a_step,
+                                    whole.b_row + piece.first, piece.count};
+        }
+        block = &cut;
+    }
+    if (is_paced && block->next.count > 0) {
+        int64_t tiles = ceil_div(block->rows, TILE_ROWS) * ceil_div(block->columns, PANEL_COLUMNS);
+        kept.rows_per_run = ceil_div(block->next.count, max_i64(tiles * block->run_count, 1));
+    }
+    multiply_tiles(block, share, is_paced ? &kept : NULL);
+}
+
+INLINE void finish_tile(tile t, int last) {
+    tile_sums sums;
+    UNROLL for (int i = 0; i < t.rows; i++) {
+        UNROLL for (int v = 0; v < t.vectors; v++) {
+            sums[i][v] = vec_load(t.block->a + t.block->a_rows[t.row + i] + t.column + v * LANES);
+        }
+    }
+    tile_store(sums, t, last);
+}
+
+static void finish(const gemm_block *block) {
+    for (int64_t row = 0; row < block->rows; row += 2) {
+        int64_t column = 0;
+        for (; column + PANEL_COLUMNS <= block->columns; column += PANEL_COLUMNS) {
+            finish_tile((tile){2, TILE_VECTORS, block, row, column}, LANES);
+        }
+        for (; column < block->columns; column += LANES) {
+            finish_tile((tile){2, 1, block, row, column},
+                        (int)min_i64(block->columns - column, LANES));
+        }
+    }
+}
+
+static float spin(int64_t rounds) {
+    vec sums[SPIN_VECTORS];
+    UNROLL for (int i = 0; i < SPIN_VECTORS; i++) {
+        sums[i] = vec_splat((float)i);
+    }
+    vec small = vec_splat(1 / (float)rounds);
+    for (int64_t round = 0; round < rounds; round++) {
+        UNROLL for (int i = 0; i < SPIN_VECTORS; i++) {
+            sums[i] = vec_fma(small, small, sums[i]);
+        }
+    }
+    UNROLL for (int i = 1; i < SPIN_VECTORS; i++) {
+        sums[0] += sums[i];
+    }
+    return sums[0][0];
 }

@@ -5,11 +5,16 @@
 #include "backends/cpu/routines/multiply.h"
 #include "backends/cpu/routines/pack.h"
 #include "backends/cpu/routines/thin.h"
+#include "backends/cpu/routines/winograd.h"
 
 static const product_routines product_table = {
     .panel_columns = PANEL_COLUMNS,
     .block_floats = BLOCK_KIB * 1024 / sizeof(float),
     .multiply = multiply,
+    .finish = finish,
+    .spread_grid = spread_grid,
+    .gather_grid = gather_grid,
+    .spin = spin,
     .dot_rows = dot_rows,
     .add_rows = add_rows,
     .pack = pack,
