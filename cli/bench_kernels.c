@@ -20,6 +20,7 @@ typedef struct survey {
     trga_roofline limits;
     json_t *kernels;
     const workload *work;
+    int exit_status; /* if it fails */
 } survey;
 
 static json_t *figure_unless_zero(double figure) {
@@ -92,7 +93,9 @@ static bool measure_limits(survey *s, trga_model *model, const settings *flags) 
     if (s->limits.flops_per_s > 0) {
         return true;
     }
-    if (!succeeded(trga_model_roofline(&s->limits, model))) {
+    trga_status status = trga_model_roofline(&s->limits, model);
+    s->exit_status = status == TRGA_ERROR_UNSUPPORTED ? EXIT_USAGE : EXIT_FAILED;
+    if (!succeeded(status)) {
         return false;
     }
     output_release();
@@ -166,7 +169,9 @@ int bench_kernels(settings *flags) {
         !time_listed(NULL, names, flags)) {
         return EXIT_USAGE;
     }
-    survey s = {.limits = TRGA_INIT(trga_roofline), .kernels = allocated(json_array())};
+    survey s = {.limits = TRGA_INIT(trga_roofline),
+                .kernels = allocated(json_array()),
+                .exit_status = EXIT_USAGE};
     bool done = time_listed(&s, names, flags);
     if (done && flags->json.integer) {
         print_json(json_pack("{ss so so sO}", "workload", KERNELS_WORKLOAD, "peak_gflops_per_s",
@@ -174,5 +179,5 @@ int bench_kernels(settings *flags) {
                              json_figure(1e-9 * s.limits.bytes_per_s), "kernels", s.kernels));
     }
     json_decref(s.kernels);
-    return done ? EXIT_DONE : s.limits.flops_per_s > 0 ? EXIT_FAILED : EXIT_USAGE;
+    return done ? EXIT_DONE : s.exit_status;
 }

@@ -6,8 +6,8 @@ if(NOT TRIGA_ONEDNN OR TRIGA_CORE_ONLY OR TRIGA_SANITIZE)
   return()
 endif()
 
-find_path(ONEDNN_INCLUDE oneapi/dnnl/dnnl_version.h HINTS ${TRIGA_ONEDNN_ROOT}/include)
-find_library(ONEDNN_LIBRARY dnnl HINTS ${TRIGA_ONEDNN_ROOT}/lib)
+find_path(ONEDNN_INCLUDE oneapi/dnnl/dnnl_version.h HINTS ${TRIGA_ONEDNN_ROOT}/include NO_CACHE)
+find_library(ONEDNN_LIBRARY dnnl HINTS ${TRIGA_ONEDNN_ROOT}/lib NO_CACHE)
 if(ONEDNN_INCLUDE AND ONEDNN_LIBRARY)
   file(STRINGS ${ONEDNN_INCLUDE}/oneapi/dnnl/dnnl_version.h major REGEX "define DNNL_VERSION_MAJOR 3")
   file(STRINGS ${ONEDNN_INCLUDE}/oneapi/dnnl/dnnl_config.h runtime
@@ -16,11 +16,8 @@ endif()
 include(CheckLanguage)
 check_language(CXX)
 if(NOT major OR NOT runtime OR NOT CMAKE_CXX_COMPILER)
-  foreach(found ONEDNN_INCLUDE ONEDNN_LIBRARY) # so that one installed later is found
-    unset(${found} CACHE)
-  endforeach()
   if(NOT CMAKE_CXX_COMPILER)
-    unset(CMAKE_CXX_COMPILER CACHE)
+    unset(CMAKE_CXX_COMPILER CACHE) # so that one installed later is found
   endif()
   message(STATUS "No oneDNN module: it needs oneDNN 3, for OpenMP or a thread pool, and C++")
   return()

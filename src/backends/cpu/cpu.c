@@ -100,6 +100,11 @@ typedef struct cpu_plan {
     lent_product *lent; /* in place of the kernel; or NULL */
 } cpu_plan;
 
+/* For a device that is only described, whose plan should not depend on this processor. */
+static bool stands_in(const stream *s) {
+    return !stream_backend(s)->shares_host;
+}
+
 static trga_status prepare_under(kernel *k, const stream *s, arena *plans, policy onednn) {
     if (k->node->step_count > 0 && !can_fuse(s, k->node)) {
         return FAIL(TRGA_ERROR_INTERNAL, "%s has no kernel for this fused %s", s->device->name,
@@ -111,7 +116,7 @@ static trga_status prepare_under(kernel *k, const stream *s, arena *plans, polic
     cpu_planning planning = {.node = k->node,
                              .isa = own->isa,
                              .threads = own->threads,
-                             .winograd = own->winograd,
+                             .winograd = stands_in(s) ? POLICY_OFF : own->winograd,
                              .plans = plans,
                              .plan = arena_allocate(plans, 1, chosen->plan_size)};
     if (plan == NULL || planning.plan == NULL) {
@@ -134,8 +139,7 @@ static trga_status prepare_under(kernel *k, const stream *s, arena *plans, polic
 }
 
 static trga_status prepare(kernel *k, const stream *s, arena *plans) {
-    bool stands_in = !stream_backend(s)->shares_host; /* for a device that is only described */
-    return prepare_under(k, s, plans, stands_in ? POLICY_OFF : ((const cpu_stream *)s)->onednn);
+    return prepare_under(k, s, plans, stands_in(s) ? POLICY_OFF : ((const cpu_stream *)s)->onednn);
 }
 
 static trga_status prepare_rival(kernel *k, const stream *s, arena *plans) {

@@ -189,7 +189,8 @@ trga_status lent_product_run(const lent_product *lent, const cpu_call *call) {
                                        (float *)call->workspace + lent->sum_floats,
                                        &(product_threads){run_loop, call->workers});
     if (failure != NULL) {
-        return FAIL(TRGA_ERROR_DEVICE, "oneDNN failed in %s: %s; set TRIGA_ONEDNN=off",
+        return FAIL(TRGA_ERROR_DEVICE,
+                    "oneDNN failed in %s: %s; TRIGA_ONEDNN=off trains without it",
                     call->node->op->name, failure);
     }
     if (lent->sum_floats > 0) {
