@@ -99,6 +99,7 @@ static void copy_image(float *to, const shallow_job *job, band b) {
         int64_t y = window_source(w, 0, b.down.first, i);
         bool some = y >= 0 && y < g->size.in_height && width > 0;
         if (!some || width * g->size.in_channels < g->line_length) {
+            /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): the image has scratch */
             memset(to, 0, (size_t)g->line_length * sizeof(float));
         }
         if (some) {
