@@ -10,7 +10,8 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources} $<TARGET_OBJECTS:triga_objects>)
 target_include_directories(test_support PUBLIC .)
 target_compile_definitions(test_support PUBLIC TRIGA_TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}"
-                                               TRIGA_SANITIZED=${sanitized})
+                                               TRIGA_SANITIZED=${sanitized}
+                                               TRIGA_EMULATED=$<BOOL:${CMAKE_CROSSCOMPILING}>)
 set_source_files_properties(support/gpus.c support/wires.c
                             PROPERTIES COMPILE_DEFINITIONS TRIGA_BUILD_FOLDER="${PROJECT_BINARY_DIR}")
 target_link_libraries(test_support PUBLIC triga_objects PkgConfig::cmocka)
@@ -30,6 +31,8 @@ foreach(source ${tests})
   set_tests_properties(${name} PROPERTIES TIMEOUT 1500
                                           ENVIRONMENT "CUDA_VISIBLE_DEVICES=;TRIGA_ONEDNN=off")
 endforeach()
+
+set_tests_properties(ops/ops PROPERTIES COST 2) # the longest go first
 
 # The whole harness again, with every product on oneDNN. A build of that from conda-forge may need
 # the C++ library that is beside it.

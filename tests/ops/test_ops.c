@@ -44,6 +44,7 @@ static void try_seed(half_runs *runs, trial *t, const outcome *expected) {
 
 int main(int argc, char **argv) {
     (void)setenv("CUDA_VISIBLE_DEVICES", "", 1); /* tests/cuda has those */
-    return harness_main(&(harness){.cases = op_cases, .try_seed = try_seed, .checks_slopes = true},
-                        argc, argv);
+    /* Slopes test the reference, which is plain C, so they are not worth an emulator's time. */
+    harness all = {.cases = op_cases, .try_seed = try_seed, .checks_slopes = !TRIGA_EMULATED};
+    return harness_main(&all, argc, argv);
 }
