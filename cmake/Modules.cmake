@@ -12,3 +12,13 @@ function(triga_add_module name source includes libraries)
                                                  INSTALL_RPATH_USE_LINK_PATH ON)
   add_dependencies(triga_modules triga_${name})
 endfunction()
+
+# Sets `has_cxx`. A compiler that is missing is looked for again at the next configuration.
+macro(triga_look_for_cxx)
+  include(CheckLanguage)
+  check_language(CXX)
+  set(has_cxx ${CMAKE_CXX_COMPILER})
+  if(NOT has_cxx)
+    unset(CMAKE_CXX_COMPILER CACHE)
+  endif()
+endmacro()

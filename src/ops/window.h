@@ -23,4 +23,9 @@ static inline int64_t window_source(const window *w, int axis, int64_t position,
     return position * w->stride[axis] - w->padding[axis] + tap * w->dilation[axis];
 }
 
+/* The length of the image, with its padding, that is under that many positions along `axis`. */
+static inline int64_t window_cover(const window *w, int axis, int64_t positions) {
+    return (positions - 1) * w->stride[axis] + (w->kernel[axis] - 1) * w->dilation[axis] + 1;
+}
+
 #endif

@@ -23,10 +23,6 @@ static int64_t length_of(const value *image, int axis) {
     return image->type.shape.dims[FIRST_IMAGE_AXIS + axis];
 }
 
-static int64_t length_read(const window *w, int axis, int64_t positions) {
-    return window_source(w, axis, positions - 1, w->kernel[axis] - 1) + 1;
-}
-
 /* The only input of a node that varies along the axis, if the node can do without its end; or -1.
  */
 static int image_input(const node *n, int axis) {
@@ -65,7 +61,7 @@ static chain best_chain(node *bottom, int axis) {
         double unread = 1 - (double)c.length / (double)length_of(n->outputs[0], axis);
         saved += unread * node_cost(n, one).flops;
         const window *w = plain_window(n, axis);
-        c.length = w != NULL ? length_read(w, axis, c.length) : c.length;
+        c.length = w != NULL ? window_cover(w, axis, c.length) : c.length;
         c.nodes[c.count++] = n;
         const value *x = n->inputs[image_input(n, axis)];
         if (c.length >= length_of(x, axis)) {
@@ -99,7 +95,7 @@ static void cut(graph *g, const chain *c, int axis) {
     int64_t length = c->length;
     for (int i = c->count - 1; i >= 0; i--) {
         const window *w = plain_window(c->nodes[i], axis);
-        length = w != NULL ? (length - length_read(w, axis, 1)) / w->stride[axis] + 1 : length;
+        length = w != NULL ? (length - window_cover(w, axis, 1)) / w->stride[axis] + 1 : length;
         c->nodes[i]->outputs[0]->type.shape.dims[FIRST_IMAGE_AXIS + axis] = length;
     }
 }

@@ -22,11 +22,6 @@ bool shallow_gemm_suits(const cpu_planning *p) {
            w->dilation[0] * w->dilation[1] == 1;
 }
 
-/* The length of the image under some positions along an axis. */
-static int64_t covered(const window *w, int axis, int64_t positions) {
-    return (positions - 1) * w->stride[axis] + w->kernel[axis];
-}
-
 static int64_t bands_in(const shallow_gemm *g) {
     return g->size.batch * ceil_div(g->size.out_height, g->band_lines) *
            ceil_div(g->size.out_width, g->band_pixels);
@@ -41,7 +36,7 @@ trga_status shallow_gemm_plan(shallow_gemm *g, cpu_planning *p) {
     int64_t pixels = BAND_FLOATS / g->columns;
     g->band_pixels = even_block(size.out_width, pixels);
     g->band_lines = even_block(size.out_height, min_i64(pixels / g->band_pixels, MOST_BAND_LINES));
-    g->line_length = covered(w, 1, g->band_pixels) * size.in_channels;
+    g->line_length = window_cover(w, 1, g->band_pixels) * size.in_channels;
 
     size_t rows = (size_t)round_up(g->taps, TILE_ROWS);
     g->tap_offsets = arena_allocate(p->plans, rows, sizeof(int64_t));
@@ -59,7 +54,7 @@ trga_status shallow_gemm_plan(shallow_gemm *g, cpu_planning *p) {
     int64_t parts =
         min_i64(ceil_div(p->threads, ceil_div(size.out_channels, g->columns)), bands_in(g));
     g->parts = partials_plan(p, partials_suit(&g->epilogue, p->node) ? parts : 1);
-    g->image = scratch_plan(p, covered(w, 0, g->band_lines) * g->line_length);
+    g->image = scratch_plan(p, window_cover(w, 0, g->band_lines) * g->line_length);
     g->slopes = scratch_plan(p, BAND_FLOATS);
     g->sums = scratch_plan(p, g->taps * g->columns);
     return TRGA_OK;
@@ -94,8 +89,8 @@ static void copy_image(float *to, const shallow_job *job, band b) {
     const window *w = job->call->node->attributes;
     int64_t left = window_source(w, 1, b.across.first, 0);
     int64_t first = max_i64(left, 0);
-    int64_t width = min_i64(left + covered(w, 1, b.across.count), g->size.in_width) - first;
-    for (int64_t i = 0; i < covered(w, 0, b.down.count); i++, to += g->line_length) {
+    int64_t width = min_i64(left + window_cover(w, 1, b.across.count), g->size.in_width) - first;
+    for (int64_t i = 0; i < window_cover(w, 0, b.down.count); i++, to += g->line_length) {
         int64_t y = window_source(w, 0, b.down.first, i);
         bool some = y >= 0 && y < g->size.in_height && width > 0;
         if (!some || width * g->size.in_channels < g->line_length) {
