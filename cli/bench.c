@@ -10,12 +10,13 @@
 #include "placement.h"
 #include "precision.h"
 #include "profiling.h"
+#include "random_batch.h"
 #include "setup.h"
 #include "study.h"
 #include "subject.h"
 #include "workloads.h"
 
-enum { WARM_UP_STEPS = 3, FEWEST_TIMES = 3, MOST_INPUTS = 4 };
+enum { WARM_UP_STEPS = 3, FEWEST_TIMES = 3 };
 
 /* A GPU is left to run ahead of the host, as in training, so its steps are timed in bursts. */
 enum { USUAL_BURSTS = 10, LONGEST_BURST = 100 };
@@ -23,8 +24,7 @@ enum { USUAL_BURSTS = 10, LONGEST_BURST = 100 };
 typedef struct benchmark {
     trga_model *model;
     trga_trainer *trainer; /* NULL for inference */
-    trga_tensor *batch[MOST_INPUTS];
-    int batch_count;
+    random_batch batch;
     int64_t skipped_steps;
     double loss_scale;
     uint64_t free_at_first; /* of the first device's memory */
@@ -35,59 +35,21 @@ typedef struct benchmark {
     json_t *profile; /* NULL unless it is asked for */
 } benchmark;
 
-/* From `first` up to, but without, `end`. */
-typedef struct range {
-    int64_t first, end;
-} range;
-
-/* A text is one segment without padding, as when PyTorch is given just its ids. */
-static range range_of(const trga_tensor_info *input, const workload *work) {
-    if (strcmp(input->name, "token_type_ids") == 0) {
-        return (range){0, 1};
-    }
-    if (strcmp(input->name, "attention_mask") == 0) {
-        return (range){1, 2};
-    }
-    return (range){0, input->shape.rank > 1 ? work->vocabulary : work->outputs};
-}
-
-/* Integers are uniform, and everything else is normal, by the Box-Muller transform. */
-static void fill_randomly(void *data, trga_dtype dtype, int64_t count, range integers) {
-    static unsigned short state[3];
-    for (int64_t i = 0; i < count; i++) {
-        if (dtype == TRGA_I64) {
-            double width = (double)(integers.end - integers.first);
-            ((int64_t *)data)[i] = integers.first + (int64_t)(erand48(state) * width);
-        } else {
-            double radius = sqrt(-2 * log(1 - erand48(state)));
-            ((float *)data)[i] = (float)(radius * cos(2 * M_PI * erand48(state)));
-        }
-    }
-}
-
-static bool add_input(benchmark *bench, const trga_tensor_info *input, const workload *work,
-                      int64_t batch_size) {
-    trga_shape shape = input->shape;
-    shape.dims[0] = batch_size;
-    if (shape.rank > 1 && shape.dims[1] == TRGA_SEQUENCE) {
-        shape.dims[1] = work->seq_len;
-    }
-    trga_tensor **tensor = &bench->batch[bench->batch_count++];
-    if (!succeeded(trga_tensor_create(tensor, trga_model_device(bench->model, 0), input->dtype,
-                                      shape, NULL))) {
-        return false;
-    }
-    size_t bytes = trga_tensor_bytes(*tensor);
-    void *data = allocated(malloc(bytes));
-    fill_randomly(data, input->dtype, count_elements(shape), range_of(input, work));
-    trga_status status = trga_tensor_write(*tensor, data, bytes);
-    free(data);
-    return succeeded(status);
-}
-
 static uint64_t free_memory(const settings *flags) {
     trga_device_info info = TRGA_INIT(trga_device_info);
     return trga_device_describe(&info, flags->devices.text, 0) == TRGA_OK ? info.free_memory : 0;
+}
+
+/* As `triga quantize` does by default. */
+static bool quantize(trga_model **model, batch_request request) {
+    trga_quantize_options options = TRGA_INIT(trga_quantize_options);
+    options.mode = model_convolves(*model) ? TRGA_QUANTIZE_STATIC : TRGA_QUANTIZE_DYNAMIC;
+    request.rows = 2;
+    bool done = (options.mode == TRGA_QUANTIZE_DYNAMIC ||
+                 random_dataset_make(&options.calibration, *model, &request)) &&
+                quantize_in_place(model, &options);
+    trga_dataset_free(options.calibration);
+    return done;
 }
 
 static bool prepare(benchmark *bench, const workload *work, settings *flags) {
@@ -106,36 +68,32 @@ static bool prepare(benchmark *bench, const workload *work, settings *flags) {
     }
     bench->free_at_first = free_memory(flags);
     trga_recipe recipe = workload_recipe(work, flags);
-    if (!workload_open(&bench->model, work) || !placement_choose(bench->model, &recipe, flags) ||
-        !place_model(bench->model, flags)) {
-        return false;
-    }
-    bool ready = flags->inference.integer ||
-                 succeeded(trga_trainer_create(&bench->trainer, bench->model, &recipe));
-    int unused = flags->inference.integer ? 1 : 0; /* the target, which comes last */
-    for (int i = 0; ready && i < MOST_INPUTS && trga_model_input(bench->model, i + unused) != NULL;
-         i++) {
-        ready = add_input(bench, trga_model_input(bench->model, i), work, recipe.batch_size);
-    }
-    return ready;
+    batch_request request = {recipe.batch_size, work->seq_len, work->vocabulary, work->outputs,
+                             !flags->inference.integer};
+    bool int8 = precision_is_int8(flags) && flags->inference.integer;
+    return workload_open(&bench->model, work) && (!int8 || quantize(&bench->model, request)) &&
+           placement_choose(bench->model, &recipe, flags) && place_model(bench->model, flags) &&
+           (flags->inference.integer ||
+            succeeded(trga_trainer_create(&bench->trainer, bench->model, &recipe))) &&
+           random_batch_make(&bench->batch, bench->model, &request);
 }
 
 /* Asking for a result waits for the devices, and so does a prediction. */
 static trga_status step(benchmark *bench, bool waits) {
     if (bench->trainer != NULL && !waits) {
-        return trga_trainer_step(NULL, bench->trainer, bench->batch, bench->batch_count);
+        return trga_trainer_step(NULL, bench->trainer, bench->batch.tensors, bench->batch.count);
     }
     if (bench->trainer != NULL) {
         trga_step_result result = TRGA_INIT(trga_step_result);
         trga_status status =
-            trga_trainer_step(&result, bench->trainer, bench->batch, bench->batch_count);
+            trga_trainer_step(&result, bench->trainer, bench->batch.tensors, bench->batch.count);
         bench->skipped_steps = result.skipped_steps;
         bench->loss_scale = result.loss_scale;
         return status;
     }
     trga_tensor *output = NULL;
-    trga_status status =
-        trga_model_predict(&output, 1, bench->model, bench->batch, bench->batch_count, NULL);
+    trga_status status = trga_model_predict(&output, 1, bench->model, bench->batch.tensors,
+                                            bench->batch.count, NULL);
     trga_tensor_free(output);
     return status;
 }
@@ -342,9 +300,7 @@ static int run_benchmark(settings *flags) {
     }
     free(bench.times);
     json_decref(bench.profile);
-    for (int i = 0; i < bench.batch_count; i++) {
-        trga_tensor_free(bench.batch[i]);
-    }
+    random_batch_free(&bench.batch);
     trga_trainer_free(bench.trainer);
     trga_model_free(bench.model);
     return exit_status;

@@ -1,66 +1,14 @@
 /* `triga eval`: scores a model on a part of some data. */
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 #include "files.h"
-#include "past_run.h"
 #include "precision.h"
+#include "scoring.h"
 #include "setup.h"
-#include "subject.h"
 
 /* In the order of the choices of --split. */
 typedef enum part { PART_TRAIN, PART_VAL, PART_ALL } part;
-
-static bool is_source(const char *source, const settings *flags) {
-    return source != NULL && paths_match(source, flags->data.text);
-}
-
-/* Fills in what the flags leave open from the run that wrote the weights. */
-static bool resolve_flags(settings *flags, past_run *run) {
-    const char *model = flags->operand;
-    bool builtin = is_builtin_model(model);
-    if (builtin && !given(&flags->weights)) {
-        print_warning("%s has random weights; give --weights, or a run, to score trained ones",
-                      model);
-    } else if (!read_past_run(run, given(&flags->weights) ? flags->weights.text : model)) {
-        return false;
-    }
-    if (builtin && run->model_config != NULL) {
-        setting_default(&flags->model_config, run->model_config);
-    }
-    if (builtin && run->classes != NULL && path_exists(run->classes)) {
-        setting_default(&flags->classes, run->classes);
-    }
-    bool wants_val = !given(&flags->split) || flags->split.integer == PART_VAL;
-    const char *data = wants_val && run->val_data != NULL ? run->val_data : run->data;
-    if (data != NULL) {
-        setting_default(&flags->data, data);
-    }
-    if (flags->data.text == NULL) {
-        return REFUSE("--data is missing; for example: triga eval %s --data fashion-mnist",
-                      path_quoted(model));
-    }
-    if (run->skip_bad && (is_source(run->data, flags) || is_source(run->val_data, flags))) {
-        setting_default(&flags->skip_bad, "true"); /* or the run's split would not repeat */
-    }
-    int device_count = 0;
-    return resolve_devices(&device_count, flags) &&
-           settings_exclude(&flags->batch_size, &flags->batch_size_per_device);
-}
-
-/* A language model's logits, a vocabulary's for each token, are what takes its memory. */
-static bool choose_batch(const subject *opened, settings *flags) {
-    enum { USUAL_BATCH = 256, TEXT_BATCH = 32, MOST_LOGITS = 1 << 25 };
-    int64_t usual = opened->tokenizer != NULL ? TEXT_BATCH : USUAL_BATCH;
-    if (is_language_task(reading_of_data(opened->data).task)) {
-        int64_t fitting =
-            MOST_LOGITS / (subject_seq_len(opened) * trga_tokenizer_size(opened->tokenizer));
-        usual = fitting < usual ? fitting + 1 : usual;
-    }
-    int device_count = 0;
-    return resolve_batch(&device_count, flags, usual);
-}
 
 /* Smoothing would make a language model's loss something else than its log perplexity. */
 static void choose_loss(subject *opened, const past_run *run) {
@@ -73,17 +21,6 @@ static void choose_loss(subject *opened, const past_run *run) {
     if (run->class_weights) {
         print_notice("The loss is without the run's class weights.");
     }
-}
-
-/* The same seed draws other samples from changed data, most of which the model has trained on. */
-static bool split_as_before(subject *opened, const settings *flags, const past_run *run) {
-    const char *before = trga_model_metadata(opened->model, SPLIT_SOURCE_KEY);
-    if (before != NULL && strcmp(before, subject_fingerprint(opened)) != 0) {
-        return REFUSE("%s is not as it was when the run split it, so its held-out part cannot be "
-                      "found; %s, or use --split all",
-                      flags->data.text, given(&flags->seq_len) ? "drop --seq-len" : "restore it");
-    }
-    return succeeded(subject_split(opened, run->val_split, run->seed));
 }
 
 /* Leaves the part that --split asks for in `opened->data`, and its name in `chosen`. */
@@ -102,7 +39,8 @@ static bool choose_part(part *chosen, subject *opened, const settings *flags, co
 
     /* Other data than the run's is split only on request: it may be a copy, or a test set. */
     bool repeat_split = is_source(run->data, flags) || (asked && opened->held_out == NULL);
-    if (run->val_split > 0 && repeat_split && !split_as_before(opened, flags, run)) {
+    if (run->val_split > 0 && repeat_split &&
+        !split_as_before(opened, flags, run, "use --split all")) {
         return false;
     }
     if (*chosen == PART_TRAIN) {
@@ -199,14 +137,20 @@ static int score(const subject *opened, const settings *flags, part chosen) {
 
 static int evaluate(settings *flags) {
     past_run run = {0};
-    if (!check_model_name(flags->operand) || !resolve_flags(flags, &run)) {
+    bool wants_val = !given(&flags->split) || flags->split.integer == PART_VAL;
+    if (!check_model_name(flags->operand) || !scoring_resolve_flags(flags, &run, wants_val)) {
+        return EXIT_USAGE;
+    }
+    if (flags->data.text == NULL) {
+        print_error("--data is missing; for example: triga eval %s --data fashion-mnist",
+                    path_quoted(flags->operand));
         return EXIT_USAGE;
     }
     trga_model_options options = TRGA_INIT(trga_model_options);
     subject opened = {0};
     part chosen = PART_ALL;
     bool ready = subject_begin(&opened, flags, flags->operand, options) &&
-                 subject_open_data(&opened, flags, true) && choose_batch(&opened, flags);
+                 subject_open_data(&opened, flags, true) && scoring_choose_batch(&opened, flags);
     if (ready) {
         choose_loss(&opened, &run);
         ready = subject_size_model(&opened) && subject_place_model(&opened, flags) &&

@@ -51,6 +51,7 @@ typedef struct settings {
     setting optimizer, lr, scale_lr, momentum, nesterov, weight_decay, weight_decay_on;
     setting schedule, lr_milestones, lr_gamma, warmup, clip_norm, label_smoothing;
     setting precision, opt_level, keep_fp32, loss_scale, recompute;
+    setting mode, ranges, percentile, calibration_samples, max_drop, qat, prune;
     setting precisions, batch_sizes;
     setting trace, profile, trace_steps;
     setting devices, threads, memory_limit, timeout, local_bn;
@@ -94,8 +95,8 @@ typedef struct command {
     int (*run)(settings *flags);     /* returns the exit status */
 } command;
 
-extern const command train_command, eval_command, predict_command, generate_command, bench_command,
-    devices_command, inspect_command, plan_command, launch_command;
+extern const command train_command, eval_command, predict_command, generate_command,
+    quantize_command, bench_command, devices_command, inspect_command, plan_command, launch_command;
 
 /* How often `launch` has started its ranks again. */
 #define RESTART_COUNT_VARIABLE "TRIGA_RESTART_COUNT"

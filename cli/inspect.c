@@ -35,18 +35,21 @@ static const char *value_of(const inspected *it, const char *key) {
 }
 
 /* A file does not mark its statistics, so there PyTorch's names tell. */
-static bool is_statistic(const trga_tensor_info *tensor) {
+static bool is_statistic(const inspected *it, const trga_tensor_info *tensor) {
+    bool is_quantized =
+        it->file != NULL && trga_weights_metadata(it->file, QUANTIZATION_KEY) != NULL;
     const char *dot = strrchr(tensor->name, '.');
     const char *last = dot != NULL ? dot + 1 : tensor->name;
     return tensor->is_statistic || strcmp(last, "running_mean") == 0 ||
-           strcmp(last, "running_var") == 0 || strcmp(last, "num_batches_tracked") == 0;
+           strcmp(last, "running_var") == 0 || strcmp(last, "num_batches_tracked") == 0 ||
+           (is_quantized && strstr(last, "_scale") != NULL);
 }
 
 static int64_t count_values(const inspected *it, bool statistics) {
     int64_t count = 0;
     const trga_tensor_info *tensor = NULL;
     for (int i = 0; (tensor = tensor_at(it, i)) != NULL; i++) {
-        count += is_statistic(tensor) == statistics ? count_elements(tensor->shape) : 0;
+        count += is_statistic(it, tensor) == statistics ? count_elements(tensor->shape) : 0;
     }
     return count;
 }
@@ -125,7 +128,7 @@ static bool report_json(const inspected *it) {
         json_t *entry =
             json_pack("{so ss so}", "name", json_text(tensor->name), "dtype",
                       trga_dtype_name(tensor->dtype), "shape", shape_to_json(tensor->shape));
-        if (is_statistic(tensor)) {
+        if (is_statistic(it, tensor)) {
             json_object_set_new(entry, "statistic", json_true());
         }
         json_array_append_new(tensors, entry);
@@ -189,7 +192,7 @@ static void print_tensors(const inspected *it) {
     const trga_tensor_info *tensor = NULL;
     for (int i = 0; (tensor = tensor_at(it, i)) != NULL; i++) {
         print_result("%-*s  %-5s %s%s", width, tensor->name, trga_dtype_name(tensor->dtype),
-                     text_shape(tensor->shape), is_statistic(tensor) ? "  statistic" : "");
+                     text_shape(tensor->shape), is_statistic(it, tensor) ? "  statistic" : "");
     }
     print_result("%s", "");
 }

@@ -24,6 +24,7 @@ bool read_past_run(past_run *run, const char *weights) {
     const json_t *flags = json_object_get(file, "triga");
     const json_t *model_config = json_object_get(flags, "model_config");
     *run = (past_run){
+        .flags = json_is_object(flags) ? text_json(flags) : NULL,
         .data = lasting_string(flags, "data"),
         .val_data = lasting_string(flags, "val_data"),
         .classes = lasting_string(flags, "classes"),

@@ -5,6 +5,7 @@
 #include "output.h"
 
 typedef struct past_run {
+    const char *flags; /* all of them, as JSON */
     const char *data, *val_data, *classes, *model_config;
     double val_split, label_smoothing;
     int64_t seed, warmup;

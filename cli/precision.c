@@ -3,6 +3,7 @@
 
 #include <float.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 typedef struct mode {
@@ -17,12 +18,13 @@ static const mode modes[] = {
     {TRGA_PRECISION_BF16, TRGA_O1, TRGA_O3},
     {TRGA_PRECISION_FP16, TRGA_O1, TRGA_O3},
     {TRGA_PRECISION_FP16, TRGA_O3, TRGA_O3},
+    {TRGA_PRECISION_FP32, 0, 0}, /* int8, of which that is the rest */
 };
 
 static const flag table[] = {
-    FLAG("precision", precision, CHOICE, "fp32|tf32|bf16|fp16|fp16-true",
-         "default fp32; tf32 is for GPUs, bf16 and fp16 are mixed, with FP32 weights, and "
-         "fp16-true is fp16 at O3"),
+    FLAG("precision", precision, CHOICE, "fp32|tf32|bf16|fp16|fp16-true|int8",
+         "default fp32; tf32 is for GPUs, bf16 and fp16 are mixed, with FP32 weights, "
+         "fp16-true is fp16 at O3, and int8 is for an INT8 model or bench --inference"),
     FLAG("opt-level", opt_level, CHOICE, "O0|O1|O2|O3",
          "Apex's levels: FP32; half products (the default); half weights over FP32 masters; half "
          "throughout. Alone it implies fp16"),
@@ -100,12 +102,49 @@ bool precision_inherit(settings *flags, const char *run) {
            flags_inherit(memory, COUNT_OF(memory), run);
 }
 
+bool names_int8(const char *quantization) {
+    return quantization != NULL && strcmp(quantization, "aware") != 0;
+}
+
+bool model_is_aware(const trga_model *model) {
+    const char *quantization = trga_model_metadata(model, QUANTIZATION_KEY);
+    return quantization != NULL && !names_int8(quantization);
+}
+
+bool model_convolves(const trga_model *model) {
+    const trga_layer_info *layer = NULL;
+    for (int i = 0; (layer = trga_model_layer(model, i)) != NULL; i++) {
+        if (strcmp(layer->kind, "conv2d") == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool quantize_in_place(trga_model **model, const trga_quantize_options *options) {
+    trga_model *twin = NULL;
+    if (!succeeded(trga_model_quantize(&twin, *model, options))) {
+        return false;
+    }
+    trga_model_free(*model);
+    *model = twin;
+    return true;
+}
+
+bool precision_is_int8(const settings *flags) {
+    return flags->precision.integer == COUNT_OF(modes) - 1;
+}
+
 bool precision_needs_devices(const settings *flags) {
     return mode_of(flags)->precision == TRGA_PRECISION_TF32;
 }
 
 /* The layers that are kept come first, so that O3 never rounds their weights. */
 bool precision_apply(trga_model *model, const settings *flags) {
+    if (precision_is_int8(flags) && !given(&flags->weights) &&
+        !names_int8(trga_model_metadata(model, QUANTIZATION_KEY))) {
+        return REFUSE(NOT_INT8);
+    }
     for (int64_t i = 0; i < flags->keep_fp32.integer; i++) {
         if (trga_model_set_layer_precision(model, flags->keep_fp32.texts[i], TRGA_PRECISION_FP32) !=
             TRGA_OK) {

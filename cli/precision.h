@@ -14,7 +14,24 @@ bool precision_resolve(settings *flags);
  * scale. --recompute and --memory-limit are the run's unless they are given. */
 bool precision_inherit(settings *flags, const char *run);
 
+#define QUANTIZATION_KEY "triga.quantization"
+#define NOT_INT8                                                                                   \
+    "--precision int8: the model is not INT8; `triga quantize` makes one that is, `train --qat` "  \
+    "trains for that, and `bench --inference` times it"
+
+/* Of that metadata, which may be NULL. */
+bool names_int8(const char *quantization);
+bool model_is_aware(const trga_model *model);
+
+/* Static quantization suits such a model, and dynamic the others. */
+bool model_convolves(const trga_model *model);
+
+/* Replaces the model by its quantized twin. */
+bool quantize_in_place(trga_model **model, const trga_quantize_options *options);
+
 /* The rest take resolved flags. */
+
+bool precision_is_int8(const settings *flags);
 
 /* Whether it can be applied only once the model is on its devices. Any other is applied before, so
  * that the weights arrive in their own type. */

@@ -55,7 +55,7 @@ reading reading_of_model(const trga_model *model) {
     for (int64_t i = 0; i < count; i++) {
         names[i] = text_copy(trga_model_class_name(model, i));
     }
-    return (reading){text_copy(trga_model_metadata(model, "triga.preprocessing")),
+    return (reading){text_copy(trga_model_metadata(model, PREPROCESSING_KEY)),
                      names[0] != NULL ? names : NULL, count, task};
 }
 
@@ -69,7 +69,7 @@ reading reading_of_weights(const trga_weights *weights) {
         named = named && names[i] != NULL;
     }
     json_decref(list);
-    return (reading){text_copy(trga_weights_metadata(weights, "triga.preprocessing")),
+    return (reading){text_copy(trga_weights_metadata(weights, PREPROCESSING_KEY)),
                      named ? names : NULL, named ? (int64_t)count : 0,
                      task_member(trga_weights_metadata(weights, "triga.config"))};
 }

@@ -8,6 +8,7 @@
 #define TASK_NAMES "classification|regression|lm|mlm"
 
 #define TOKENIZER_KEY "triga.tokenizer"
+#define PREPROCESSING_KEY "triga.preprocessing"
 
 /* What is not known is zero. A language model's vocabulary does not count as classes. */
 typedef struct reading {

@@ -156,6 +156,10 @@ bool subject_place_model(subject *opened, const settings *flags) {
         (given(&flags->weights) && !load_weights(opened, flags->weights.text))) {
         return false;
     }
+    if (precision_is_int8(flags) &&
+        !names_int8(trga_model_metadata(opened->model, QUANTIZATION_KEY))) {
+        return REFUSE(NOT_INT8);
+    }
     subject_warn_of_new_positions(opened);
     return true;
 }

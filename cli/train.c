@@ -88,7 +88,8 @@ static bool resolve_flags(settings *flags) {
     }
     setting_default(&flags->seed, "0");
     setting_default(&flags->log_every, "10");
-    return settings_exclude(&flags->weights, &flags->init) &&
+    return (!flags->qat.integer || settings_exclude(&flags->qat, &flags->parallel)) &&
+           settings_exclude(&flags->weights, &flags->init) &&
            settings_exclude(&flags->val_data, &flags->val_split) && recipe_check(flags);
 }
 
@@ -253,6 +254,19 @@ static bool choose_placement(const training *run) {
     return placement_choose(run->subject.model, &recipe, run->flags);
 }
 
+/* The run calibrates the ranges before its first step, so here one sample is enough. */
+static bool make_aware(subject *opened, const settings *flags) {
+    trga_quantize_options options = TRGA_INIT(trga_quantize_options);
+    options.mode = TRGA_QUANTIZE_AWARE;
+    options.calibration = opened->data;
+    options.calibration_samples = 1;
+    if (flags->qat.integer && !model_is_aware(opened->model)) {
+        return quantize_in_place(&opened->model, &options);
+    }
+    return flags->qat.integer || !given(&flags->qat) || !model_is_aware(opened->model) ||
+           REFUSE("--qat=false: the weights were trained with --qat, and go on so");
+}
+
 static bool prepare(training *run) {
     settings *flags = run->flags;
     trga_model_options options = TRGA_INIT(trga_model_options);
@@ -271,7 +285,7 @@ static bool prepare(training *run) {
            (!given(&flags->class_weights) || balance_classes(opened)) &&
            subject_size_model(opened) && freeze_model(opened->model, flags) &&
            choose_placement(run) && subject_place_model(opened, flags) &&
-           subject_record_positions(opened, flags) &&
+           make_aware(opened, flags) && subject_record_positions(opened, flags) &&
            (run->split_source == NULL ||
             succeeded(trga_model_set_metadata(opened->model, SPLIT_SOURCE_KEY, run->split_source)));
 }
@@ -306,6 +320,7 @@ static int fit(training *run) {
     options.eval_samples = flags->eval_samples.integer;
     options.patience = flags->patience.integer;
     options.best_metric = (trga_metric)(flags->best_metric.integer + given(&flags->best_metric));
+    options.prune = flags->prune.number;
     options.keep_best = flags->keep.integer == KEEP_BEST;
     if (is_language_task(run->subject.options.task) && !given(&flags->best_metric) &&
         (options.keep_best || options.patience > 0)) {
@@ -381,6 +396,12 @@ static const flag validation_table[] = {
     FLAG("patience", patience, COUNT, "N", "finish after N validations without a new best"),
 };
 
+static const flag shrinking_table[] = {
+    FLAG("qat", qat, SWITCH, "", "round as static INT8 does while training, for `triga quantize`"),
+    FLAG("prune", prune, FRACTION, "FRACTION",
+         "make this share of the weights 0, smallest first, by six tenths of the run"),
+};
+
 static const flag output_table[] = {
     FLAG("out", out, TEXT, "DIR", "the run's folder; by default a new one under runs/"),
     FLAG("overwrite", overwrite, SWITCH, "", "replace a run that --out holds"),
@@ -396,6 +417,7 @@ static const flag output_table[] = {
 static const flag_group model_flags = FLAG_GROUP("Model", model_table);
 static const flag_group data_flags = FLAG_GROUP("Data", data_table);
 static const flag_group validation_flags = FLAG_GROUP("Validation", validation_table);
+static const flag_group shrinking_flags = FLAG_GROUP("Shrinking", shrinking_table);
 static const flag_group output_flags = FLAG_GROUP("Output", output_table);
 
 const command train_command = {
@@ -405,10 +427,10 @@ const command train_command = {
     .details = "A model and data are enough: the rest defaults to a recipe that suits the model, "
                "and the run begins by printing it. Ctrl-C stops at a checkpoint.",
     .example = "triga train --model lenet --data fashion-mnist --devices cpu:0-1",
-    .groups =
-        (const flag_group *const[]){&model_flags, &data_flags, &reading_flags, &validation_flags,
-                                    &length_flags, &batch_flags, &optimizer_flags,
-                                    &training_precision_flags, &device_flags, &parallel_flags,
-                                    &process_flags, &output_flags, &profiling_flags, NULL},
+    .groups = (const flag_group *const[]){&model_flags, &data_flags, &reading_flags,
+                                          &validation_flags, &length_flags, &batch_flags,
+                                          &optimizer_flags, &training_precision_flags,
+                                          &shrinking_flags, &device_flags, &parallel_flags,
+                                          &process_flags, &output_flags, &profiling_flags, NULL},
     .run = train,
 };

@@ -70,7 +70,11 @@ static void report_start(const training *run, const trga_progress *progress) {
         given(&flags->steps) ? "" : text_of("%s, ", text_plural(flags->epochs.integer, "epoch")),
         text_plural(run->recipe.steps, "step"), describe_batch(&plan, flags), flags->seed.text);
     print_notice("recipe      %s", recipe_describe(flags));
-    print_notice("precision   %s%s", precision_describe(flags), precision_describe_scale(flags));
+    print_notice("precision   %s%s%s%s", precision_describe(flags), precision_describe_scale(flags),
+                 model_is_aware(model) ? ", rounded as INT8" : "",
+                 flags->prune.number > 0
+                     ? text_of(", pruned to %g%% zeros", 100 * flags->prune.number)
+                     : "");
     print_notice("devices     %s", describe_devices(model, flags));
     print_notice("memory      %s (%s)", text_bytes(plan.total), describe_plan(&plan));
     print_notice("out         %s%s", run->out,
@@ -221,4 +225,8 @@ void training_report_result(const training *run, const trga_progress *result) {
     print_result("Saved in %s. To %s %s", run->out,
                  generates ? "sample from it: triga generate" : "score it: triga eval",
                  path_quoted(run->out));
+    if (finished && model_is_aware(run->subject.model)) {
+        print_result("To make it INT8: triga quantize %s --out %s", path_quoted(run->out),
+                     path_quoted(text_of("%s/int8", run->out)));
+    }
 }

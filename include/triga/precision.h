@@ -38,11 +38,11 @@ TRGA_API trga_status trga_model_set_precision(trga_model *model, trga_precision 
 TRGA_API trga_status trga_model_set_layer_precision(trga_model *model, const char *pattern,
                                                     trga_precision precision);
 
-/* An operation of the forward pass. Whatever the types, its arithmetic is FP32. */
+/* An operation of the forward pass. Whatever the floats, its arithmetic is FP32. */
 typedef struct trga_op_info {
     const char *name;  /* such as "matmul" */
     const char *layer; /* the name of the layer that it is part of; empty if there is none */
-    trga_dtype input;  /* of its first input that is a float, or TRGA_SAME_DTYPE if none is */
+    trga_dtype input;  /* U8, or that of its first float, or else TRGA_SAME_DTYPE */
     trga_dtype output;
     trga_shape shape; /* of its output */
 } trga_op_info;
@@ -50,7 +50,8 @@ typedef struct trga_op_info {
 /* Returns whether to go on. The library owns `op`, until the callback returns. */
 typedef bool (*trga_op_fn)(const trga_op_info *op, void *user);
 
-/* Gives `take` each operation of the forward pass of training, in order. */
+/* Gives `take` each operation of the forward pass of training, in order; for an INT8 model, each
+ * that it runs for a batch. */
 TRGA_API trga_status trga_model_list_ops(const trga_model *model, trga_op_fn take, void *user);
 
 #endif

@@ -3,6 +3,7 @@
 #define TRIGA_DEVICE_BACKEND_H
 
 #include "graph/op.h"
+#include "ops/packing.h"
 #include "triga/collective.h"
 #include "triga/profile.h"
 
@@ -121,6 +122,10 @@ struct backend {
 
     /* Whether the bias of a half product may be cast to that type, where only that lets it fuse. */
     bool rounds_biases;
+
+    /* How its products want a weight of I8 or F32 laid out. For F32 it may have no `panel`, to take
+     * the weight as it is. */
+    packing (*packing_for)(const stream *s, trga_dtype dtype);
 
     /* Chooses how `s` will run `k->node`, by shape and hardware and never by timing, and keeps the
      * plan in `plans`. At least one output has elements; an input may have none. */

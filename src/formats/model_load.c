@@ -1,6 +1,7 @@
 /* Loads a file's tensors and metadata into a model: all or none. */
 #include "formats/model_file.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -53,8 +54,9 @@ static trga_status adopt_class_names(trga_model *model, const trga_weights *file
 
 /* Other keys describe the file, or an architecture, and the model has its own. */
 static bool travels_with_weights(const char *key, bool other_task) {
-    static const char *const others[] = {"format", MODEL_KEY_VERSION, MODEL_KEY_ARCHITECTURE,
-                                         MODEL_KEY_CONFIG, MODEL_KEY_CLASS_NAMES};
+    static const char *const others[] = {
+        "format",         MODEL_KEY_VERSION,     MODEL_KEY_ARCHITECTURE,
+        MODEL_KEY_CONFIG, MODEL_KEY_CLASS_NAMES, METADATA_QUANTIZATION};
     for (int i = 0; i < COUNT_OF(others); i++) {
         if (strcmp(key, others[i]) == 0) {
             return false;
@@ -119,6 +121,64 @@ static trga_status adopt_metadata(trga_model *model, const trga_weights *file, b
     return rescale_preprocessing(model);
 }
 
+/* ---- Quantization --------------------------------------------------------------------------- */
+
+/* Gives a model like `model` that is quantized as the file is, or NULL if neither is at all. The
+ * file's types say which weights are in float. */
+static trga_status twin_for(trga_model **twin, const trga_model *model, const trga_weights *file) {
+    const char *name = trga_weights_metadata(file, METADATA_QUANTIZATION);
+    quantization kind = QUANTIZATION_NONE;
+    *twin = NULL;
+    if (!quantization_from_name(&kind, name)) {
+        return FAIL(TRGA_ERROR_UNSUPPORTED,
+                    "%s is quantized as \"%.40s\", which triga %s does not know; upgrade triga",
+                    file->path.chars, name, TRGA_VERSION);
+    }
+    if (kind == QUANTIZATION_NONE && model->definition->quantization == QUANTIZATION_NONE) {
+        return TRGA_OK;
+    }
+    if (model->references > 1) {
+        return FAIL(
+            TRGA_ERROR_INVALID,
+            "%s: a quantized model cannot be loaded while there is a trainer; load it first",
+            file->path.chars);
+    }
+    const definition *floats = model_float_definition(model);
+    bool *in_float = NULL;
+    TRY(ALLOCATE(in_float, floats->parameter_count));
+    for (int i = 0; kind != QUANTIZATION_AWARE && i < file->tensor_count; i++) {
+        int index = definition_find_parameter(floats, file->tensors[i].info.name);
+        if (index >= 0) {
+            in_float[index] = file->tensors[i].info.dtype != TRGA_I8;
+        }
+    }
+    trga_status status = model_create_twin(twin, model, kind, in_float);
+    memory_free(in_float);
+    if (status != TRGA_OK) {
+        error_prefix("%s", file->path.chars);
+    }
+    return status;
+}
+
+static void become(trga_model *model, trga_model *twin) {
+    trga_model_trim(model);
+    model_forget_promise(model);
+    model_swap_bodies(model, twin);
+}
+
+/* A scale that is not a positive number would give garbage with no error. */
+static trga_status check_scales(const float *data, const model_match *m, int index) {
+    const definition *d = m->definition;
+    const trga_tensor_info *info = &d->parameters[index].info;
+    for (int64_t i = 0; d->parameters[index].is_scale && i < shape_elements(&info->shape); i++) {
+        if (!(data[i] >= FLT_MIN && data[i] <= FLT_MAX)) {
+            return FAIL(TRGA_ERROR_INVALID, "%s: its %s has %g, which is no scale" FILE_IS_DAMAGED,
+                        m->file->path.chars, info->name, data[i]);
+        }
+    }
+    return TRGA_OK;
+}
+
 /* ---- Loading -------------------------------------------------------------------------------- */
 
 static bool has_tensor(int index, const void *user) {
@@ -128,14 +188,15 @@ static bool has_tensor(int index, const void *user) {
 
 static trga_status read_tensor(float *data, int index, const void *user) {
     const model_match *m = user;
-    return weights_read(m->file, m->parameters[index].tensor, data, TRGA_F32);
+    TRY(weights_read(m->file, m->parameters[index].tensor, data, TRGA_F32));
+    return check_scales(data, m, index);
 }
 
 /* The tensors are left to read. */
 static trga_status load(model_match *m, trga_model *model, bool any_head, arena *scratch) {
     const trga_weights *file = m->file;
     TRY(error_restore(&file->config_error));
-    TRY(model_match_find(m, any_head, scratch));
+    TRY(model_match_find(m, any_head && !definition_has_integers(m->definition), scratch));
     TRY(adopt_metadata(model, file, m->other_task));
     return m->notice.chars[0] != '\0' ? TRGA_OK : adopt_class_names(model, file, scratch);
 }
@@ -150,12 +211,19 @@ trga_status model_file_transfer(trga_model *model, const trga_weights *file) {
     metadata_entry *metadata = model->metadata;
     int metadata_count = model->metadata_count;
     const char **class_names = model->class_names;
+    trga_model *twin = NULL;
+    TRY(twin_for(&twin, model, file));
+    trga_model *taker = twin != NULL ? twin : model;
     arena scratch = {0};
-    model_match m = {.definition = model->definition, .file = file};
+    model_match m = {.definition = taker->definition, .file = file};
     trga_status status = load(&m, model, true, &scratch);
     status = status == TRGA_OK
-                 ? model_take_weights(model, &(weight_source){has_tensor, read_tensor, &m})
+                 ? model_take_weights(taker, &(weight_source){has_tensor, read_tensor, &m})
                  : status;
+    if (status == TRGA_OK && twin != NULL) {
+        become(model, twin);
+    }
+    trga_model_free(twin);
     arena_release(&scratch);
     if (status != TRGA_OK) {
         model->metadata = metadata;
@@ -181,6 +249,12 @@ static void forget(void *user) {
 }
 
 trga_status model_file_promise(trga_model *model, trga_weights **file, bool any_head) {
+    trga_model *twin = NULL;
+    TRY(twin_for(&twin, model, *file));
+    if (twin != NULL) {
+        become(model, twin);
+        trga_model_free(twin);
+    }
     promise *p = NULL;
     TRY(ALLOCATE(p, 1));
     p->match = (model_match){.definition = model->definition, .file = *file};

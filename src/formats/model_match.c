@@ -36,11 +36,12 @@ static void report(char *message, const char *heading, const mismatches *list) {
     }
 }
 
-static void compare(mismatches *list, const stored_tensor *tensor, const trga_shape *wanted) {
+static void compare(mismatches *list, const stored_tensor *tensor, const trga_tensor_info *wanted) {
     char detail[sizeof(short_text)] = "";
-    if (!shape_equal(&tensor->info.shape, wanted)) {
-        text_append(detail, sizeof detail, " where the model has %s", shape_text(wanted).chars);
-    } else if (!dtype_is_float(tensor->info.dtype)) {
+    if (!shape_equal(&tensor->info.shape, &wanted->shape)) {
+        text_append(detail, sizeof detail, " where the model has %s",
+                    shape_text(&wanted->shape).chars);
+    } else if (!dtype_is_float(tensor->info.dtype) && tensor->info.dtype != wanted->dtype) {
         text_append(detail, sizeof detail, " as %s, not F32, F16, BF16 or F64", tensor->dtype_name);
     } else {
         return;
@@ -60,7 +61,7 @@ static trga_status check_fit(const match *parameters, const mismatches *unexpect
         if (parameters[i].tensor == NULL) {
             note(&missing, wanted->name, &wanted->shape, "");
         } else {
-            compare(&different, parameters[i].tensor, &wanted->shape);
+            compare(&different, parameters[i].tensor, wanted);
         }
     }
     char message[ERROR_MESSAGE_SIZE] = "";

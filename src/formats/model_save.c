@@ -1,6 +1,7 @@
 /* Saves a model's parameters and metadata. */
 #include "formats/model_file.h"
 
+#include "base/dtype.h"
 #include "base/memory.h"
 #include "runtime/company.h"
 
@@ -29,6 +30,9 @@ static trga_status put_metadata(json_t *metadata, const trga_model *model) {
     for (int i = 0; i < model->metadata_count; i++) {
         TRY(json_put(metadata, model->metadata[i].key, json_string(model->metadata[i].text)));
     }
+    const char *quantized = quantization_name(model->definition->quantization);
+    TRY(quantized != NULL ? json_put(metadata, METADATA_QUANTIZATION, json_string(quantized))
+                          : TRGA_OK);
     TRY(json_put(metadata, "format", json_string("pt"))); /* which transformers insists on */
     TRY(json_put(metadata, MODEL_KEY_VERSION, json_sprintf("%d", MODEL_FORMAT_VERSION)));
     (void)json_object_del(metadata, MODEL_KEY_CLASS_NAMES);
@@ -36,7 +40,16 @@ static trga_status put_metadata(json_t *metadata, const trga_model *model) {
 }
 
 static trga_status fetch_parameter(void *data, int index, void *model) {
-    return model_read_parameter(model, index, data);
+    const trga_tensor_info *info = trga_model_parameter(model, index);
+    if (info->dtype == TRGA_F32) {
+        return model_read_parameter(model, index, data);
+    }
+    float *whole = NULL;
+    TRY(ALLOCATE(whole, shape_elements(&info->shape)));
+    trga_status status = model_read_parameter(model, index, whole);
+    dtype_convert(data, info->dtype, whole, TRGA_F32, shape_elements(&info->shape));
+    memory_free(whole);
+    return status;
 }
 
 /* The other processes of a divided model bring their parts of each tensor that is written. */

@@ -132,7 +132,7 @@ void definition_place_variables(definition *d) {
     for (int i = 0; i < definition_variable_count(d); i++) {
         variable *v = definition_variable(d, i);
         bool narrow = d->level == TRGA_O3 && i < d->parameter_count && !v->info.is_statistic;
-        v->storage = narrow ? definition_layer_precision(d, v->layer) : TRGA_F32;
+        v->storage = narrow ? definition_layer_precision(d, v->layer) : v->info.dtype;
         tensor_type type = variable_type(v);
         d->graph->values[v->value]->home.offset = d->variable_bytes;
         d->graph->values[v->value]->variable = i + 1;

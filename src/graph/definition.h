@@ -31,9 +31,12 @@ typedef struct variable {
     trga_init init;
     double scale;
     int layer;          /* 1 + the index of the layer that made it; else 0 */
-    trga_dtype storage; /* the graph has it as F32, and leaves this to the autocast pass */
+    trga_dtype storage; /* the graph has a half as F32, and leaves that to the autocast pass */
     range zeros;        /* elements that start as 0 whatever `init` is */
     const float *data;  /* of a constant, row-major */
+    int scaled_axis;    /* of a quantized weight, 1 + the axis that its scales go by; else 0 */
+    int scales;         /* if that is stored as I8, 1 + the index of the parameter that has them */
+    bool is_scale;      /* of a weight or an activation */
 } variable;
 
 /* Has a layer's weight start from N(0, std), and its bias from 0. */
@@ -56,6 +59,13 @@ typedef struct entropy_options {
     double label_smoothing;
     int class_weights; /* an index into the constants, or -1 */
 } entropy_options;
+
+typedef enum quantization {
+    QUANTIZATION_NONE,
+    QUANTIZATION_DYNAMIC,
+    QUANTIZATION_STATIC,
+    QUANTIZATION_AWARE /* static, but simulated on float weights, which can be trained */
+} quantization;
 
 struct trga_graph {
     graph *graph; /* whose arena holds the arrays below */
@@ -86,6 +96,7 @@ struct trga_graph {
     trga_level level;
     bool tf32; /* for the products of layers that have no precision of their own */
     trga_dtype *layer_precisions; /* NULL, or by layer; TRGA_SAME_DTYPE where it is the model's */
+    quantization quantization;
 };
 
 trga_status definition_create(definition **created);
@@ -114,6 +125,14 @@ static inline tensor_type variable_type(const variable *v) {
 /* Layers are numbered as in `variable`. A precision is F32 or the half type. */
 bool definition_layer_has_precision(const definition *d, int layer);
 trga_dtype definition_layer_precision(const definition *d, int layer);
+
+static inline trga_dtype definition_node_precision(const definition *d, const node *n) {
+    return definition_layer_precision(d, n->origin.inside ? n->origin.layers_begun : 0);
+}
+
+static inline bool definition_has_integers(const definition *d) {
+    return d->quantization == QUANTIZATION_DYNAMIC || d->quantization == QUANTIZATION_STATIC;
+}
 
 /* Whether the model or any layer has this precision. */
 bool definition_uses(const definition *d, trga_dtype precision);

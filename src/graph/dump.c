@@ -21,8 +21,8 @@ static void write_use(line *text, const value *v) {
 }
 
 static void write_type(line *text, const value *v) {
-    static const char *const slots[] = {"",      "parameters", "gradients", "optimizer",
-                                        "cache", "piece",      "totals"};
+    static const char *const slots[] = {"",          "parameters", "prepared", "gradients",
+                                        "optimizer", "cache",      "piece",    "totals"};
     WRITE(text, "%s%s", trga_dtype_name(v->type.dtype), shape_text(&v->type.shape).chars);
     if (v->type.layout == LAYOUT_CHANNELS_LAST) {
         WRITE(text, " channels-last");

@@ -18,6 +18,7 @@ typedef struct trga_value value;
 typedef enum slot {
     SLOT_ARENA,      /* temporaries, which have no home; the planner gives them their offsets */
     SLOT_PARAMETERS, /* and constants */
+    SLOT_PREPARED,   /* what an inference program has worked out from those */
     SLOT_GRADIENTS,
     SLOT_OPTIMIZER,
     SLOT_CACHE,     /* the keys and values of attention, in generation */
@@ -80,6 +81,7 @@ struct trga_value {
     int gradient_of;    /* 1 + the id of the value that it is a term of the gradient of; else 0 */
     value *replacement; /* set by a pass; graph_tidy redirects the uses */
     int use_count;      /* as of the last graph_tidy */
+    bool fixed;         /* it depends on the weights alone, as of the last graph_mark_fixed */
 };
 
 static inline bool value_has_home(const value *v) {

@@ -167,6 +167,7 @@ GRADIENT(div, index == 0 ? emit_binary(&op_div, dy, other)
                          : times(dy, emit_scale(emit_binary(&op_div, y, x), -1)))
 GRADIENT(maximum, times(dy, wins(x, other)))
 GRADIENT(minimum, times(dy, wins(other, x)))
+GRADIENT(fake_quantize, times(dy, APPLY(&op_unclipped, n->attributes, NULL, x, other)))
 
 ELEMENTWISE(pow, .gradient = pow_gradient, .attributes_size = sizeof(scalar_pair),
             .precision = PRECISION_WIDE);
@@ -197,6 +198,9 @@ ELEMENTWISE(maximum, .gradient = maximum_gradient);
 ELEMENTWISE(minimum, .gradient = minimum_gradient);
 ELEMENTWISE(equal, .gradient = NULL);
 ELEMENTWISE(greater, .gradient = NULL);
+ELEMENTWISE(fake_quantize, .gradient = fake_quantize_gradient,
+            .attributes_size = sizeof(scalar_pair));
+ELEMENTWISE(unclipped, .attributes_size = sizeof(scalar_pair));
 ELEMENTWISE(relu_backward, .linear_in = FIRST_INPUT);
 ELEMENTWISE(gelu_backward, .linear_in = FIRST_INPUT);
 ELEMENTWISE(gelu_tanh_backward, .linear_in = FIRST_INPUT);

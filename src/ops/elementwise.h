@@ -4,7 +4,7 @@
 
 #include "graph/op.h"
 
-/* The attributes of op_pow (x to the a) and op_clamp (from a to b). */
+/* The attributes of op_pow (x to the a), and of the ops that have bounds (from a to b). */
 typedef struct scalar_pair {
     float a;
     float b;
@@ -22,6 +22,9 @@ extern const op op_add, op_sub, op_mul, op_div, op_maximum, op_minimum;
 extern const op op_equal, op_greater;                    /* 1 or 0 */
 extern const op op_relu_backward;                        /* (dy, y): 0 where y <= 0, else dy */
 extern const op op_gelu_backward, op_gelu_tanh_backward; /* (dy, x) */
+
+/* (x, scale): x rounded to a multiple of the scale within the bounds; and 1 where it is within. */
+extern const op op_fake_quantize, op_unclipped;
 
 value *emit_unary(const op *operation, value *x);
 value *emit_binary(const op *operation, value *a, value *b);

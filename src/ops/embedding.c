@@ -52,12 +52,15 @@ static value *own_rows(const node *n, value *const *parts, const axis_cut *cuts,
 static void embedding_reference(const kernel_call *call) {
     const trga_shape *size = input_shape(call->node, 1);
     const int64_t *ids = call->inputs[0];
-    const float *table = call->inputs[1];
+    bool is_whole = input_type(call->node, 1)->dtype == TRGA_I8;
     float *y = call->outputs[0];
     for (int64_t i = 0, count = shape_elements(input_shape(call->node, 0)); i < count; i++) {
         bool known = ids[i] >= 0 && ids[i] < size->dims[0];
         for (int64_t f = 0; f < size->dims[1]; f++) {
-            *y++ = known ? table[ids[i] * size->dims[1] + f] : NAN;
+            int64_t at = known ? ids[i] * size->dims[1] + f : 0;
+            *y++ = !known     ? NAN
+                   : is_whole ? (float)((const int8_t *)call->inputs[1])[at]
+                              : ((const float *)call->inputs[1])[at];
         }
     }
 }

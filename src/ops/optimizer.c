@@ -73,7 +73,8 @@ static void sgd(const kernel_call *call, const update_state *s, updated_paramete
             step = r->nesterov ? g + r->momentum * velocity[i] : velocity[i];
             step = due.held * step + due.owed * g;
         }
-        parameter[i] = (float)(parameter[i] - s->step_size * step);
+        parameter[i] =
+            p.keeps_zeros && parameter[i] == 0 ? 0 : (float)(parameter[i] - s->step_size * step);
     }
 }
 
@@ -92,8 +93,8 @@ static void adam(const kernel_call *call, const update_state *s, updated_paramet
         square[i] = (float)(r->beta2 * square[i] + (1 - r->beta2) * g * g);
         double step = (due.held * mean[i] + due.owed * g) /
                       (sqrt((double)square[i]) * s->moment_scale + r->epsilon);
-        parameter[i] =
-            (float)(parameter[i] - s->step_size * step - (decoupled ? s->lr * decay : 0));
+        double next = parameter[i] - s->step_size * step - (decoupled ? s->lr * decay : 0);
+        parameter[i] = p.keeps_zeros && parameter[i] == 0 ? 0 : (float)next;
     }
 }
 

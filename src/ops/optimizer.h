@@ -76,6 +76,7 @@ typedef struct updated_parameter {
     int output;   /* those of its moments follow */
     int64_t elements;
     double weight_decay;
+    bool keeps_zeros;
 } updated_parameter;
 
 static inline updated_parameter updated_parameter_of(const node *update, int index) {
@@ -84,7 +85,9 @@ static inline updated_parameter updated_parameter_of(const node *update, int ind
     const trga_shape *shape = output_shape(update, output);
     bool decays = !recipe->decay_matrices_only || shape->rank >= 2;
     return (updated_parameter){1 + update->output_count + index, output, shape_elements(shape),
-                               decays ? recipe->weight_decay : 0};
+                               decays ? recipe->weight_decay : 0,
+                               ((const update_rule *)update->attributes)->keeps_zeros &&
+                                   shape->rank >= 2};
 }
 
 #endif

@@ -24,7 +24,7 @@ static value *sum_gradient(const node *n, value *dy, int index) {
     .infer = infer_like_input, .precision = PRECISION_MOVE, .gradient = sum_gradient,              \
     .label = label_broadcast, .additive = true
 
-const op op_lend = {.name = "lend", WHOLE_SIZED};
+const op op_lend = {.name = "lend", WHOLE_SIZED, .training_only = true};
 
 const op op_sum_parts = {.name = "sum_parts",
                          .attributes_size = sizeof(exchange_attributes),

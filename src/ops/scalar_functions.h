@@ -45,6 +45,8 @@ EVERYWHERE float least(float a, float b) {
     FUNCTION(minimum, least(a, b)) \
     FUNCTION(equal, (float)(a == b)) \
     FUNCTION(greater, (float)(a > b)) \
+    FUNCTION(fake_quantize, least(greatest(rintf(a * (1 / b)), p->a), p->b) * b) \
+    FUNCTION(unclipped, (float)(rintf(a * (1 / b)) >= p->a && rintf(a * (1 / b)) <= p->b)) \
     FUNCTION(relu_backward, b <= 0 ? 0 : a) \
     FUNCTION(gelu_backward, a * gated_slope(normal_gate(b), b)) \
     FUNCTION(gelu_tanh_backward, a * gated_slope(tanh_gate(b), b))

@@ -39,6 +39,7 @@ enum { MAX_MILESTONES = 64 };
 typedef struct update_rule {
     trga_recipe recipe; /* whose own `milestones` is NULL; a job's has its `loss_scale` resolved */
     int64_t milestones[MAX_MILESTONES];
+    bool keeps_zeros; /* of matrices, which are pruned */
 } update_rule;
 
 /* What the schedule multiplies the rate by after `done` updates. */

@@ -149,9 +149,11 @@ trga_status trga_generate(trga_model *model, const int64_t *prompt, int64_t prom
     REQUIRE(take);
     generation g = {.model = model};
     TRY(OPTIONS_READ(&g.options, options));
+    pthread_mutex_lock(&model->turn);
     trga_status status = set_up(&g, prompt, prompt_count);
     status = status == TRGA_OK ? run(&g, take, user) : status;
     job_free(g.job);
+    pthread_mutex_unlock(&model->turn);
     trga_tensor_free(g.output);
     memory_free(g.logits);
     memory_free(g.scratch);

@@ -16,18 +16,24 @@ static int rank_count(const job *j) {
 
 /* ---- Memory ---- */
 
+static trga_status plan_arena(job *j, piece p, int rank) {
+    job_rank *own = &j->ranks[rank];
+    program *compiled = NULL;
+    TRY(p.graph != NULL ? program_for(&compiled, j, &p, rank) : TRGA_OK);
+    if (compiled != NULL && compiled->memory.arena_bytes > own->arena_bytes) {
+        own->arena_bytes = compiled->memory.arena_bytes;
+        own->workspace_bytes = compiled->workspace_bytes;
+    }
+    return TRGA_OK;
+}
+
 static trga_status plan_scratch(job *j, batch_dims size, int rank) {
     job_rank *own = &j->ranks[rank];
-    piece share = share_of(j, size, rank);
     own->arena_bytes = own->workspace_bytes = 0;
-    for (int64_t m = share.graph != NULL ? -1 : 0; m < micro_batch_count(j, size); m++) {
-        piece p = m < 0 ? share : piece_of(j, size, m, rank);
-        program *compiled = NULL;
-        TRY(program_for(&compiled, j, &p, rank));
-        if (compiled->memory.arena_bytes > own->arena_bytes) {
-            own->arena_bytes = compiled->memory.arena_bytes;
-            own->workspace_bytes = compiled->workspace_bytes;
-        }
+    TRY(plan_arena(j, piece_without_rows(own->stages->setup), rank));
+    TRY(plan_arena(j, share_of(j, size, rank), rank));
+    for (int64_t m = 0; m < micro_batch_count(j, size); m++) {
+        TRY(plan_arena(j, piece_of(j, size, m, rank), rank));
     }
     own->scratch_bytes = lay_out_scratch(j, size, rank, false);
     return TRGA_OK;
@@ -78,7 +84,20 @@ static trga_status allocate_state(job *j, int rank) {
         TRY(stream_backend(s)->allocate(&own->state, s->device, bytes));
         TRY(stream_backend(s)->zero(s, own->state, bytes));
     }
+    if (own->prepared == NULL && own->stages->setup != NULL) {
+        TRY(stream_backend(s)->allocate(&own->prepared, s->device, own->stages->prepared_bytes));
+    }
     return TRGA_OK;
+}
+
+void job_forget_prepared(job *j) {
+    for (int rank = 0; rank < rank_count(j); rank++) {
+        if (j->ranks[rank].prepared != NULL) {
+            device_release(rank_stream(j, rank), &j->ranks[rank].prepared);
+            j->ranks[rank].is_prepared = false;
+            j->reserved = NOT_RESERVED;
+        }
+    }
 }
 
 trga_status job_reserve(job *j, batch_dims size) {
@@ -130,6 +149,9 @@ void jobs_unreserve(trga_model *model) {
 
 device_memory *job_address(const job *j, int rank, home at) {
     const job_rank *own = &j->ranks[rank];
+    if (at.slot == SLOT_PREPARED) {
+        return own->prepared != NULL ? device_offset(own->prepared, at.offset) : NULL;
+    }
     return at.slot == SLOT_PARAMETERS
                ? device_offset(j->model->replicas[rank].weights, at.offset)
                : device_offset(own->state, own->state_offsets[at.slot] + at.offset);
@@ -177,6 +199,7 @@ static trga_status rebuild(job *j, const job_use *use) {
     }
     free_stages(j, status == TRGA_OK ? j->stages : built);
     TRY(status);
+    job_forget_prepared(j);
     j->stages = built;
     for (int rank = 0; rank < rank_count(j); rank++) {
         j->ranks[rank].stages = &built[first_alike(j, rank)];
@@ -184,16 +207,17 @@ static trga_status rebuild(job *j, const job_use *use) {
     return TRGA_OK;
 }
 
-trga_status job_arrange(job *j, int micro_batches, bool recompute) {
+static trga_status arrange(job *j, int micro_batches, bool recompute, bool prepares) {
     job_use use = j->use;
     use.micro_batches = micro_batches;
     use.recompute = recompute;
+    use.prepares = prepares;
     /* On a GPU each cast of a weight is a launch, and the copies are small beside the activations.
      */
     use.keep_casts = !recompute && j->model->partition->zero < 3 &&
                      !stream_backend(rank_stream(j, 0))->shares_host;
     bool is_new = j->stages == NULL || (micro_batches > 1) != (j->use.micro_batches > 1) ||
-                  recompute != j->use.recompute;
+                  recompute != j->use.recompute || prepares != j->use.prepares;
     TRY(is_new ? rebuild(j, &use) : TRGA_OK);
     /* Programs for another count would only take up memory that the plan does not know of. */
     for (int rank = 0; (is_new || micro_batches != j->use.micro_batches) && rank < rank_count(j);
@@ -203,6 +227,14 @@ trga_status job_arrange(job *j, int micro_batches, bool recompute) {
     j->use = use;
     j->reserved = j->agreed = NOT_RESERVED;
     return TRGA_OK;
+}
+
+trga_status job_arrange(job *j, int micro_batches, bool recompute) {
+    return arrange(j, micro_batches, recompute, j->use.prepares);
+}
+
+trga_status job_stop_preparing(job *j) {
+    return arrange(j, j->use.micro_batches, j->use.recompute, false);
 }
 
 /* A pipeline gets micro-batches to keep its stages busy, unless they would change the result. */
@@ -261,7 +293,26 @@ static trga_status check_shares(const job *j) {
     return TRGA_OK;
 }
 
+/* Under ZeRO-3 a rank has no whole weight to prepare, and integers are packed for each batch. */
+static trga_status choose_preparation(job *j) {
+    const stream *s = rank_stream(j, 0);
+    if (definition_has_integers(j->model->definition) && j->use.purpose == PURPOSE_TRAIN) {
+        return FAIL(TRGA_ERROR_UNSUPPORTED, "an INT8 model cannot be trained; train the model that "
+                                            "it was made from, with quantization in the loop");
+    }
+    if (j->model->definition->quantization == QUANTIZATION_AWARE &&
+        j->use.purpose == PURPOSE_TRAIN && partition_divides(j->model->partition)) {
+        return FAIL(TRGA_ERROR_UNSUPPORTED, NEEDS_WHOLE_ACTIVATIONS);
+    }
+    j->use.prepares = definition_has_integers(j->model->definition) ||
+                      (j->use.prepares && j->model->partition->zero < 3);
+    j->use.float_packing = stream_backend(s)->packing_for(s, TRGA_F32);
+    j->use.integer_packing = stream_backend(s)->packing_for(s, TRGA_I8);
+    return TRGA_OK;
+}
+
 static trga_status set_up(job *j) {
+    TRY(choose_preparation(j));
     TRY(ALLOCATE(j->ranks, rank_count(j)));
     TRY(arrange_first(j));
     TRY(check_shares(j));
@@ -298,6 +349,7 @@ void job_free(job *j) {
     *link = j->next;
     for (int rank = 0; j->ranks != NULL && rank < rank_count(j); rank++) {
         device_release(rank_stream(j, rank), &j->ranks[rank].state);
+        device_release(rank_stream(j, rank), &j->ranks[rank].prepared);
         program_cache_clear(&j->ranks[rank].programs);
         memory_free(j->ranks[rank].slots);
         if (j->ranks[rank].copied_in != NULL) {

@@ -10,12 +10,21 @@
 #include "runtime/program_cache.h"
 #include "runtime/stages.h"
 
+/* Tells one state of a model's weights from another. */
+typedef struct weights_stamp {
+    uint64_t revision;
+    int64_t batches_consumed;
+} weights_stamp;
+
 /* What a job has on one rank. */
 typedef struct job_rank {
     stages *stages; /* which ranks with alike roles share */
     program_cache programs;
     device_memory *state;                        /* the slots that last from batch to batch */
     uint64_t state_offsets[SLOT_FIRST_PORT + 1]; /* of each such slot in `state`, then the end */
+    device_memory *prepared;                     /* SLOT_PREPARED, which gives way to other jobs */
+    bool is_prepared;
+    weights_stamp prepared_for;
     device_memory **slots;    /* the address of every slot, for each lane that it may need */
     event *copied_in;         /* NULL where the host cannot wait for an event */
     uint64_t scratch_bytes;   /* what a batch of the reserved size needs */
@@ -71,6 +80,12 @@ void job_free(job *j);
 /* Rebuilds the stages for this many micro-batches, with or without recomputation. After a failure
  * the job is as it was. */
 trga_status job_arrange(job *j, int micro_batches, bool recompute);
+
+/* Rebuilds them to take the weights as they are, which needs less memory. Likewise. */
+trga_status job_stop_preparing(job *j);
+
+/* Frees what the job has prepared, which its next run makes again. */
+void job_forget_prepared(job *j);
 
 /* Compiles for a batch size, and checks that all that the model then needs fits. */
 trga_status job_plan(job *j, batch_dims size);

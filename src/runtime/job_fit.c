@@ -53,6 +53,11 @@ static void announce(const job *j, batch_dims size, int micro_batches_before) {
  * them. */
 trga_status job_plan_to_fit(job *j, batch_dims size) {
     trga_status status = job_plan(j, size);
+    if (status == TRGA_ERROR_MEMORY && j->use.prepares &&
+        !definition_has_integers(j->model->definition)) {
+        TRY(job_stop_preparing(j));
+        status = job_plan(j, size);
+    }
     if (status != TRGA_ERROR_MEMORY) {
         return status;
     }

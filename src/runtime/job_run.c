@@ -168,12 +168,29 @@ static trga_status run_pieces(const run *r, trga_comm *comm) {
     return TRGA_OK;
 }
 
+static trga_status prepare_weights(const run *r, trga_comm *comm) {
+    job_rank *own = &r->job->ranks[comm->index];
+    weights_stamp now = {r->job->model->revision, r->job->model->batches_consumed};
+    if (own->stages->setup == NULL ||
+        (own->is_prepared && own->prepared_for.revision == now.revision &&
+         own->prepared_for.batches_consumed == now.batches_consumed)) {
+        return TRGA_OK;
+    }
+    piece setup = piece_without_rows(own->stages->setup);
+    own->is_prepared = false;
+    TRY(run_whole(r, comm, &setup));
+    own->is_prepared = true;
+    own->prepared_for = now;
+    return TRGA_OK;
+}
+
 static trga_status run_share(trga_comm *comm, void *user) {
     const run *r = user;
     batch_dims size = r->batch->size;
     recorder *all = r->job->model->recorders;
     comm->recorder = recorder_admit(all != NULL ? &all[comm->index] : NULL,
                                     (int)r->job->use.purpose, r->batch->number + 1);
+    TRY(prepare_weights(r, comm));
     TRY(pool_outputs(r, comm, true));
     for (int64_t m = 0, place = 0; m < micro_batch_count(r->job, size); m++) {
         piece p = piece_of(r->job, size, m, comm->index);
@@ -228,7 +245,7 @@ trga_status job_run_alone(job *j, trga_comm *comm, const feed *batch) {
 }
 
 trga_status job_track_statistics(job *j, trga_comm *comm) {
-    piece whole = {j->ranks[comm->index].stages->tracking, {.rank_count = 1}, 0, NO_MICRO_BATCH};
+    piece whole = piece_without_rows(j->ranks[comm->index].stages->tracking);
     return whole.graph != NULL ? run_whole(&(run){j, &(feed){.number = 0}, 0}, comm, &whole)
                                : TRGA_OK;
 }

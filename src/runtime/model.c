@@ -35,9 +35,23 @@ void model_free_replicas(replica *replicas, const trga_model *model) {
     memory_free(replicas);
 }
 
-static trga_status place(trga_model *model, const char *devices,
-                         const trga_device_options *options) {
+static trga_status remember(whereabouts *asked, const char *devices,
+                            const trga_device_options *options) {
+    TRY(OPTIONS_READ(&asked->options, options));
+    const char *starts = asked->options.stage_starts;
+    asked->options.size = sizeof asked->options;
+    asked->options.stage_starts = starts != NULL ? memory_copy_string(starts) : NULL;
+    asked->devices = devices != NULL ? memory_copy_string(devices) : NULL;
+    return (devices == NULL || asked->devices != NULL) &&
+                   (starts == NULL || asked->options.stage_starts != NULL)
+               ? TRGA_OK
+               : TRGA_ERROR_MEMORY;
+}
+
+trga_status model_place(trga_model *model, const char *devices,
+                        const trga_device_options *options) {
     TRY(team_create(&model->team, devices, options));
+    TRY(remember(&model->asked, devices, options));
     TRY(ALLOCATE(model->partition, 1));
     TRY(partition_create(model->partition, model->definition, team_total(model->team),
                          team_options(model->team)));
@@ -61,7 +75,45 @@ static void unplace(trga_model *model) {
     }
     memory_free(model->partition);
     memory_free(model->shares);
+    memory_free(model->asked.devices);
+    memory_free((void *)model->asked.options.stage_starts);
     model->predict = NULL;
+}
+
+static void take_place(trga_model *model, const trga_model *other) {
+    model->asked = other->asked;
+    model->team = other->team;
+    model->partition = other->partition;
+    model->replicas = other->replicas;
+    model->shares = other->shares;
+    model->given_digest = other->given_digest;
+}
+
+static void take_body(trga_model *model, const trga_model *other) {
+    take_place(model, other);
+    model->definition = other->definition;
+    model->floats = other->floats;
+}
+
+void model_swap_bodies(trga_model *a, trga_model *b) {
+    trga_model held = {0};
+    profile_drop(a);
+    profile_drop(b);
+    take_body(&held, a);
+    take_body(a, b);
+    take_body(b, &held);
+}
+
+trga_status model_allocate(trga_model **made) {
+    TRY(ALLOCATE(*made, 1));
+    (*made)->references = 1;
+    (*made)->seed = atomic_load(&default_seed);
+    pthread_mutexattr_t recursive;
+    pthread_mutexattr_init(&recursive);
+    pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
+    pthread_mutex_init(&(*made)->turn, &recursive);
+    pthread_mutexattr_destroy(&recursive);
+    return TRGA_OK;
 }
 
 static trga_status set_up(trga_model *model, const definition *source, double init_std) {
@@ -70,7 +122,7 @@ static trga_status set_up(trga_model *model, const definition *source, double in
     for (int i = 0; init_std > 0 && i < source->parameter_count; i++) {
         variable_start_normal(&model->definition->parameters[i], init_std);
     }
-    return place(model, NULL, NULL);
+    return model_place(model, NULL, NULL);
 }
 
 trga_status trga_model_create(trga_model **model, const trga_graph *source,
@@ -94,9 +146,7 @@ trga_status trga_model_create(trga_model **model, const trga_graph *source,
     if (source->loss == NO_VALUE && source->output_count == 0) {
         return FAIL(TRGA_ERROR_INVALID, "the graph has no result; call trga_output or trga_loss");
     }
-    TRY(ALLOCATE(*model, 1));
-    (*model)->references = 1;
-    (*model)->seed = atomic_load(&default_seed);
+    TRY(model_allocate(model));
     trga_status status = set_up(*model, source, o.init_std);
     if (status != TRGA_OK) {
         trga_model_free(*model);
@@ -110,6 +160,8 @@ void trga_model_free(trga_model *model) {
         unplace(model);
         model_forget_promise(model);
         definition_free(model->definition);
+        definition_free(model->floats);
+        pthread_mutex_destroy(&model->turn);
         arena_release(&model->text);
         memory_free(model->labels);
         memory_free(model);
@@ -125,7 +177,7 @@ trga_status trga_model_to(trga_model *model, const char *devices,
                     "or free the trainer");
     }
     trga_model moved = {.definition = model->definition};
-    trga_status status = place(&moved, devices, options);
+    trga_status status = model_place(&moved, devices, options);
     status = status == TRGA_OK && model->definition->tf32 ? model_check_tf32(&moved) : status;
     bool local = status == TRGA_OK && team_options(moved.team)->local_batch_norm;
     if (local && model->definition->norm_count == 0) {
@@ -141,11 +193,7 @@ trga_status trga_model_to(trga_model *model, const char *devices,
     }
     unplace(model);
     model->definition->local_statistics = local;
-    model->team = moved.team;
-    model->partition = moved.partition;
-    model->replicas = moved.replicas;
-    model->shares = moved.shares;
-    model->given_digest = moved.given_digest;
+    take_place(model, &moved);
     return TRGA_OK;
 }
 

@@ -2,6 +2,7 @@
 #ifndef TRIGA_RUNTIME_MODEL_H
 #define TRIGA_RUNTIME_MODEL_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "graph/definition.h"
@@ -27,8 +28,16 @@ typedef struct replica {
     uint64_t scratch_bytes;
 } replica;
 
+/* Where a model was asked to be. It owns the text. */
+typedef struct whereabouts {
+    char *devices;
+    trga_device_options options;
+} whereabouts;
+
 struct trga_model {
     definition *definition;
+    definition *floats;   /* NULL, or the one that it was quantized from */
+    pthread_mutex_t turn; /* recursive; held while it predicts, evaluates or generates */
     uint64_t seed;
     int64_t batches_consumed; /* these two count over all its training, and key its random draws */
     int64_t epochs_begun;
@@ -43,6 +52,7 @@ struct trga_model {
     weight_source promised;
     void (*forget)(void *user);
 
+    whereabouts asked;
     team *team;
     partition *partition;
     replica *replicas; /* by the team's ranks in this process */
@@ -59,6 +69,13 @@ struct trga_model {
     int metadata_count;
     const char **class_names; /* NULL, or one per class */
 };
+
+/* An empty model, for trga_model_free. It is placed once it has a definition. */
+trga_status model_allocate(trga_model **made);
+trga_status model_place(trga_model *model, const char *devices, const trga_device_options *options);
+
+/* Exchanges the definitions, devices and weights of two models that have no jobs. */
+void model_swap_bodies(trga_model *a, trga_model *b);
 
 /* Allocates and initializes the weights, unless that has been done. */
 trga_status model_materialize(trga_model *model);
@@ -115,6 +132,33 @@ trga_status model_check_device(const trga_model *model, const trga_tensor *tenso
  * processes of a divided model read together. */
 trga_status model_read_parameter(trga_model *model, int index, float *data);
 trga_status model_write_parameter(trga_model *model, int index, const float *data);
+
+/* ---- Quantization ---- */
+
+/* The metadata that names a model's, unless it has none. */
+#define METADATA_QUANTIZATION "triga.quantization"
+
+#define INTEGERS_NEED_FP32 "what an INT8 model keeps in float is FP32; drop the half precision"
+#define NEEDS_WHOLE_ACTIVATIONS                                                                    \
+    "ranges are calibrated on a model that is only data parallel; drop --tp, --pp and --zero, "    \
+    "which the INT8 model can then be run with"
+
+/* NULL is the name of none. The second is false for a name that it does not know. */
+const char *quantization_name(quantization kind);
+bool quantization_from_name(quantization *kind, const char *name);
+
+trga_status definition_check_for_integers(const definition *d);
+
+static inline const definition *model_float_definition(const trga_model *model) {
+    return model->floats != NULL ? model->floats : model->definition;
+}
+
+/* As definition_quantize, with the model's settings. The second makes a model of that, with the
+ * same devices, seed and description, and no weights yet. */
+trga_status model_define_quantized(definition **made, const trga_model *model, quantization kind,
+                                   const bool *in_float);
+trga_status model_create_twin(trga_model **made, const trga_model *model, quantization kind,
+                              const bool *in_float);
 
 /* `names` has trga_model_class_count entries. */
 trga_status model_set_class_names(trga_model *model, const char *const *names);

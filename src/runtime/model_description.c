@@ -58,6 +58,9 @@ static metadata_entry *find_metadata(const trga_model *model, const char *key) {
 }
 
 const char *trga_model_metadata(const trga_model *model, const char *key) {
+    if (model != NULL && key != NULL && strcmp(key, METADATA_QUANTIZATION) == 0) {
+        return quantization_name(model->definition->quantization);
+    }
     const metadata_entry *entry = model != NULL && key != NULL ? find_metadata(model, key) : NULL;
     return entry != NULL ? entry->text : NULL;
 }
@@ -69,6 +72,9 @@ trga_status trga_model_set_metadata(trga_model *model, const char *key, const ch
     if (!utf8_is_valid(key) || !utf8_is_valid(text)) {
         return FAIL(TRGA_ERROR_INVALID, "metadata \"%s\" could not be saved; give it in UTF-8",
                     key);
+    }
+    if (strcmp(key, METADATA_QUANTIZATION) == 0) {
+        return FAIL(TRGA_ERROR_INVALID, "\"%s\" is set by trga_model_quantize alone", key);
     }
     metadata_entry copy = {arena_copy_string(&model->text, key),
                            arena_copy_string(&model->text, text)};

@@ -14,7 +14,12 @@ static uint64_t scratch_bytes(const trga_model *model, int rank) {
 static trga_memory_plan plan_of_rank(const trga_model *model, int rank) {
     trga_memory_plan plan = {.parameters = model->replicas[rank].role.variable_bytes,
                              .activations = scratch_bytes(model, rank)};
+    plan.in_use = model->replicas[rank].weights != NULL ? plan.parameters : 0;
     for (const job *j = model->jobs; j != NULL; j = j->next) {
+        uint64_t prepared = j->ranks[rank].stages->prepared_bytes;
+        bool has_prepared = j->ranks[rank].prepared != NULL;
+        plan.parameters += has_prepared || j->ranks[rank].scratch_bytes > 0 ? prepared : 0;
+        plan.in_use += has_prepared ? prepared : 0;
         plan.gradients += j->ranks[rank].stages->gradient_bytes;
         plan.optimizer += j->ranks[rank].stages->optimizer_bytes + j->ranks[rank].server_bytes;
         plan.activations = add_saturating(plan.activations, j->ranks[rank].stages->cache_bytes);
@@ -27,7 +32,6 @@ static trga_memory_plan plan_of_rank(const trga_model *model, int rank) {
                 : 0;
     }
     plan.in_use += model->replicas[rank].scratch_bytes;
-    plan.in_use += model->replicas[rank].weights != NULL ? plan.parameters : 0;
     plan.total =
         add_saturating(plan.parameters + plan.gradients + plan.optimizer, plan.activations);
     plan.activations -= plan.workspace;
@@ -84,6 +88,11 @@ trga_status model_check_memory(const trga_model *model, uint64_t host_bytes) {
 
 /* Other jobs will plan again when they next run. */
 static void keep_only(trga_model *model, const job *asking) {
+    for (job *j = model->jobs; j != NULL; j = j->next) {
+        if (j != asking) {
+            job_forget_prepared(j);
+        }
+    }
     for (int rank = 0; rank < team_size(model->team); rank++) {
         device_release(team_rank(model->team, rank)->stream, &model->replicas[rank].scratch);
         model->replicas[rank].scratch_bytes = 0;

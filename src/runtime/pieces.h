@@ -20,6 +20,10 @@ typedef struct piece {
     int micro_batch;      /* NO_MICRO_BATCH for a rank's whole share */
 } piece;
 
+static inline piece piece_without_rows(const graph *g) {
+    return (piece){g, {.rank_count = 1}, 0, NO_MICRO_BATCH};
+}
+
 int64_t micro_batch_count(const job *j, batch_dims size);
 piece piece_of(const job *j, batch_dims size, int64_t micro_batch, int rank);
 

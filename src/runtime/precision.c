@@ -4,6 +4,7 @@
 #include "base/dtype.h"
 #include "base/versioned.h"
 #include "ops/movement.h"
+#include "passes/prepare.h"
 #include "runtime/job.h"
 
 static trga_status check_request(trga_dtype *dtype, const trga_model *model,
@@ -20,6 +21,9 @@ static trga_status check_request(trga_dtype *dtype, const trga_model *model,
                     "a model's precision cannot change while it has a trainer; set it first");
     }
     *dtype = dtypes[precision];
+    if (*dtype != TRGA_F32 && definition_has_integers(model->definition)) {
+        return FAIL(TRGA_ERROR_UNSUPPORTED, INTEGERS_NEED_FP32);
+    }
     return TRGA_OK;
 }
 
@@ -115,10 +119,13 @@ static trga_op_info describe(const node *n, const definition *d) {
     for (int i = n->input_count - 1; i >= 0; i--) {
         info.input = dtype_is_float(input_type(n, i)->dtype) ? input_type(n, i)->dtype : info.input;
     }
+    bool takes_bytes = n->input_count > 0 && input_type(n, 0)->dtype == TRGA_U8;
+    info.input = takes_bytes ? TRGA_U8 : info.input;
     return info;
 }
 
-static trga_status forward_pass(graph *g, const definition *d) {
+static trga_status forward_pass(graph *g, const trga_model *model) {
+    const definition *d = model->definition;
     for (int i = 0; i < d->output_count; i++) {
         emit_store(g->values[d->outputs[i].value], LAYOUT_ROW_MAJOR,
                    (home){SLOT_FIRST_PORT + d->input_count + i, 0});
@@ -126,8 +133,15 @@ static trga_status forward_pass(graph *g, const definition *d) {
     if (d->loss != NO_VALUE) {
         emit_store(g->values[d->loss], LAYOUT_ROW_MAJOR, LOSS_HOME);
     }
-    TRY(pass_fix_statistics(g, d, true));
-    return pass_autocast(g, d);
+    TRY(pass_fix_statistics(g, d, !definition_has_integers(d)));
+    if (!definition_has_integers(d)) {
+        return pass_autocast(g, d);
+    }
+    TRY(pass_inference(g));
+    TRY(pass_fold_norms(g, d, model->partition));
+    TRY(pass_lower_integers(g, model->partition, (packing){1, 1, 1}));
+    graph_mark_fixed(g);
+    return TRGA_OK;
 }
 
 trga_status trga_model_list_ops(const trga_model *model, trga_op_fn take, void *user) {
@@ -135,11 +149,12 @@ trga_status trga_model_list_ops(const trga_model *model, trga_op_fn take, void *
     REQUIRE(take);
     graph *g = NULL;
     TRY(graph_clone(&g, model->definition->graph));
-    trga_status status = forward_pass(g, model->definition);
+    trga_status status = forward_pass(g, model);
     bool wanted = status == TRGA_OK;
     for (const node *n = g->first; wanted && n != NULL; n = n->next) {
         trga_op_info info = describe(n, model->definition);
-        wanted = value_has_home(n->outputs[0]) || take(&info, user);
+        bool is_prepared = definition_has_integers(model->definition) && n->outputs[0]->fixed;
+        wanted = value_has_home(n->outputs[0]) || is_prepared || take(&info, user);
     }
     graph_free(g);
     return status;

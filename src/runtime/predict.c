@@ -14,7 +14,8 @@ static trga_status move_to(trga_tensor **tensor, const device *target) {
 static trga_status predict(trga_tensor **outputs, trga_model *model, feed *batch,
                            const device *target) {
     if (model->predict == NULL) {
-        TRY(job_create(&model->predict, model, &(job_use){.purpose = PURPOSE_PREDICT}));
+        TRY(job_create(&model->predict, model,
+                       &(job_use){.purpose = PURPOSE_PREDICT, .prepares = true}));
     }
     TRY(job_reserve(model->predict, batch->size));
 
@@ -50,6 +51,7 @@ trga_status trga_model_predict(trga_tensor **outputs, int output_count, trga_mod
     const trga_tensor **placed =
         memory_allocate((size_t)model->definition->input_count, sizeof(trga_tensor *));
     feed batch = {.tensors = placed};
+    pthread_mutex_lock(&model->turn);
     trga_status status =
         placed != NULL ? model_check_batch(placed, &batch.size, model, inputs, input_count, false)
                        : TRGA_ERROR_MEMORY;
@@ -59,6 +61,7 @@ trga_status trga_model_predict(trga_tensor **outputs, int output_count, trga_mod
         status = device_find(&target, output_device != NULL ? output_device : usual);
     }
     status = status == TRGA_OK ? predict(outputs, model, &batch, target) : status;
+    pthread_mutex_unlock(&model->turn);
     for (int i = 0; status != TRGA_OK && i < output_count; i++) {
         trga_tensor_free(outputs[i]);
         outputs[i] = NULL;

@@ -1,9 +1,11 @@
 #include "runtime/stages.h"
 
 #include "ops/collective.h"
+#include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/reduce.h"
 #include "passes/divide.h"
+#include "passes/prepare.h"
 
 static void store_output(stages *s, const definition *model, value *output) {
     if (output != NULL) {
@@ -13,7 +15,7 @@ static void store_output(stages *s, const definition *model, value *output) {
     }
 }
 
-/* Labels of any shape as [batch, labels of one sample]. */
+/* Any shape as [batch, elements of one sample]. */
 static value *by_sample(value *labels) {
     if (labels == NULL) {
         return NULL;
@@ -29,10 +31,29 @@ static value *by_sample(value *labels) {
     return emit_reshape(emit_transpose(labels, 0, axis), &TRGA_SHAPE(TRGA_BATCH, count));
 }
 
+static trga_status store_observations(stages *s, graph *g, const definition *model) {
+    static const permutation as_stored = {{0, 2, 3, 1}};
+    TRY(ALLOCATE(s->observed, model->parameter_count));
+    for (node *n = g->first; n != NULL; n = n->next) {
+        if (n->op == &op_fake_quantize && n->inputs[1]->variable > 0) {
+            value *x = n->outputs[0]->replacement = n->inputs[0];
+            g->cursor = n;
+            s->observed[s->output_count] = n->inputs[1]->variable - 1;
+            x = x->type.shape.rank == 4 ? APPLY(&op_permute, &as_stored, NULL, x) : x;
+            store_output(s, model, by_sample(x));
+        }
+    }
+    g->cursor = NULL;
+    return TRGA_OK;
+}
+
 /* Storing a result is what keeps the nodes that lead to it alive. */
 static trga_status store_results(stages *s, graph *g, const definition *model, job_purpose use) {
     g->origin = (origin){NULL, model->layer_count, false};
-    TRY(ALLOCATE(s->outputs, model->output_count + 2));
+    TRY(ALLOCATE(s->outputs, model->output_count + model->parameter_count + 2));
+    if (use == PURPOSE_OBSERVE) {
+        return store_observations(s, g, model);
+    }
     if (use == PURPOSE_PREDICT || use == PURPOSE_GENERATE) {
         for (int i = 0; i < (use == PURPOSE_PREDICT ? model->output_count : 1); i++) {
             store_output(s, model, g->values[model->outputs[i].value]);
@@ -115,12 +136,22 @@ static int parameter_of(const building *b, int entry) {
     return b->graph->values[b->gradients.entries[entry].parameter]->variable - 1;
 }
 
+static trga_status prepare_products(const building *b) {
+    const partition *p = b->own->partition;
+    TRY(pass_fold_norms(b->graph, b->model, p));
+    if (definition_has_integers(b->model)) {
+        TRY(pass_lower_integers(b->graph, p, b->use->integer_packing));
+    }
+    return p->zero < 3 ? pass_pack_weights(b->graph, b->model, b->use->float_packing) : TRGA_OK;
+}
+
 static trga_status forward_pass(building *b) {
     graph *g = b->graph;
     TRY(store_results(b->stages, g, b->model, b->use->purpose));
-    TRY(pass_fix_statistics(g, b->model, trains(b)));
+    TRY(pass_fix_statistics(g, b->model, trains(b) || b->use->batch_statistics));
     TRY(trains(b) ? TRGA_OK : pass_inference(g));
     TRY(pass_trim(g));
+    TRY(b->use->prepares ? prepare_products(b) : TRGA_OK);
     TRY(pass_shard(g));
     TRY(find_inputs(b->stages, g, b->model, b->use->purpose));
     const byte_input *bytes = &b->use->bytes;
@@ -183,6 +214,9 @@ static trga_status keep_own_share(building *b) {
         TRY(pass_cache_attention(g, b->use->cache_capacity, &b->stages->cache_bytes));
     }
     TRY(pass_settle(g, &b->gradients, b->own));
+    if (b->use->prepares) {
+        TRY(pass_hoist(&b->stages->setup, &b->stages->prepared_bytes, g));
+    }
     return trains(b) ? locate_gradients(b) : TRGA_OK;
 }
 
@@ -248,6 +282,7 @@ trga_status stages_build(stages *built, const definition *model, const job_use *
 }
 
 void stages_release(stages *s) {
+    graph_free(s->setup);
     graph_free(s->tracking);
     graph_free(s->count);
     for (int first = 0; first < 2; first++) {
@@ -255,6 +290,7 @@ void stages_release(stages *s) {
         graph_free(s->pieces[first][1]);
     }
     memory_free(s->outputs);
+    memory_free(s->observed);
     memory_free(s->uses_input);
     memory_free(s->gradient_offsets);
     memory_free(s->moment_offsets);

@@ -4,13 +4,15 @@
 
 #include "graph/partition.h"
 #include "ops/optimizer.h"
+#include "ops/packing.h"
 #include "ops/pixel_scale.h"
 
 typedef enum job_purpose {
     PURPOSE_PREDICT,  /* the model's outputs */
     PURPOSE_EVALUATE, /* the loss, and for a classifier the predicted and the true labels */
     PURPOSE_TRAIN,    /* the loss and an update */
-    PURPOSE_GENERATE  /* the first output, for positions that follow those in a cache */
+    PURPOSE_GENERATE, /* the first output, for positions that follow those in a cache */
+    PURPOSE_OBSERVE   /* what each static quantizer is given, while none rounds anything */
 } job_purpose;
 
 /* The input, if `scale` is not zeroed, that batches have as the bytes of images. */
@@ -29,9 +31,16 @@ typedef struct job_use {
                         */
     bool recompute;
     bool keep_casts;
+    bool batch_statistics; /* for observing: batch norms work as in training */
+
+    /* Outside training: folds and packs the weights once, at the price of memory for a copy. The
+     * job sets it for a model of integers, may clear it for others, and sets the two packings. */
+    bool prepares;
+    packing float_packing, integer_packing;
 } job_use;
 
 typedef struct stages {
+    graph *setup; /* fills SLOT_PREPARED whenever the weights have changed; or NULL */
     graph *count; /* runs first, on all of a rank's rows; NULL if there are no counts */
 
     /* Then one of these per micro-batch, by whether it is the first and whether it is the last. */
@@ -44,7 +53,9 @@ typedef struct stages {
     bool uses_batch_statistics; /* so that micro-batches change its result */
     tensor_type *outputs;       /* in the order of their slots */
     int output_count;
+    int *observed;    /* for observing: by output, the index of its scale among the parameters */
     bool *uses_input; /* by the model's inputs and targets */
+    uint64_t prepared_bytes;
     uint64_t gradient_bytes;
     uint64_t optimizer_bytes;
     uint64_t moment_bytes; /* of each kind */

@@ -30,8 +30,11 @@ struct evaluator {
 static trga_status set_up(evaluator *e, trga_dataset *data, int64_t rows) {
     TRY(batches_open(&e->batches, e->model, data, rows));
     batch_dims largest = batches_largest(&e->batches);
+    bool is_training = e->model->references > 1; /* and has better uses for its memory */
     TRY(job_create(&e->job, e->model,
-                   &(job_use){.purpose = PURPOSE_EVALUATE, .bytes = e->batches.bytes}));
+                   &(job_use){.purpose = PURPOSE_EVALUATE,
+                              .bytes = e->batches.bytes,
+                              .prepares = !is_training}));
     TRY(job_reserve(e->job, largest));
     TRY(ALLOCATE(e->totals, 1 + e->job->stages->count_count));
     for (int kind = 0; e->class_count > 0 && kind < LABEL_KINDS; kind++) {
@@ -182,7 +185,10 @@ trga_status trga_evaluate(trga_scores *scores, trga_model *model, trga_dataset *
     }
     trga_scores found;
     int64_t rows = o.batch_size > 0 ? o.batch_size : USUAL_BATCH_SIZE;
-    TRY(company_settle(model, evaluate(&found, o.recall, model, data, rows),
-                       "the end of an evaluation"));
+    pthread_mutex_lock(&model->turn);
+    trga_status status = company_settle(model, evaluate(&found, o.recall, model, data, rows),
+                                        "the end of an evaluation");
+    pthread_mutex_unlock(&model->turn);
+    TRY(status);
     return RESULT_WRITE(scores, &found);
 }

@@ -99,6 +99,7 @@ static trga_status agree_on_course(const fit *f) {
     TRY(agree_on_count(f->model, "batch_size", f->rule.recipe.batch_size));
     TRY(agree_on_count(f->model, "loss_scale", (int64_t)f->rule.recipe.loss_scale));
     TRY(agree_on_count(f->model, "steps", f->rule.recipe.steps));
+    TRY(agree_on_count(f->model, "millionths to prune:", (int64_t)(o->prune * 1e6)));
     TRY(agree_on_count(f->model, "log_every", o->log_every));
     TRY(agree_on_count(f->model, "run folders:", o->out != NULL));
     TRY(agree_on_count(f->model, "checkpoint_every", o->checkpoint_every));

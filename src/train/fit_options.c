@@ -34,6 +34,10 @@ static trga_status check_each(const trga_fit_options *o) {
             return FAIL(TRGA_ERROR_INVALID, "`%s` needs %s", options[i].name, options[i].lacks);
         }
     }
+    if (!(o->prune >= 0 && o->prune < 1)) {
+        return FAIL(TRGA_ERROR_INVALID,
+                    "the fraction to prune is %g; it must be 0 or more, and below 1", o->prune);
+    }
     if (o->resume && o->overwrite) {
         return FAIL(TRGA_ERROR_INVALID,
                     "--resume keeps the folder's run and --overwrite replaces it; give one");
@@ -80,6 +84,7 @@ trga_status fit_resolve_options(fit *f) {
     TRY(resolve_metric(&o->best_metric, trga_model_class_count(f->model) > 0));
     TRY(resolve_length(&f->rule.recipe.steps, o, per_epoch));
     f->rule.recipe.batch_size = f->batches.options.batch_size;
+    f->rule.keeps_zeros = o->prune > 0;
     o->log_every = o->log_every > 0 ? o->log_every : USUAL_LOG_EVERY;
     o->eval_every = o->eval_every > 0 ? o->eval_every : per_epoch;
     return TRGA_OK;

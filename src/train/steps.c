@@ -5,6 +5,7 @@
 #include "base/system.h"
 #include "runtime/company.h"
 #include "train/trainer.h"
+#include "train/upkeep.h"
 
 enum { LONGEST_STRETCH = 2048 };
 
@@ -109,7 +110,7 @@ int64_t steps_last(const fit *f) {
 /* Up to the next step at which all the workers must be idle. */
 static int64_t free_steps(const fit *f) {
     int64_t step = f->state.progress.step;
-    int64_t steps = min_i64(steps_last(f) - step, LONGEST_STRETCH);
+    int64_t steps = min_i64(min_i64(steps_last(f), upkeep_next(f)) - step, LONGEST_STRETCH);
     const int64_t periods[] = {f->validator != NULL ? f->options.eval_every : 0,
                                f->options.checkpoint_every};
     for (int i = 0; i < COUNT_OF(periods); i++) {
@@ -154,5 +155,6 @@ trga_status steps_prepare(fit *f) {
 }
 
 trga_status steps_advance(fit *f) {
+    TRY(upkeep_run(f));
     return fit_is_async(f) ? take_stretch(f) : take_step(f);
 }

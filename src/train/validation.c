@@ -4,6 +4,7 @@
 
 #include "train/checkpoints.h"
 #include "train/kept_weights.h"
+#include "train/upkeep.h"
 
 /* A split, and not the first samples, which in class folders would all be of one class. */
 trga_status validation_prepare(fit *f) {
@@ -64,8 +65,9 @@ trga_status validation_run(fit *f) {
     f->whole = false;
     show_scores(&s->progress, &scores);
     s->validated_step = s->progress.step;
-    s->misses++;
-    if (is_best(f, &scores)) {
+    bool counts = !pruning_is_under_way(f);
+    s->misses += counts;
+    if (counts && is_best(f, &scores)) {
         TRY(f->options.keep_best ? keep_weights(f) : TRGA_OK);
         s->progress.best_step = s->progress.step;
         s->best = scores;
@@ -85,5 +87,6 @@ trga_status validation_restore_best(fit *f) {
         return TRGA_OK;
     }
     show_scores(&f->state.progress, &f->state.best);
+    f->model->revision++;
     return kept_weights_apply(f->best_weights, f->model);
 }

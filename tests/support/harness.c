@@ -7,6 +7,7 @@
 #include "all_ops.h"
 #include "base/numbers.h"
 #include "graph/definition.h"
+#include "support/probe.h"
 #include "support/spy.h"
 
 #define DECLARE(name) extern const op name;
@@ -120,7 +121,8 @@ static int count_gaps(const op *operation) {
     for (int i = 0; needs_kernel && trga_device_kind(i) != NULL; i++) {
         const char *kind = trga_device_kind(i);
         if ((chosen->kind == NULL || strcmp(kind, chosen->kind) == 0) &&
-            !spy_saw(kind, operation)) {
+            !spy_saw(kind, operation) &&
+            (operation != &op_packed_product || device_packing(kind, TRGA_F32).panel > 0)) {
             print_error("no case launches %s on %s\n", operation->name, kind);
             gaps++;
         }

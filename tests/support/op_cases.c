@@ -1,6 +1,7 @@
 #include "support/op_cases.h"
 
 #include "base/numbers.h"
+#include "ops/integer.h"
 #include "ops/pixels.h"
 #include "ops/reduce.h"
 
@@ -449,6 +450,28 @@ static trga_value *pixels(trial *t) {
     return trga_mul(x, operand(t, TRGA_SHAPE(scale.channels, 1, 1)));
 }
 
+/* ---- INT8 ---- */
+
+/* Its steps are finer than a half type's, so that rounding first moves a result no further. */
+static trga_value *fake_quantize(trial *t) {
+    trga_value *x = operand(t, TRGA_SHAPE(TRGA_BATCH, length(t, 20)));
+    return emit_fake_quantize(x, trga_scalar(t->graph, 0x1p-9),
+                              t->rng.seed % 2 == 0 ? 0 : SIGNED_ZERO);
+}
+
+static trga_value *int8(trial *t) {
+    int64_t channels = 2 + length(t, 8);
+    const trga_conv2d_options *same = TRGA_OPTIONS(trga_conv2d_options, .padding = {1, 1});
+    trga_value *x = operand(t, TRGA_SHAPE(TRGA_BATCH, length(t, 3), 4, 4));
+    x = trga_max_pool2d(trga_relu(trga_conv2d(x, "first", channels, 3, same)), 2, NULL);
+    trga_value *sum = trga_add(trga_conv2d(x, "second", channels, 3, same), x);
+    trga_value *y = trga_reshape(trga_avg_pool2d(sum, 2, NULL), TRGA_SHAPE(TRGA_BATCH, -1));
+    y = trga_linear(y, "last", channels, NULL);
+    trial_adopt_layers(t);
+    t->quantizes = true;
+    return trga_mul(y, trga_mean(trga_mean(x, 3, false), 2, false));
+}
+
 /* ---- Samples that depend on each other, which takes collectives ---- */
 
 static trga_value *across_the_batch(trial *t) {
@@ -520,6 +543,8 @@ const op_case op_cases[] = {
     {"attention", attention, 32, false},
     {"cached_attention", cached_attention, 6, false},
     {"pixels", pixels, 8, false},
+    {"fake_quantize", fake_quantize, 4, true},
+    {"int8", int8, 3, true},
     {"across_the_batch", across_the_batch, 12, false},
     {"optimizer", optimizer, 24, true},
     {NULL, NULL, 0, false},

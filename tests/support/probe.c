@@ -8,7 +8,7 @@
 #include "support/audit.h"
 
 probe probe_begin(const char *device_name) {
-    probe p = {.device = device_name, .images = LAYOUT_CHANNELS_LAST};
+    probe p = {.device = device_name, .threads = 1, .images = LAYOUT_CHANNELS_LAST};
     assert_ok(graph_create(&p.graph));
     return p;
 }
@@ -50,20 +50,36 @@ void probe_fuse(value *y, const op *step, value *operand) {
     }
 }
 
-static stream *borrow_stream(const probe *p, const value *y) {
-    assert_ok(graph_status(p->graph));
-    y->producer->outputs[0]->type.layout = y->type.shape.rank == 4 ? p->images : LAYOUT_ROW_MAJOR;
+static stream *open_stream(const char *device_name, int threads) {
     const device *d = NULL;
     stream *s = NULL;
-    assert_ok(device_find(&d, p->device));
-    assert_ok(device_borrow_stream(&s, d));
+    assert_ok(device_find(&d, device_name));
+    assert_ok(d->backend->stream_create(&s, d, d->backend->single_threaded ? 1 : threads, true));
     return s;
 }
 
+static void close_stream(stream *s) {
+    assert_ok(stream_backend(s)->synchronize(s));
+    stream_backend(s)->stream_destroy(s);
+}
+
+packing device_packing(const char *device_name, trga_dtype dtype) {
+    stream *s = open_stream(device_name, 1);
+    packing order = stream_backend(s)->packing_for(s, dtype);
+    close_stream(s);
+    return order;
+}
+
+static stream *stream_for(const probe *p, const value *y) {
+    assert_ok(graph_status(p->graph));
+    y->producer->outputs[0]->type.layout = y->type.shape.rank == 4 ? p->images : LAYOUT_ROW_MAJOR;
+    return open_stream(p->device, p->threads);
+}
+
 bool probe_can_fuse(const probe *p, const value *y) {
-    stream *s = borrow_stream(p, y);
+    stream *s = stream_for(p, y);
     bool taken = stream_backend(s)->can_fuse(s, y->producer);
-    assert_ok(device_return_stream(s, TRGA_OK));
+    close_stream(s);
     return taken;
 }
 
@@ -133,7 +149,7 @@ static void check_in_types(probe *p, stream *s, const node *n) {
 void probe_check(probe *p, const value *y, unsigned narrowed) {
     static const trga_dtype turns[][2] = {
         {TRGA_F32, TRGA_F32}, {TRGA_F16, TRGA_F16}, {TRGA_BF16, TRGA_BF16}, {TRGA_BF16, TRGA_F32}};
-    stream *s = borrow_stream(p, y);
+    stream *s = stream_for(p, y);
     const node *n = y->producer;
     assert_in_range(p->graph->value_count, 1, PROBE_MOST_OPERANDS);
     for (int turn = 0; turn < (narrowed != 0 ? COUNT_OF(turns) : 1); turn++) {
@@ -144,5 +160,5 @@ void probe_check(probe *p, const value *y, unsigned narrowed) {
         }
         check_in_types(p, s, n);
     }
-    assert_ok(device_return_stream(s, TRGA_OK));
+    close_stream(s);
 }

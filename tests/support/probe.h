@@ -4,6 +4,7 @@
 #define TRIGA_TESTS_PROBE_H
 
 #include "graph/op.h"
+#include "ops/packing.h"
 #include "support/random.h"
 #include "support/testing.h"
 
@@ -13,6 +14,7 @@ typedef struct probe {
     const char *device;
     graph *graph;
     rng rng;
+    int threads;   /* of a CPU; 1 unless it is set */
     layout images; /* of inputs of rank 4 */
 
     /* By value id, with floats in F32. An output's is what the first launch gave. */
@@ -41,5 +43,7 @@ bool probe_can_fuse(const probe *p, const value *y);
 void probe_check(probe *p, const value *y, unsigned narrowed);
 
 void probe_end(probe *p);
+
+packing device_packing(const char *device_name, trga_dtype dtype);
 
 #endif

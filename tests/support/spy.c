@@ -129,7 +129,8 @@ static trga_status launch_isolated(const watched *w, const kernel *k) {
         TRY(isolate(w, i));
     }
     void *const *outputs = w->on_host + n->input_count;
-    float **expected = node_has_half(n) ? audit_begin(n, w->on_host, outputs) : NULL;
+    bool gives_bytes = n->phase == PHASE_FORWARD && output_type(n, 0)->dtype == TRGA_U8;
+    float **expected = node_has_half(n) || gives_bytes ? audit_begin(n, w->on_host, outputs) : NULL;
     saved_error first = {0};
     error_save(&first, w->real->launch(w->stream, k,
                                        &(kernel_operands){w->given, w->given + n->input_count,

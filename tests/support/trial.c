@@ -276,6 +276,38 @@ static void read_output(outcome *result, trial *t, const placed *p) {
     trga_tensor_free(y);
 }
 
+static void note_prediction(trial *t, const trga_model *model) {
+    note_graph(t, model->predict->stages->pieces[model->predict->use.micro_batches == 1][1]);
+    if (model->predict->stages->setup != NULL) {
+        note_graph(t, model->predict->stages->setup);
+    }
+}
+
+/* The spy holds each kernel that gives bytes to its very bits. */
+static void check_quantized(const outcome *result, trial *t, const placed *p) {
+    trga_field fields[TRIAL_MOST_ARRAYS];
+    for (int i = 0; i < t->input_count; i++) {
+        const trial_array *x = &t->inputs[i];
+        fields[i] = (trga_field)TRGA_FIELD(.name = x->name, .dtype = x->dtype,
+                                           .shape = shape_without(&x->shape, 0), .data = x->data);
+    }
+    trga_dataset *data = NULL;
+    assert_ok(trga_dataset_from_arrays(&data, fields, t->input_count, t->rows));
+    bool is_static = t->rng.seed % 3 != 0 && !partition_divides(p->model->partition);
+    placed small = *p;
+    assert_ok(trga_model_quantize(
+        &small.model, p->model,
+        TRGA_OPTIONS(trga_quantize_options, .calibration = is_static ? data : NULL,
+                     .mode = is_static ? TRGA_QUANTIZE_STATIC : TRGA_QUANTIZE_DYNAMIC)));
+    outcome rough = {0};
+    read_output(&rough, t, &small);
+    note_prediction(t, small.model);
+    compare(t->name, "INT8 output", rough.output, result->output, result->output_count,
+            0x1p-4 / ROUNDING * magnitude(result->output, result->output_count));
+    trga_model_free(small.model);
+    trga_dataset_free(data);
+}
+
 /* Generates the first sample's output, in chunks of 1, 2, 3... positions. */
 static void check_generation(const outcome *result, trial *t, const placed *p, double rounding) {
     job *j = NULL;
@@ -339,6 +371,10 @@ bool trial_run(outcome *result, trial *t, const trial_setup *setup) {
     note_graph(t, p.model->definition->graph);
     note_graph(t, p.model->jobs->stages->pieces[setup->micro_batches <= 1][1]);
     read_output(result, t, &p);
+    note_prediction(t, p.model);
+    if (t->quantizes && setup->precision == TRGA_PRECISION_FP32) {
+        check_quantized(result, t, &p);
+    }
     if (t->generates) {
         check_generation(result, t, &p, rounding_of(setup));
     }

@@ -28,6 +28,7 @@ typedef struct trial {
     int64_t rows;
     int64_t length;     /* of TRGA_SEQUENCE, for a case to set before it makes operands */
     bool generates;     /* its output must also come out of a cache, a few positions at a time */
+    bool quantizes;     /* and, roughly, out of its INT8 twins */
     trga_recipe recipe; /* a case may change these three */
     int steps;
     const char *frozen; /* a pattern, or NULL */

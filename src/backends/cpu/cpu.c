@@ -11,6 +11,7 @@
 #include "ops/class_terms.h"
 #include "ops/conv.h"
 #include "ops/embedding.h"
+#include "ops/integer.h"
 #include "ops/layer_norm.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
@@ -22,6 +23,7 @@
 typedef struct cpu_stream {
     stream base;
     const isa *isa;
+    const integer_routines *integers;
     workers *workers;
     int threads;
     policy winograd, onednn;
@@ -71,14 +73,24 @@ static const struct {
     {&op_sum_of_squares, &cpu_sum_of_squares},
     {&op_sgd, &cpu_optimizer},
     {&op_adam, &cpu_optimizer},
+    {&op_pack, &cpu_pack},
+    {&op_integer_product, &cpu_integer_product},
+    {&op_integer_pool, &cpu_integer_pool},
+    {&op_row_scales, &cpu_row_scales},
+    {&op_quantize, &cpu_quantize},
+    {&op_to_float, &cpu_to_float},
 };
 
 static void launch_reference(const cpu_call *call) {
     call->node->op->reference(&(kernel_call){call->node, call->inputs, call->outputs});
 }
 
-static const cpu_kernel *kernel_for(const op *operation) {
+static const cpu_kernel *kernel_for(const node *n) {
     static const cpu_kernel fallback = {.launch = launch_reference};
+    const op *operation = n->op;
+    if (operation == &op_packed_product) {
+        operation = input_shape(n, 0)->rank == 4 ? &op_conv2d : &op_matmul;
+    }
     for (int i = 0; i < COUNT_OF(kernels); i++) {
         if (kernels[i].op == operation) {
             return kernels[i].kernel;
@@ -89,7 +101,7 @@ static const cpu_kernel *kernel_for(const op *operation) {
 
 static bool can_fuse(const stream *s, const node *candidate) {
     (void)s;
-    const cpu_kernel *chosen = kernel_for(candidate->op);
+    const cpu_kernel *chosen = kernel_for(candidate);
     return chosen->can_fuse != NULL && chosen->can_fuse(candidate);
 }
 
@@ -111,10 +123,11 @@ static trga_status prepare_under(kernel *k, const stream *s, arena *plans, polic
                     k->node->op->name);
     }
     const cpu_stream *own = (const cpu_stream *)s;
-    const cpu_kernel *chosen = kernel_for(k->node->op);
+    const cpu_kernel *chosen = kernel_for(k->node);
     cpu_plan *plan = arena_allocate(plans, 1, sizeof *plan);
     cpu_planning planning = {.node = k->node,
                              .isa = own->isa,
+                             .integers = own->integers,
                              .threads = own->threads,
                              .winograd = stands_in(s) ? POLICY_OFF : own->winograd,
                              .plans = plans,
@@ -150,6 +163,14 @@ static trga_status prepare_rival(kernel *k, const stream *s, arena *plans) {
     return TRGA_OK;
 }
 
+static packing packing_for(const stream *s, trga_dtype dtype) {
+    const cpu_stream *own = (const cpu_stream *)s;
+    if (dtype == TRGA_I8) {
+        return own->integers->packing;
+    }
+    return (packing){own->onednn == POLICY_ALL ? 0 : own->isa->products->panel_columns, 1, 1};
+}
+
 static void discard(stream *s, const kernel *k) {
     (void)s;
     lent_product_discard(((const cpu_plan *)k->plan)->lent);
@@ -166,6 +187,7 @@ static trga_status launch(stream *s, const kernel *k, const kernel_operands *ope
     kernel_call given = widening_begin(plan->widened, k->node, operands);
     cpu_call call = {.node = given.node,
                      .isa = own->isa,
+                     .integers = own->integers,
                      .workers = own->workers,
                      .plan = plan->own,
                      .inputs = given.inputs,
@@ -205,6 +227,9 @@ static trga_status stream_create(stream **created, const device *d, int threads,
     *s = (cpu_stream){.base.device = d, .isa = choice.routines, .threads = threads};
     trga_status status = policy_read(&s->winograd, "TRIGA_WINOGRAD");
     status = status == TRGA_OK ? policy_read(&s->onednn, "TRIGA_ONEDNN") : status;
+    policy dot = POLICY_AUTO;
+    status = status == TRGA_OK ? policy_read(&dot, "TRIGA_INT8_DOT") : status;
+    s->integers = integer_routines_for(s->isa, dot != POLICY_OFF);
     status = status == TRGA_OK ? workers_create(&s->workers, threads, crowded) : status;
     if (status != TRGA_OK) {
         stream_destroy(&s->base);
@@ -270,6 +295,7 @@ const backend backend_cpu = {
     .combine = combine,
     .can_fuse = can_fuse,
     .rounds_weights = true,
+    .packing_for = packing_for,
     .prepare = prepare,
     .launch = launch,
     .discard = discard,

@@ -68,7 +68,7 @@ typedef struct update_job {
     float rest1, rest2;  /* 1 - beta, rounded once */
     float held, owed;    /* see `arrears` */
     float epsilon;
-    bool nesterov;
+    bool nesterov, keeps_zeros;
 } update_job;
 
 /* Per channel, the sum of the factors and then that of their products with x - centre. Without

@@ -2,7 +2,7 @@
 #ifndef TRIGA_BACKENDS_CPU_KERNEL_H
 #define TRIGA_BACKENDS_CPU_KERNEL_H
 
-#include "backends/cpu/isa.h"
+#include "backends/cpu/integers/routines.h"
 #include "backends/cpu/policy.h"
 #include "backends/cpu/workers.h"
 
@@ -22,6 +22,7 @@ static inline int64_t whole_lines(int64_t count) {
 typedef struct cpu_planning {
     const node *node;
     const isa *isa;
+    const integer_routines *integers;
     int threads;
     policy winograd;
     arena *plans;
@@ -33,6 +34,7 @@ typedef struct cpu_planning {
 typedef struct cpu_call {
     const node *node;
     const isa *isa;
+    const integer_routines *integers;
     workers *workers;
     const void *plan;
     void *const *inputs;
@@ -63,6 +65,8 @@ extern const cpu_kernel cpu_pool, cpu_max_pool_backward;
 extern const cpu_kernel cpu_softmax, cpu_cross_entropy, cpu_class_terms, cpu_dropout, cpu_optimizer;
 extern const cpu_kernel cpu_attention, cpu_layer_norm, cpu_layer_norm_backward;
 extern const cpu_kernel cpu_embedding, cpu_embedding_backward, cpu_argmax;
+extern const cpu_kernel cpu_pack, cpu_integer_product, cpu_integer_pool;
+extern const cpu_kernel cpu_row_scales, cpu_quantize, cpu_to_float;
 
 /* A loop over elements whose items are cache lines, so that its vectors stay aligned. `work` gets
  * the call as its context, and its elements from line_elements. */

@@ -1,6 +1,7 @@
 /* The choice of a kernel for each node, and the back end's table. */
 #include "backends/cuda/combine.h"
 #include "backends/cuda/kernel_list.h"
+#include "backends/cuda/kernels/integer_product.h"
 #include "backends/cuda/nccl/transport.h"
 #include "backends/cuda/recording.h"
 #include "backends/cuda/staging.h"
@@ -74,6 +75,11 @@ static trga_status prepare(kernel *k, const stream *s, arena *plans) {
     return TRGA_OK;
 }
 
+static packing packing_for(const stream *s, trga_dtype dtype) {
+    (void)s;
+    return (packing){dtype == TRGA_I8, INTEGER_MULTIPLE, INTEGER_MULTIPLE};
+}
+
 static trga_status launch(stream *s, const kernel *k, const kernel_operands *operands) {
     const cuda_plan *plan = k->plan;
     TRY(cuda_enter(s->device));
@@ -116,6 +122,7 @@ const backend backend_cuda = {
     .combine = cuda_combine,
     .can_fuse = can_fuse,
     .rounds_biases = true,
+    .packing_for = packing_for,
     .prepare = prepare,
     .launch = launch,
     .discard = discard,

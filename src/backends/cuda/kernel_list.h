@@ -37,6 +37,12 @@
     KERNEL(embedding) \
     KERNEL(embedding_backward) \
     \
+    /* INT8 */ \
+    KERNEL(bytes) \
+    KERNEL(pack) \
+    KERNEL(integer_product) \
+    KERNEL(integer_pool) \
+    \
     /* Reductions and losses */ \
     KERNEL(reduce) \
     KERNEL(argmax) \

@@ -16,6 +16,13 @@ static void stream_destroy(stream *s) {
     memory_free(s);
 }
 
+/* Any would do. This one pads most weights. */
+static packing packing_for(const stream *s, trga_dtype dtype) {
+    (void)s;
+    (void)dtype;
+    return (packing){3, 2, 1};
+}
+
 static trga_status prepare(kernel *k, const stream *s, arena *plans) {
 
     if (k->node->op->reference == NULL || k->node->step_count > 0) {
@@ -56,6 +63,7 @@ const backend backend_reference = {
     .copy = host_copy,
     .zero = host_zero,
     .combine = host_combine,
+    .packing_for = packing_for,
     .prepare = prepare,
     .launch = launch,
 };

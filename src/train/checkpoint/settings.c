@@ -81,10 +81,12 @@ static json_t *describe_dropout(const definition *d) {
 
 static json_t *describe_model(const fit *f) {
     const definition *d = f->model->definition;
-    return json_pack(
-        "{ss? so si so so}", "architecture", trga_model_metadata(f->model, MODEL_KEY_ARCHITECTURE),
-        "config", embedded(trga_model_metadata(f->model, MODEL_KEY_CONFIG)), "parameter_count",
-        d->parameter_count, "parameters", describe_parameters(f), "dropout", describe_dropout(d));
+    return json_pack("{ss? ss? so si so so}", "architecture",
+                     trga_model_metadata(f->model, MODEL_KEY_ARCHITECTURE), "quantization",
+                     quantization_name(d->quantization), "config",
+                     embedded(trga_model_metadata(f->model, MODEL_KEY_CONFIG)), "parameter_count",
+                     d->parameter_count, "parameters", describe_parameters(f), "dropout",
+                     describe_dropout(d));
 }
 
 static json_t *describe_loss(const definition *d) {
@@ -133,10 +135,11 @@ static json_t *describe_validation(const trga_fit_options *o) {
 /* Causes come before what follows from them, as the seed does before the split. */
 trga_status run_settings_describe(json_t **settings, const fit *f) {
     *settings =
-        json_pack("{so so sb so so so so}", "seed", json_sprintf("%" PRIu64, f->model->seed),
+        json_pack("{so so sb so so so sf so}", "seed", json_sprintf("%" PRIu64, f->model->seed),
                   "data", describe_data(f->batches.data), "shuffle", !f->options.no_shuffle,
                   "model", describe_model(f), "loss", describe_loss(f->model->definition), "recipe",
-                  describe_recipe(&f->rule), "validation", describe_validation(&f->options));
+                  describe_recipe(&f->rule), "prune", f->options.prune, "validation",
+                  describe_validation(&f->options));
     return *settings != NULL ? TRGA_OK
                              : FAIL(TRGA_ERROR_MEMORY, "out of memory while writing JSON");
 }

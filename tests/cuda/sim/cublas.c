@@ -117,9 +117,10 @@ cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t matLayout
 
 cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t *matmulDesc,
                                         cublasComputeType_t computeType, cudaDataType_t scaleType) {
-    if (scaleType != CUDA_R_32F ||
-        (computeType != CUBLAS_COMPUTE_32F && computeType != CUBLAS_COMPUTE_32F_FAST_TF32)) {
-        sim_violation("%s: the sums and the scales are not FP32", __func__);
+    bool floats = computeType == CUBLAS_COMPUTE_32F || computeType == CUBLAS_COMPUTE_32F_FAST_TF32;
+    if (floats ? scaleType != CUDA_R_32F
+               : computeType != CUBLAS_COMPUTE_32I || scaleType != CUDA_R_32I) {
+        sim_violation("%s: the sums and the scales are not both FP32 or both I32", __func__);
     }
     lt_operation made = {computeType, CUBLAS_OP_N, CUBLAS_OP_N, CUBLASLT_EPILOGUE_DEFAULT, NULL};
     *matmulDesc = copy_of(&made, sizeof made);
@@ -294,8 +295,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t lightHandle, cublasLtMatmulDesc_t
     p.data[LT_B] = B;
     p.data[LT_C] = C;
     p.result = D;
-    p.alpha = *(const float *)alpha;
-    p.beta = *(const float *)beta;
+    bool whole = p.operation.compute == CUBLAS_COMPUTE_32I;
+    p.alpha = whole ? (float)*(const int32_t *)alpha : *(const float *)alpha;
+    p.beta = whole ? (float)*(const int32_t *)beta : *(const float *)beta;
     p.workspace = workspace;
     p.workspace_bytes = workspaceSizeInBytes;
     if (algo == NULL) {

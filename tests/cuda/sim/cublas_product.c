@@ -7,7 +7,7 @@
 #include "base/half.h"
 
 size_t lt_element_bytes(cudaDataType type) {
-    return type == CUDA_R_32F ? 4 : 2;
+    return type == CUDA_R_8I ? 1 : type == CUDA_R_32F || type == CUDA_R_32I ? 4 : 2;
 }
 
 static size_t extent(const lt_layout *x) {
@@ -28,9 +28,31 @@ static void check_layout(const lt_layout *x, char name, const char *call) {
                       " rows",
                       call, name, x->leading, x->rows);
     }
-    if (x->type != CUDA_R_32F && x->type != CUDA_R_16F && x->type != CUDA_R_16BF) {
+    if (x->type != CUDA_R_32F && x->type != CUDA_R_16F && x->type != CUDA_R_16BF &&
+        x->type != CUDA_R_8I && x->type != CUDA_R_32I) {
         sim_violation("%s: %c has type %d", call, name, (int)x->type);
     }
+}
+
+/* What the integer kernels of Tensor Cores need of matrices in the ordinary order. */
+static bool suits_integer_kernels(const lt_product *p) {
+    bool suits = p->operation.transpose_a == CUBLAS_OP_T &&
+                 p->operation.transpose_b == CUBLAS_OP_N &&
+                 p->operation.epilogue == CUBLASLT_EPILOGUE_DEFAULT;
+    for (int i = 0; i < LT_MATRICES; i++) {
+        const lt_layout *x = &p->layouts[i];
+        suits = suits && x->type == (i < LT_C ? CUDA_R_8I : CUDA_R_32I) && x->leading % 4 == 0 &&
+                x->rows % 4 == 0;
+    }
+    return suits;
+}
+
+static bool suits_float_kernels(const lt_product *p) {
+    cudaDataType a = p->layouts[LT_A].type;
+    cudaDataType d = p->layouts[LT_D].type;
+    return a == p->layouts[LT_B].type && d == p->layouts[LT_C].type &&
+           (d == a || d == CUDA_R_32F) && a != CUDA_R_8I && a != CUDA_R_32I &&
+           (p->operation.compute == CUBLAS_COMPUTE_32F || a == CUDA_R_32F);
 }
 
 void lt_check_layouts(const lt_product *p, const char *call) {
@@ -53,8 +75,8 @@ void lt_check_layouts(const lt_product *p, const char *call) {
     if (d->batch > 1 && d->batch_stride < (d->columns - 1) * d->leading + d->rows) {
         sim_violation("%s: the matrices of D overlap", call);
     }
-    if (a->type != b->type || c->type != d->type || (d->type != a->type && d->type != CUDA_R_32F) ||
-        (p->operation.compute != CUBLAS_COMPUTE_32F && a->type != CUDA_R_32F)) {
+    if (!(p->operation.compute == CUBLAS_COMPUTE_32I ? suits_integer_kernels
+                                                     : suits_float_kernels)(p)) {
         sim_violation("%s: no kernel has these types", call);
     }
 }
@@ -82,12 +104,18 @@ static float element(const void *data, cudaDataType type, int64_t at) {
     if (type == CUDA_R_32F) {
         return ((const float *)data)[at];
     }
+    if (type == CUDA_R_8I) {
+        return ((const int8_t *)data)[at];
+    }
     uint16_t bits = ((const uint16_t *)data)[at];
     return type == CUDA_R_16F ? f16_to_float(bits) : bf16_to_float(bits);
 }
 
-static void set_element(void *data, cudaDataType type, int64_t at, float x) {
-    if (type == CUDA_R_32F) {
+static void set_element(void *data, cudaDataType type, int64_t at, double exact) {
+    float x = (float)exact;
+    if (type == CUDA_R_32I) {
+        ((int32_t *)data)[at] = (int32_t)exact;
+    } else if (type == CUDA_R_32F) {
         ((float *)data)[at] = x;
     } else {
         ((uint16_t *)data)[at] = type == CUDA_R_16F ? f16_from_float(x) : bf16_from_float(x);
@@ -113,7 +141,8 @@ static void unpack(float *runs, const lt_product *p, int which, int64_t index, i
         for (int64_t j = 0; j < k; j++) {
             int64_t at = along_k ? i * x->leading + j : j * x->leading + i;
             float given = element(p->data[which], x->type, index * x->batch_stride + at);
-            runs[i * k + j] = p->operation.compute == CUBLAS_COMPUTE_32F ? given : to_tf32(given);
+            runs[i * k + j] =
+                p->operation.compute == CUBLAS_COMPUTE_32F_FAST_TF32 ? to_tf32(given) : given;
         }
     }
 }
@@ -127,7 +156,7 @@ static double dot(const float *a, const float *b, int64_t count) {
 }
 
 static double sum_of(const lt_product *p, const float *a, const float *b, int64_t k) {
-    if (!p->sums_in_output_type) {
+    if (!p->sums_in_output_type || p->operation.compute == CUBLAS_COMPUTE_32I) {
         return dot(a, b, k);
     }
     float stored = 0;
@@ -173,8 +202,7 @@ void lt_run(const void *product) {
                 if (p->operation.epilogue == CUBLASLT_EPILOGUE_BIAS) {
                     y += element(p->operation.bias, d->type, i);
                 }
-                set_element(p->result, d->type, index * d->batch_stride + j * d->leading + i,
-                            (float)y);
+                set_element(p->result, d->type, index * d->batch_stride + j * d->leading + i, y);
             }
         }
     }

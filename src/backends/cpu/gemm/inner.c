@@ -69,6 +69,7 @@ static int64_t run_floats(const inner_gemm *g) {
 }
 
 void inner_gemm_plan(inner_gemm *g, cpu_planning *p) {
+    g->packed = p->node->op == &op_packed_product ? p->node->attributes : NULL;
     divide(g, p, 0);
     if (dtype_is_half(output_type(p->node, 0)->dtype) &&
         (g->overlaps || g->block_channels < g->channels)) {
@@ -82,7 +83,7 @@ void inner_gemm_plan(inner_gemm *g, cpu_planning *p) {
         g->chunk_rows = staging_rows(depth);
         g->staged_floats = staging_floats(depth, tap_count(g));
     }
-    g->packed_floats = whole_lines(depth * g->division.block_columns);
+    g->packed_floats = g->packed != NULL ? 0 : whole_lines(depth * g->division.block_columns);
     g->scratch_floats = g->packed_floats + g->staged_floats + g->carried_floats + 2 * run_floats(g);
     p->workspace_floats = p->threads * g->scratch_floats;
 }
@@ -140,6 +141,25 @@ static void pack_block(const inner_task *t) {
     }
 }
 
+/* Of a tap's first channel in the block. Taps are counted from the first that the axes use. */
+static int64_t b_row_of(const inner_task *t, int64_t y, int64_t x) {
+    const inner_gemm *g = t->gemm;
+    if (g->packed == NULL) {
+        return (y * g->axes[1].taps.count + x) * t->channels.count;
+    }
+    int64_t tap =
+        (y + g->axes[0].taps.first) * g->packed->window.kernel[1] + x + g->axes[1].taps.first;
+    return tap * g->channels + t->channels.first;
+}
+
+static void find_packed_block(inner_task *t) {
+    const packed_sizes *s = &t->gemm->packed->sizes;
+    t->block.b = (const float *)t->call->inputs[1] +
+                 packed_offset(s, t->place.batch, t->place.columns.first, 0);
+    t->block.b_row_stride = s->packing.panel;
+    t->block.b_panel_stride = packed_depth(s) * s->packing.panel;
+}
+
 /* One run per tap of the region, joined where both A and B go straight on. Lines are joined
  * only if they are whole runs, so that all have one length. Returns their number. */
 static int64_t list_runs(const inner_task *t, const span *down, const span *across) {
@@ -151,7 +171,7 @@ static int64_t list_runs(const inner_task *t, const span *down, const span *acro
             int64_t y = down->tap_first + i * down->tap_step - g->axes[0].taps.first;
             int64_t x = across->tap_first + j * across->tap_step - g->axes[1].taps.first;
             depth_run run = {.a_offset = corner + i * down->a_tap_step + j * across->a_tap_step,
-                             .b_row = (y * g->axes[1].taps.count + x) * t->channels.count,
+                             .b_row = b_row_of(t, y, x),
                              .length = t->channels.count};
             depth_run *last = &t->runs[max_i64(count - 1, 0)];
             if ((j > 0 || count == 1) && last->b_row + last->length == run.b_row &&
@@ -310,7 +330,11 @@ static void run_task(inner_task *t) {
         place.first = first == 0 && !g->overlaps;
         place.last = first + t->channels.count == g->channels && !g->overlaps;
         epilogue_bind(&t->block, &g->epilogue, t->call, place);
-        pack_block(t);
+        if (g->packed != NULL) {
+            find_packed_block(t);
+        } else {
+            pack_block(t);
+        }
         multiply_regions(t);
     }
     if (by_lines) {

@@ -45,6 +45,7 @@ typedef struct inner_gemm {
     int64_t c_line_length; /* if so */
 
     /* Set by inner_gemm_plan. */
+    const packed_attributes *packed; /* if the node's B is, which then needs no strides */
     gemm_division division;
     int64_t block_channels;
     int64_t chunk_rows;

@@ -33,10 +33,13 @@ static void look_up(const void *context, range places, int worker) {
     int64_t features = table->dims[1];
     for (int64_t i = places.first; i < places.first + places.count; i++) {
         floats y = floats_at(output_floats(call, 0), i * features);
-        if (ids[i] >= 0 && ids[i] < table->dims[0]) {
-            copy_row(call->isa, y, floats_at(input_floats(call, 1), ids[i] * features), features);
-        } else {
+        if (ids[i] < 0 || ids[i] >= table->dims[0]) {
             fill_floats(y, features, NAN);
+        } else if (input_type(call->node, 1)->dtype == TRGA_I8) { /* whose result is F32 */
+            call->integers->to_float(y.data, (const uint8_t *)call->inputs[1] + ids[i] * features,
+                                     features, SIGNED_ZERO, SIGNED_ZERO);
+        } else {
+            copy_row(call->isa, y, floats_at(input_floats(call, 1), ids[i] * features), features);
         }
     }
 }

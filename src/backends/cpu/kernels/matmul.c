@@ -16,8 +16,21 @@ typedef struct matmul_plan {
     };
 } matmul_plan;
 
+static const matmul_attributes *transposes_of(const node *n) {
+    static const matmul_attributes neither = {false, false};
+    return n->op == &op_matmul ? n->attributes : &neither;
+}
+
+static matmul_sizes sizes_of(const node *n) {
+    if (n->op == &op_matmul) {
+        return matmul_sizes_of(n);
+    }
+    conv_sizes s = packed_product_sizes(n);
+    return (matmul_sizes){1, s.batch, s.out_channels, s.in_channels};
+}
+
 static bool is_outer(const node *n) {
-    const matmul_attributes *m = n->attributes;
+    const matmul_attributes *m = transposes_of(n);
     return m->transpose_a && !m->transpose_b;
 }
 
@@ -46,7 +59,7 @@ static void plan_outer(outer_gemm *g, cpu_planning *p, matmul_sizes size) {
 }
 
 static void plan_inner(inner_gemm *g, cpu_planning *p, matmul_sizes size, span *only) {
-    const matmul_attributes *m = p->node->attributes;
+    const matmul_attributes *m = transposes_of(p->node);
     *only = (span){.count = 1, .tap_count = 1};
     inner_axis axis = {.spans = only, .span_count = 1, .taps = {0, 1}};
     *g = (inner_gemm){.batch = size.batch,
@@ -67,13 +80,14 @@ static void plan_inner(inner_gemm *g, cpu_planning *p, matmul_sizes size, span *
 }
 
 static trga_status prepare(cpu_planning *p) {
-    const matmul_attributes *m = p->node->attributes;
+    const matmul_attributes *m = transposes_of(p->node);
     matmul_plan *plan = p->plan;
-    matmul_sizes size = matmul_sizes_of(p->node);
+    matmul_sizes size = sizes_of(p->node);
     if (is_outer(p->node)) {
         plan->method = OUTER;
         plan_outer(&plan->outer, p, size);
-    } else if (!m->transpose_a && size.m <= MAX_THIN_ROWS && size.k > 0) {
+    } else if (p->node->op == &op_matmul && !m->transpose_a && size.m <= MAX_THIN_ROWS &&
+               size.k > 0) {
         plan->method = THIN;
         plan->thin = (thin_gemm){.size = size, .transpose_b = m->transpose_b};
         plan_epilogue(&plan->thin.epilogue, p->node);

@@ -40,7 +40,8 @@ static void update(const cpu_call *call, updated_parameter p, range elements) {
                       .held = (float)due.held,
                       .owed = (float)due.owed,
                       .epsilon = (float)recipe->epsilon,
-                      .nesterov = recipe->nesterov};
+                      .nesterov = recipe->nesterov,
+                      .keeps_zeros = p.keeps_zeros};
     (adam ? call->isa->adam : call->isa->sgd)(&job);
 }
 

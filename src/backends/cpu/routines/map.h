@@ -22,7 +22,16 @@ INLINE vec vec_round(vec x, const trga_dtype *half) {
     return vec_from_half(*half, vec_to_half(*half, x));
 }
 
-DEFINE_MAP(clamp, vec_minimum(vec_maximum(a, vec_splat(pair->a)), vec_splat(pair->b)))
+INLINE vec vec_clamp(vec x, const scalar_pair *bounds) {
+    return vec_minimum(vec_maximum(x, vec_splat(bounds->a)), vec_splat(bounds->b));
+}
+
+/* The nearest whole number of scales, for any number that a byte can hold. */
+INLINE vec vec_steps(vec x, vec scale) {
+    return x * (1 / scale) + 0x1.8p23F - 0x1.8p23F;
+}
+
+DEFINE_MAP(clamp, vec_clamp(a, pair))
 DEFINE_MAP(abs, vec_abs(a))
 DEFINE_MAP(square, (a * a))
 DEFINE_MAP(sqrt, vec_sqrt(a))
@@ -44,6 +53,8 @@ DEFINE_MAP(maximum, vec_maximum(a, b))
 DEFINE_MAP(minimum, vec_minimum(a, b))
 DEFINE_MAP(equal, one_where(a == b))
 DEFINE_MAP(greater, one_where(a > b))
+DEFINE_MAP(fake_quantize, (vec_clamp(vec_steps(a, b), pair) * b))
+DEFINE_MAP(unclipped, one_where((vec_steps(a, b) >= pair->a) & (vec_steps(a, b) <= pair->b)))
 DEFINE_MAP(relu_backward, vec_relu_backward(a, b))
 DEFINE_MAP(gelu_backward, (a * gated_slope(normal_gate(b), b)))
 DEFINE_MAP(gelu_tanh_backward, (a * gated_slope(tanh_gate(b), b)))
@@ -71,6 +82,8 @@ static const map_routine maps[] = {
     {&op_minimum, map_minimum},
     {&op_equal, map_equal},
     {&op_greater, map_greater},
+    {&op_fake_quantize, map_fake_quantize},
+    {&op_unclipped, map_unclipped},
     {&op_relu_backward, map_relu_backward},
     {&op_gelu_backward, map_gelu_backward},
     {&op_gelu_tanh_backward, map_gelu_tanh_backward},

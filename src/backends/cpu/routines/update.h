@@ -5,6 +5,10 @@ INLINE vec update_gradient(const update_job *job, vec parameter, int64_t i) {
     return job->coupled_decay != 0 ? gradient + job->coupled_decay * parameter : gradient;
 }
 
+INLINE vec unless_pruned(const update_job *job, vec parameter, vec next) {
+    return job->keeps_zeros ? vec_zero_where(parameter == 0, next) : next;
+}
+
 INLINE void sgd_as(trga_dtype dtype, update_job job) {
     for (int64_t i = 0; i < job.count; i += LANES) {
         int64_t left = job.count - i;
@@ -17,7 +21,8 @@ INLINE void sgd_as(trga_dtype dtype, update_job job) {
             direction = job.nesterov ? gradient + job.beta1 * velocity : velocity;
             direction = job.held * direction + job.owed * gradient;
         }
-        vec_write_upto(dtype, job.parameter.data, i, parameter - job.step_size * direction, left);
+        vec_write_upto(dtype, job.parameter.data, i,
+                       unless_pruned(&job, parameter, parameter - job.step_size * direction), left);
     }
 }
 
@@ -38,7 +43,8 @@ INLINE void adam_as(trga_dtype dtype, update_job job) {
         vec step = job.step_size * direction / (vec_sqrt(square) * job.moment_scale + job.epsilon);
         vec_store_upto(job.mean + i, mean, left);
         vec_store_upto(job.square + i, square, left);
-        vec_write_upto(dtype, job.parameter.data, i, parameter * job.kept - step, left);
+        vec_write_upto(dtype, job.parameter.data, i,
+                       unless_pruned(&job, parameter, parameter * job.kept - step), left);
     }
 }
 

@@ -51,6 +51,18 @@ static range panel_columns(const winograd_convolution *w, int64_t panel) {
     return range_block(w->shape.results.channels, POINT_COLUMNS, panel);
 }
 
+/* From a weight that is packed in panels already. */
+static void copy_packed_tap(matrix_copy copy, const cpu_call *call, int64_t depth, int64_t column) {
+    const packed_sizes *s = &((const packed_attributes *)call->node->attributes)->sizes;
+    copy.from_stride = s->packing.panel;
+    for (int64_t end = column + copy.columns; column < end; column += s->packing.panel) {
+        copy.from = (const float *)call->inputs[1] + packed_offset(s, 0, column, depth);
+        copy.columns = min_i64(s->packing.panel, end - column);
+        call->isa->products->pack(as_stored(TRGA_F32), &copy);
+        copy.to += s->packing.panel;
+    }
+}
+
 /* For up to PACKED_CHANNELS channels, each of which becomes a row. */
 static void spread_kernels(point_matrices to, const convolution_job *job, range channels,
                            range columns, int worker) {
@@ -59,7 +71,8 @@ static void spread_kernels(point_matrices to, const convolution_job *job, range 
     floats weight = input_floats(call, 1);
     reading how = {weight.dtype, input_type(call->node, 0)->dtype};
     bool backward = call->node->op == &op_conv2d_backward_input;
-    int64_t tap_stride = input_shape(call->node, 1)->dims[1];
+    int64_t tap_stride =
+        backward ? job->plan->shape.results.channels : job->plan->shape.windows.channels;
     spread_job spread = {.line_points = to.line_points,
                          .side = job->plan->shape.tiles.kernel,
                          .dtype = TRGA_F32,
@@ -78,8 +91,12 @@ static void spread_kernels(point_matrices to, const convolution_job *job, range 
         if (round_up(columns.count, call->isa->lanes) < to.row_stride) {
             fill_floats(f32_floats(copy.to), spread.count, 0); /* stale ones could be subnormal */
         }
-        copy.from = floats_at(weight, corner + tap * tap_stride).data;
-        (backward ? routines->pack : routines->pack_transposed)(how, &copy);
+        if (call->node->op == &op_packed_product) {
+            copy_packed_tap(copy, call, tap * tap_stride + channels.first, columns.first);
+        } else {
+            copy.from = floats_at(weight, corner + tap * tap_stride).data;
+            (backward ? routines->pack : routines->pack_transposed)(how, &copy);
+        }
         spread.cells[backward ? taps - 1 - tap : tap] = copy.to;
     }
     routines->spread_grid(&spread);

@@ -3,13 +3,25 @@
 #include "backends/cuda/kernels/embedding.h"
 #include "backends/cuda/kernels/tiling.cuh"
 
+template <int N> __device__ inline pack<N> load_row(cuda_operand table, int64_t at) {
+    if (table.dtype != TRGA_I8) {
+        return load_pack<N>(table, at);
+    }
+    auto wholes = static_cast<const neighbours<int8_t, N> *>(table.data)[at / N];
+    pack<N> p;
+#pragma unroll
+    for (int i = 0; i < N; i++) {
+        p.of[i] = wholes.of[i];
+    }
+    return p;
+}
+
 template <int N> static __global__ void look_up(embedding_job job) {
     for (int64_t at = N * grid_thread(); at < job.count * job.features; at += N * grid_threads()) {
         int64_t id = job.ids[at / job.features];
         bool known = id >= 0 && id < job.rows;
         put(job.to, at,
-            known ? load_pack<N>(job.table, id * job.features + at % job.features)
-                  : filled<N>(NAN));
+            known ? load_row<N>(job.table, id * job.features + at % job.features) : filled<N>(NAN));
     }
 }
 

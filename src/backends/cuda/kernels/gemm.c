@@ -43,9 +43,13 @@ struct gemm {
     cublasLtMatrixLayout_t a, b, y;
     cublasLtMatmulPreference_t preference;
     cublasLtMatmulHeuristicResult_t chosen;
+    bool is_whole;
 };
 
 static cudaDataType data_type(trga_dtype dtype) {
+    if (!dtype_is_float(dtype)) {
+        return dtype == TRGA_I8 ? CUDA_R_8I : CUDA_R_32I;
+    }
     return dtype == TRGA_F16 ? CUDA_R_16F : dtype == TRGA_BF16 ? CUDA_R_16BF : CUDA_R_32F;
 }
 
@@ -73,9 +77,10 @@ static trga_status describe(gemm *g, const gemm_problem *p, const cuda_stream *s
     TRY(describe_matrix(&g->a, s, p->input, z.batch, z.m, z.k, p->transposes.transpose_a));
     TRY(describe_matrix(&g->b, s, p->input, z.batch, z.k, z.n, p->transposes.transpose_b));
     TRY(describe_matrix(&g->y, s, p->output, z.batch, z.m, z.n, false));
-    TRY(check(cublasLtMatmulDescCreate(&g->product,
-                                       p->tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
-                                       CUDA_R_32F),
+    g->is_whole = p->input == TRGA_I8;
+    cublasComputeType_t floats = p->tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+    TRY(check(cublasLtMatmulDescCreate(&g->product, g->is_whole ? CUBLAS_COMPUTE_32I : floats,
+                                       g->is_whole ? CUDA_R_32I : CUDA_R_32F),
               s));
     SET(s, MatmulDesc, g->product, CUBLASLT_MATMUL_DESC_TRANSA, int32_t,
         p->transposes.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N);
@@ -98,8 +103,8 @@ static trga_status state_preference(gemm *g, const gemm_problem *p, const cuda_s
         cuda_gpu(s->base.device)->capability >= HOPPER ? HOPPER_WORKSPACE_BYTES : WORKSPACE_BYTES);
     /* The other schemes keep partial sums in the output's type. */
     SET(s, MatmulPreference, g->preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t,
-        p->output == TRGA_F32 ? CUBLASLT_REDUCTION_SCHEME_MASK
-                              : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+        !dtype_is_half(p->output) ? CUBLASLT_REDUCTION_SCHEME_MASK
+                                  : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
     const uint32_t alignments[][2] = {
         {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment(z.batch * z.k * z.n, p->input)},
         {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment(z.batch * z.m * z.k, p->input)},
@@ -184,12 +189,15 @@ trga_status gemm_launch(const gemm *g, cuda_stream *s, const gemm_operands *oper
         SET(s, MatmulDesc, g->product, CUBLASLT_MATMUL_DESC_BIAS_POINTER, uintptr_t,
             (uintptr_t)operands->bias);
     }
-    const float alpha = 1;
-    const float beta = operands->addend != NULL ? 1 : 0;
+    static const float floats[] = {0, 1};
+    static const int32_t wholes[] = {0, 1};
+    bool adds = operands->addend != NULL;
+    const void *alpha = g->is_whole ? (const void *)&wholes[1] : &floats[1];
+    const void *beta = g->is_whole ? (const void *)&wholes[adds] : &floats[adds];
     size_t bytes = g->chosen.workspaceSize;
-    return check(cublasLtMatmul(g->handle, g->product, &alpha, operands->b, g->b, operands->a, g->a,
-                                &beta, operands->addend != NULL ? operands->addend : operands->y,
-                                g->y, operands->y, g->y, &g->chosen.algo,
-                                bytes > 0 ? operands->workspace : NULL, bytes, s->queue),
+    return check(cublasLtMatmul(g->handle, g->product, alpha, operands->b, g->b, operands->a, g->a,
+                                beta, adds ? operands->addend : operands->y, g->y, operands->y,
+                                g->y, &g->chosen.algo, bytes > 0 ? operands->workspace : NULL,
+                                bytes, s->queue),
                  s);
 }

@@ -7,12 +7,13 @@
 
 enum { GEMM_WORKSPACE_ALIGNMENT = 256 };
 
-/* y = a b + bias + addend, summed in FP32. No size is 0. */
+/* y = a b + bias + addend, summed in FP32. No size is 0. I8 is summed in I32, with only `b`
+ * transposed, and sizes that are multiples of 4. */
 typedef struct gemm_problem {
     matmul_sizes sizes;
     matmul_attributes transposes;
     trga_dtype input;  /* of a and b */
-    trga_dtype output; /* of the rest: `input` or F32 */
+    trga_dtype output; /* of the rest: `input` or F32; for I8, I32 */
     bool tf32;
     bool has_bias; /* one row */
 } gemm_problem;

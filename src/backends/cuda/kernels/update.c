@@ -40,6 +40,7 @@ static trga_status fill_row(update_row *row, const node *n, int index) {
         updated_parameter p = updated_parameter_of(n, index);
         row->dtype = output_type(n, p.output)->dtype;
         row->weight_decay = (float)p.weight_decay;
+        row->keeps_zeros = p.keeps_zeros;
     }
     return TRGA_OK;
 }

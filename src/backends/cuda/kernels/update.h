@@ -17,6 +17,7 @@ typedef struct update_row {
     int64_t offsets[ROLE_COUNT]; /* in bytes, from the first row's tensors */
     trga_dtype dtype;            /* of the parameter */
     float weight_decay;
+    bool keeps_zeros;
 } update_row;
 
 typedef struct update_table {

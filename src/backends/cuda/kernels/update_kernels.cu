@@ -101,9 +101,9 @@ cudaError_t launch_decision(const decision_job *job, cudaStream_t queue) {
 
 template <int MOMENTS>
 __device__ inline void step_element(const optimizer_job &job, const update_state &s,
-                                    float weight_decay, float gradient, float &parameter,
+                                    const update_row &row, float gradient, float &parameter,
                                     float &mean, float &square) {
-    float decay = weight_decay * parameter;
+    float decay = row.weight_decay * parameter;
     float direction = gradient * s.gradient_scale + (job.decoupled ? 0 : decay);
     if constexpr (MOMENTS == 1) {
         mean = job.beta1 * mean + direction;
@@ -113,7 +113,8 @@ __device__ inline void step_element(const optimizer_job &job, const update_state
         square = job.beta2 * square + job.rest2 * direction * direction;
         direction = mean / (sqrtf(square) * s.moment_scale + job.epsilon);
     }
-    parameter -= s.step_size * direction + (job.decoupled ? float(s.lr) * decay : 0);
+    float step = s.step_size * direction + (job.decoupled ? float(s.lr) * decay : 0);
+    parameter = row.keeps_zeros && parameter == 0 ? 0 : parameter - step;
 }
 
 template <int MOMENTS> static __global__ void optimize(const __grid_constant__ optimizer_job job) {
@@ -132,9 +133,8 @@ template <int MOMENTS> static __global__ void optimize(const __grid_constant__ o
         }
 #pragma unroll
         for (int i = 0; i < N; i++) {
-            step_element<MOMENTS>(job, state, row.weight_decay, x[ROLE_GRADIENT].of[i],
-                                  x[ROLE_PARAMETER].of[i], x[ROLE_MEAN].of[i],
-                                  x[ROLE_SQUARE].of[i]);
+            step_element<MOMENTS>(job, state, row, x[ROLE_GRADIENT].of[i], x[ROLE_PARAMETER].of[i],
+                                  x[ROLE_MEAN].of[i], x[ROLE_SQUARE].of[i]);
         }
 #pragma unroll
         for (int role = ROLE_PARAMETER; role <= ROLE_PARAMETER + MOMENTS; role++) {

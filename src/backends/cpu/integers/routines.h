@@ -1,0 +1,55 @@
+/* The inner loops of INT8 inference. Each instruction set has one set of them, and another if it
+ * may have instructions for dot products of bytes. All give the same bits. */
+#ifndef TRIGA_BACKENDS_CPU_INTEGERS_ROUTINES_H
+#define TRIGA_BACKENDS_CPU_INTEGERS_ROUTINES_H
+
+#include "backends/cpu/isa.h"
+#include "ops/packed.h"
+
+/* Some rows and columns of an op_integer_product. Arrays begin at the block's corner. */
+typedef struct integer_block {
+    int64_t rows, columns;
+    const uint8_t *a;      /* staged */
+    const int64_t *a_rows; /* offsets in bytes, the last repeated up to a multiple of TILE_ROWS */
+    const int64_t *runs;   /* likewise, from a row */
+    int64_t run_count, run_steps;
+    const int8_t *b;
+
+    const int32_t *column_sums;
+    int32_t shortfall; /* what a staged element lacks of the byte's distance from its zero point */
+    const float *multipliers, *offsets;
+    const float *row_scales; /* or NULL */
+    const uint8_t *residual; /* laid out as C; or NULL */
+    float residual_multiplier;
+    int residual_zero, result_zero;
+    void *c;
+    int64_t c_stride; /* in elements */
+} integer_block;
+
+typedef struct integer_routines {
+    const char *name;
+    packing packing;
+    int products_per_cycle; /* roughly */
+
+    /* A staged element is the byte less `shift`, in `staged_size` bytes. */
+    int shift, staged_size;
+    void (*stage)(void *to, const uint8_t *from, int64_t count);
+
+    /* Reads whole steps, so up to one past the end of a run. */
+    void (*multiply)(const integer_block *block);
+
+    float (*largest)(const float *from, int64_t count); /* magnitude, or a NaN */
+    void (*quantize)(uint8_t *to, const float *from, int64_t count, float scale, int zero);
+    /* Each is (byte ^ flip) - zero. */
+    void (*to_float)(float *to, const uint8_t *from, int64_t count, int flip, int zero);
+    void (*keep_greater)(uint8_t *to, const uint8_t *from, int64_t count);
+} integer_routines;
+
+extern const integer_routines integers_avx512_vnni, integers_avx512, integers_avx2;
+extern const integer_routines integers_neon_dot, integers_neon, integers_portable;
+
+/* Those that go with an instruction set: with dot products, if allowed and the processor has them.
+ */
+const integer_routines *integer_routines_for(const isa *routines, bool may_use_dot);
+
+#endif

@@ -1,0 +1,10 @@
+/* Sets the scales of an aware model's activations from samples. */
+#ifndef TRIGA_TRAIN_QUANTIZE_CALIBRATE_H
+#define TRIGA_TRAIN_QUANTIZE_CALIBRATE_H
+
+#include "triga/quantize.h"
+
+/* The options have no defaults left in them. With `training`, batch norms work as they do there. */
+trga_status calibrate(trga_model *aware, const trga_quantize_options *options, bool training);
+
+#endif
