@@ -4,6 +4,7 @@
     ./run bench lenet --rounds 5
     ./run bench bert --devices cuda:0 --precision bf16
     ./run bench resnet18 --processes 2
+    ./run bench --inference         (against ONNX Runtime; it has its own --help)
 
 Each measurement is a process of its own. docs/performance.md describes the method.
 """

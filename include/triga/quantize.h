@@ -47,8 +47,9 @@ typedef struct trga_quantize_options {
     int64_t batch_size; /* the most samples that are run at once; default 32 */
 } trga_quantize_options;
 
-/* Makes a new model on the same devices, with the same metadata. `model` must be in FP32 unless the
- * mode is aware, and only data parallel unless it is dynamic; the result can be moved anywhere. */
+/* Makes a new model on the same devices, with the same metadata, and with the preprocessing and
+ * class names of any data that it is given. `model` must be in FP32 unless the mode is aware, and
+ * only data parallel unless it is dynamic; the result can be moved anywhere. */
 TRGA_API trga_status trga_model_quantize(trga_model **quantized, trga_model *model,
                                          const trga_quantize_options *options);
 

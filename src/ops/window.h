@@ -17,6 +17,15 @@ typedef struct window {
 /* Gives `image` the height and width of the result of sliding over it. */
 trga_status window_slide(trga_shape *image, const window *w);
 
+/* Whether a convolution by it is one product of the pixels, as they lie, with a matrix. */
+static inline bool window_is_pointwise(const window *w) {
+    bool is = w->groups == 1;
+    for (int axis = 0; axis < 2; axis++) {
+        is = is && w->kernel[axis] == 1 && w->stride[axis] == 1 && w->padding[axis] == 0;
+    }
+    return is;
+}
+
 /* The place, along `axis` (0 or 1), that tap `tap` of output `position` reads. It may be outside.
  */
 static inline int64_t window_source(const window *w, int axis, int64_t position, int64_t tap) {

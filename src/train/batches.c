@@ -22,6 +22,31 @@ trga_status check_class_names(const trga_model *model, const trga_dataset *data)
     return TRGA_OK;
 }
 
+trga_status model_learn_reading(trga_model *model, const trga_dataset *data) {
+    if (trga_dataset_preprocessing(data) != NULL) {
+        TRY(trga_model_set_metadata(model, "triga.preprocessing",
+                                    trga_dataset_preprocessing(data)));
+    }
+    if (data->tokenizer != NULL) {
+        TRY(trga_model_set_metadata(model, "triga.tokenizer", data->tokenizer));
+    }
+    int64_t count = trga_model_class_count(model);
+    if (count == 0 || trga_dataset_class_count(data) != count ||
+        trga_dataset_class_name(data, 0) == NULL) {
+        return TRGA_OK;
+    }
+    const char **names = memory_allocate((size_t)count, sizeof(char *));
+    if (names == NULL) {
+        return TRGA_ERROR_MEMORY;
+    }
+    for (int64_t i = 0; i < count; i++) {
+        names[i] = trga_dataset_class_name(data, i);
+    }
+    trga_status status = model_set_class_names(model, names);
+    memory_free(names);
+    return status;
+}
+
 static trga_status find_field(int *found, const definition *d, const port *input,
                               const trga_dataset *data) {
     int like_inputs = 0;

@@ -36,6 +36,9 @@ trga_status batches_start(batch_source *source, const job *fed, int64_t first_ep
 /* Sets the `size`, `host` and `cut_for` of `batch`, which stay valid until the next call. */
 trga_status batches_next(feed *batch, batch_source *source);
 
+/* What the data says of itself travels with the weights, so that they can predict alone. */
+trga_status model_learn_reading(trga_model *model, const trga_dataset *data);
+
 /* Refuses data in which a label has another name than it has for the model. */
 trga_status check_class_names(const trga_model *model, const trga_dataset *data);
 

@@ -17,32 +17,6 @@
 
 /* ---- Before the first step ------------------------------------------------------------------ */
 
-/* What the data says of itself travels with the weights, so that they can predict alone. */
-static trga_status describe_data(trga_model *model, const trga_dataset *data) {
-    if (trga_dataset_preprocessing(data) != NULL) {
-        TRY(trga_model_set_metadata(model, "triga.preprocessing",
-                                    trga_dataset_preprocessing(data)));
-    }
-    if (data->tokenizer != NULL) {
-        TRY(trga_model_set_metadata(model, "triga.tokenizer", data->tokenizer));
-    }
-    int64_t count = trga_model_class_count(model);
-    if (count == 0 || trga_dataset_class_count(data) != count ||
-        trga_dataset_class_name(data, 0) == NULL) {
-        return TRGA_OK;
-    }
-    const char **names = memory_allocate((size_t)count, sizeof(char *));
-    if (names == NULL) {
-        return TRGA_ERROR_MEMORY;
-    }
-    for (int64_t i = 0; i < count; i++) {
-        names[i] = trga_dataset_class_name(data, i);
-    }
-    trga_status status = model_set_class_names(model, names);
-    memory_free(names);
-    return status;
-}
-
 /* A copy of the weights and the optimizer's state in the process that writes it, or for a divided
  * model one whole tensor in each. */
 static uint64_t checkpoint_bytes(const fit *f) {
@@ -124,7 +98,7 @@ static trga_status prepare(fit *f, trga_dataset *data, const trga_recipe *recipe
     TRY(has_company(f->model) ? run_settings_agree(f) : TRGA_OK);
     TRY(agree_on_weights(f->model));
     TRY(validation_prepare(f));
-    TRY(describe_data(f->model, data));
+    TRY(model_learn_reading(f->model, data));
     TRY(f->validator != NULL ? check_class_names(f->model, f->options.validation) : TRGA_OK);
     TRY(allocate_copies(f));
     TRY(open_folder(f));

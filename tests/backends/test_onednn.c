@@ -2,6 +2,9 @@
 #include <stdlib.h>
 
 #include "backends/cpu/lending.h"
+#include "device/product_library.h"
+#include "support/integers.h"
+#include "support/probe.h"
 #include "support/products.h"
 #include "support/wires.h"
 
@@ -72,11 +75,23 @@ TEST(unasked_it_is_given_only_large_products_in_bf16) {
     assert_string_equal(method_of(convolution_of(&op_conv2d, large), TRGA_BF16), "direct");
 }
 
+TEST(sums_of_bytes_are_exact) {
+    use("all");
+    if (device_packing("cpu", TRGA_I8).step != BYTE_TILE_STEP) {
+        skip(); /* it is given none without VNNI */
+    }
+    for (uint64_t seed = 0; seed < 200; seed += 4) {
+        check_integer_product("cpu", seed);
+    }
+    check_extreme_sums("cpu", 1024);
+}
+
 int main(void) {
     wires_install();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(matmul_matches_the_reference_in_each_orientation),
         cmocka_unit_test(convolutions_match_the_reference_with_any_window),
+        cmocka_unit_test(sums_of_bytes_are_exact),
         cmocka_unit_test(unasked_it_is_given_only_large_products_in_bf16),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

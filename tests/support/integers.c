@@ -91,6 +91,7 @@ void check_integer_product(const char *device_name, uint64_t seed) {
     window w = some_window(r);
     bool convolves = seed % 4 != 0;
     bool columns_last = seed % 8 == 4;
+    in = !convolves && rng_one_in(r, 3) ? 64 * rng_int(r, 1, 2) : in;
     out = seed % 16 == 8 ? 300 : out;
     trga_shape matrix = columns_last ? TRGA_SHAPE(in, out) : TRGA_SHAPE(out, in);
     trga_shape shape =

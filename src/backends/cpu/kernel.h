@@ -68,6 +68,9 @@ extern const cpu_kernel cpu_embedding, cpu_embedding_backward, cpu_argmax;
 extern const cpu_kernel cpu_pack, cpu_integer_product, cpu_integer_pool;
 extern const cpu_kernel cpu_row_scales, cpu_quantize, cpu_to_float;
 
+/* What cpu_integer_product does after summing, given the sums of the bytes as they are. */
+void integer_product_finish(const cpu_call *call, const int32_t *sums);
+
 /* A loop over elements whose items are cache lines, so that its vectors stay aligned. `work` gets
  * the call as its context, and its elements from line_elements. */
 static inline void run_by_lines(const cpu_call *call, int64_t elements, work_fn work) {

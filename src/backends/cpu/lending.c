@@ -1,5 +1,6 @@
 /* Fused steps are not the library's to run. It leaves F32 sums in the workspace, and a chain takes
- * those to the output, so that the result is rounded once and treats NaN as every other does. */
+ * those to the output, so that the result is rounded once and treats NaN as every other does. Sums
+ * of bytes are likewise left to the integer kernel's own epilogue. */
 #include "backends/cpu/lending.h"
 
 #include <pthread.h>
@@ -23,8 +24,9 @@ enum { FEWEST_CHANNELS = 16 };
 
 struct lent_product {
     library_product *product;
-    int64_t sum_floats; /* at the start of the workspace; 0 without steps */
+    int64_t sum_floats; /* in the workspace; 0 without steps */
     chain steps;
+    int64_t first_float; /* of the workspace, before which the integer kernel has its own */
 };
 
 static const product_library *library;
@@ -103,7 +105,36 @@ static product_request convolution_request(const node *n) {
     return r;
 }
 
+/* The VNNI kernels pack a matrix as the library does, if its depth is whole tiles. It is exact
+ * wherever they can run, and saturates on other processors. */
+static bool is_tiled_matrix(const node *n) {
+    const packed_attributes *a = n->attributes;
+    return window_is_pointwise(&a->window) && a->sizes.packing.panel == BYTE_TILE_SIDE &&
+           a->sizes.packing.step == BYTE_TILE_STEP && a->sizes.run_length % BYTE_TILE_SIDE == 0;
+}
+
+static product_request integer_request(const node *n) {
+    conv_sizes s = packed_product_sizes(n);
+    int64_t rows = s.batch * s.out_height * s.out_width;
+    return (product_request){
+        .kind = PRODUCT_MATMUL,
+        .a = matrices(input_type(n, INTEGER_X), TRGA_SHAPE(1, rows, s.in_channels), false),
+        .b = {TRGA_I8, TRGA_SHAPE(1, s.in_channels, s.out_channels), {0}},
+        .c = matrices(&(tensor_type){.dtype = TRGA_I32}, TRGA_SHAPE(1, rows, s.out_channels),
+                      false)};
+}
+
+static product_request request_for(const node *n) {
+    if (n->op == &op_integer_product) {
+        return integer_request(n);
+    }
+    return n->op == &op_matmul ? matmul_request(n) : convolution_request(n);
+}
+
 static bool is_product(const node *n) {
+    if (n->op == &op_integer_product) {
+        return is_tiled_matrix(n);
+    }
     return (n->op == &op_matmul || n->op == &op_conv2d || n->op == &op_conv2d_backward_input ||
             n->op == &op_conv2d_backward_weight) &&
            shape_elements(input_shape(n, 0)) > 0 && shape_elements(input_shape(n, 1)) > 0;
@@ -115,13 +146,13 @@ static bool fills_units(const product_request *r) {
     return channels[0] >= FEWEST_CHANNELS && channels[1] >= FEWEST_CHANNELS;
 }
 
-/* Winograd's method saves more than dot products do. */
+/* Winograd's method saves more than dot products do, and bytes have those without the library. */
 static bool pays(const product_request *r, const cpu_planning *p) {
-    bool saves_arithmetic = p->method != NULL && strcmp(p->method, "winograd") == 0;
-    return r->a.dtype == TRGA_BF16 && fills_units(r) &&
+    bool is_fast =
+        r->a.dtype == TRGA_U8 || (p->method != NULL && strcmp(p->method, "winograd") == 0);
+    return (r->a.dtype == TRGA_BF16 || r->a.dtype == TRGA_U8) && fills_units(r) &&
            p->node->op->flops(p->node, (batch_dims){0, 0}) >= FEWEST_FLOPS &&
-           lending_is_possible() &&
-           library->units() >= (saves_arithmetic ? BF16_TILES : BF16_VECTORS);
+           lending_is_possible() && library->units() >= (is_fast ? BF16_TILES : BF16_VECTORS);
 }
 
 trga_status lent_product_plan(lent_product **lent, cpu_planning *p, policy when) {
@@ -130,7 +161,7 @@ trga_status lent_product_plan(lent_product **lent, cpu_planning *p, policy when)
     if (when == POLICY_OFF || !is_product(n)) {
         return TRGA_OK;
     }
-    product_request request = n->op == &op_matmul ? matmul_request(n) : convolution_request(n);
+    product_request request = request_for(n);
     if (when == POLICY_AUTO && !pays(&request, p)) {
         return TRGA_OK;
     }
@@ -142,7 +173,10 @@ trga_status lent_product_plan(lent_product **lent, cpu_planning *p, policy when)
         return TRGA_ERROR_MEMORY;
     }
     request.threads = p->threads;
-    if (n->step_count > 0) {
+    if (n->op == &op_integer_product) {
+        made->first_float = whole_lines(p->workspace_floats);
+        made->sum_floats = whole_lines(shape_elements(output_shape(n, 0)));
+    } else if (n->step_count > 0) {
         request.c.dtype = TRGA_F32;
         made->sum_floats = whole_lines(shape_elements(output_shape(n, 0)));
         chain_plan(&made->steps, p);
@@ -151,7 +185,8 @@ trga_status lent_product_plan(lent_product **lent, cpu_planning *p, policy when)
     made->product = library->create(&bytes, &request);
     if (made->product != NULL) {
         *lent = made;
-        p->workspace_floats = made->sum_floats + ceil_div((int64_t)bytes, sizeof(float));
+        p->workspace_floats =
+            made->first_float + made->sum_floats + ceil_div((int64_t)bytes, sizeof(float));
         p->method = library->name;
     }
     return TRGA_OK;
@@ -184,16 +219,18 @@ static void run_steps(const void *context, range lines, int worker) {
 }
 
 trga_status lent_product_run(const lent_product *lent, const cpu_call *call) {
-    const char *failure = library->run(lent->product, call->inputs[0], call->inputs[1],
-                                       lent->sum_floats > 0 ? call->workspace : call->outputs[0],
-                                       (float *)call->workspace + lent->sum_floats,
-                                       &(product_threads){run_loop, call->workers});
+    void *sums = (float *)call->workspace + lent->first_float;
+    const char *failure =
+        library->run(lent->product, call->inputs[0], call->inputs[1],
+                     lent->sum_floats > 0 ? sums : call->outputs[0],
+                     (float *)sums + lent->sum_floats, &(product_threads){run_loop, call->workers});
     if (failure != NULL) {
-        return FAIL(TRGA_ERROR_DEVICE,
-                    "oneDNN failed in %s: %s; TRIGA_ONEDNN=off trains without it",
+        return FAIL(TRGA_ERROR_DEVICE, "oneDNN failed in %s: %s; TRIGA_ONEDNN=off runs without it",
                     call->node->op->name, failure);
     }
-    if (lent->sum_floats > 0) {
+    if (call->node->op == &op_integer_product) {
+        integer_product_finish(call, sums);
+    } else if (lent->sum_floats > 0) {
         cpu_call steps = *call;
         steps.plan = lent;
         run_by_lines(&steps, shape_elements(output_shape(call->node, 0)), run_steps);

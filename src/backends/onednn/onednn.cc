@@ -96,9 +96,20 @@ class crew {
 #endif
 
 memory::data_type type_of(trga_dtype dtype) {
-    return dtype == TRGA_F32    ? memory::data_type::f32
-           : dtype == TRGA_BF16 ? memory::data_type::bf16
-                                : memory::data_type::f16;
+    switch (dtype) {
+    case TRGA_BF16:
+        return memory::data_type::bf16;
+    case TRGA_F16:
+        return memory::data_type::f16;
+    case TRGA_U8:
+        return memory::data_type::u8;
+    case TRGA_I8:
+        return memory::data_type::s8;
+    case TRGA_I32:
+        return memory::data_type::s32;
+    default:
+        return memory::data_type::f32;
+    }
 }
 
 memory::dims dims_of(const product_operand &x) {
@@ -106,6 +117,9 @@ memory::dims dims_of(const product_operand &x) {
 }
 
 memory::desc as_it_lies(const product_operand &x) {
+    if (x.dtype == TRGA_I8) {
+        return {dims_of(x), type_of(x.dtype), memory::format_tag::aCB16b64c4b};
+    }
     return {dims_of(x), type_of(x.dtype), memory::dims(x.strides, x.strides + x.shape.rank)};
 }
 
@@ -160,7 +174,8 @@ choice choose(const product_request &r) {
     if (r.kind != PRODUCT_MATMUL) {
         return choose_convolution(r);
     }
-    const auto b = r.b.dtype == r.a.dtype ? as_it_lies(r.b) : any_layout(r.b, r.a.dtype);
+    const auto b = r.b.dtype == r.a.dtype || r.b.dtype == TRGA_I8 ? as_it_lies(r.b)
+                                                                  : any_layout(r.b, r.a.dtype);
     return {dnnl::matmul::primitive_desc(engine(), as_it_lies(r.a), b, as_it_lies(r.c),
                                          with_lent_scratch()),
             {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST}};

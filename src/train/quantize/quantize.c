@@ -5,6 +5,7 @@
 #include "passes/quantize.h"
 #include "runtime/company.h"
 #include "train/agreement.h"
+#include "train/batches.h"
 #include "train/quantize/budget.h"
 #include "train/quantize/calibrate.h"
 #include "train/quantize/convert.h"
@@ -95,6 +96,7 @@ static trga_status quantize(trga_model **made, trga_model **aware, trga_model *m
     TRY(agree_on_data(model, "calibration data", o->calibration));
     TRY(agree_on_data(model, "tuning data", o->tuning));
     TRY(agree_on_weights(model));
+    TRY(o->calibration != NULL ? check_class_names(model, o->calibration) : TRGA_OK);
     if (o->mode == TRGA_QUANTIZE_AWARE) {
         aware = made;
     }
@@ -126,6 +128,10 @@ trga_status trga_model_quantize(trga_model **quantized, trga_model *model,
     trga_status status =
         company_settle(model, quantize(quantized, &aware, model, &o), "the end of a quantization");
     trga_model_free(aware);
+    const trga_dataset *seen = o.calibration != NULL ? o.calibration : o.tuning;
+    if (status == TRGA_OK && seen != NULL && o.mode != TRGA_QUANTIZE_AWARE) {
+        status = model_learn_reading(*quantized, seen);
+    }
     if (status != TRGA_OK) {
         trga_model_free(*quantized);
         *quantized = NULL;

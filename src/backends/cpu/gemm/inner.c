@@ -13,6 +13,8 @@ enum {
     PACK_ROWS = 8      /* of an untransposed B, packed into all the panels before the next */
 };
 
+enum { FEW_ROWS = 512, PIECE_FLOATS = 8 * LINE_FLOATS, MOST_PIECES = 256 };
+
 static int64_t tap_count(const inner_gemm *g) {
     return g->axes[0].taps.count * g->axes[1].taps.count;
 }
@@ -100,6 +102,10 @@ typedef struct inner_task {
     staging staged;
     gemm_block block;
 
+    /* Of a packed B: the next block, and how many of the task's rows have yet to ask for it. */
+    range next_columns, next_channels;
+    int64_t pieces_asked, rows_left;
+
     /* Of the rows that the block now has. */
     int64_t c_rows[CHUNK_ROWS];
     int64_t carried_rows[CHUNK_ROWS];
@@ -158,6 +164,44 @@ static void find_packed_block(inner_task *t) {
                  packed_offset(s, t->place.batch, t->place.columns.first, 0);
     t->block.b_row_stride = s->packing.panel;
     t->block.b_panel_stride = packed_depth(s) * s->packing.panel;
+
+    const inner_gemm *g = t->gemm;
+    bool last = t->channels.first + t->channels.count == g->channels;
+    int64_t columns = t->place.columns.first / g->division.block_columns + last;
+    t->next_columns = range_block(g->columns, g->division.block_columns, columns);
+    t->next_channels = range_block(g->channels, g->block_channels,
+                                   last ? 0 : t->channels.first / g->block_channels + 1);
+    t->pieces_asked = 0;
+    t->rows_left = gemm_most_rows(&g->division, g->images * axis_total(&g->axes[0], false) *
+                                                    axis_total(&g->axes[1], false));
+}
+
+/* With few rows to a block, a weight comes from memory and its first tiles would wait for it. So
+ * each chunk asks for its share of the next block. */
+static void ask_for_weights(inner_task *t, int64_t *offsets) {
+    const inner_gemm *g = t->gemm;
+    const packed_sizes *s = &g->packed->sizes;
+    int64_t taps = packed_depth(s) / g->channels;
+    int64_t per_tap = t->next_channels.count * s->packing.panel / PIECE_FLOATS;
+    int64_t pieces = ceil_div(max_i64(t->next_columns.count, 0), s->packing.panel) * taps * per_tap;
+    int64_t share =
+        (pieces - t->pieces_asked) * t->block.rows / max_i64(t->rows_left, t->block.rows);
+    int64_t count = t->rows_left <= FEW_ROWS ? min_i64(share, MOST_PIECES) : 0;
+    for (int64_t i = 0; i < count; t->pieces_asked += i, count -= i, i = 0) {
+        int64_t tap = t->pieces_asked / per_tap;
+        int64_t at = (tap * g->channels + t->next_channels.first) * s->packing.panel;
+        for (int64_t piece = t->pieces_asked % per_tap; piece < per_tap && i < count;
+             piece++, i++) {
+            offsets[t->block.next.count++] = at + piece * PIECE_FLOATS;
+        }
+    }
+    t->rows_left -= t->block.rows;
+    if (t->block.next.count > 0) {
+        t->block.next.array = floats_at(input_floats(t->call, 1),
+                                        packed_offset(s, t->place.batch, t->next_columns.first, 0));
+        t->block.next.offsets = offsets;
+        t->block.next.length = PIECE_FLOATS - LINE_FLOATS + 1; /* they are whole lines */
+    }
 }
 
 /* One run per tap of the region, joined where both A and B go straight on. Lines are joined
@@ -252,6 +296,7 @@ static void multiply_region(inner_task *t, span down, span across, int64_t carri
     row_cursor cursor = cursor_at(down, across, rows.first);
     int64_t a_rows[2][CHUNK_ROWS]; /* of this chunk and the next, by turns */
     int64_t next_c_rows[CHUNK_ROWS];
+    int64_t next_weights[MOST_PIECES];
     int64_t count = min_i64(rows.count, g->chunk_rows);
     list_rows(a_rows[0], next_c_rows, g, &cursor, count);
     for (int64_t done = 0, turn = 0; count > 0; done += block->rows, turn = 1 - turn) {
@@ -267,7 +312,9 @@ static void multiply_region(inner_task *t, span down, span across, int64_t carri
         }
         count = min_i64(rows.count - done - count, g->chunk_rows);
         list_rows(a_rows[1 - turn], next_c_rows, g, &cursor, count);
-        if (g->staged_floats > 0 && block->run_count > 0) {
+        if (g->packed != NULL) {
+            ask_for_weights(t, next_weights);
+        } else if (g->staged_floats > 0 && block->run_count > 0) {
             ask_for_next(block, t->call, a_rows[1 - turn], count);
             stage_block(block, &t->staged, t->call);
         }

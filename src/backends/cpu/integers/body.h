@@ -173,6 +173,20 @@ static void multiply(const integer_block *block) {
     }
 }
 
+static void finish(const integer_block *block, const int32_t *sums) {
+    for (int64_t row = 0; row < block->rows; row += TILE_ROWS) {
+        for (int64_t column = 0; column < block->columns; column += PANEL_COLUMNS) {
+            ivec stored[TILE_ROWS * TILE_VECTORS] = {{0}};
+            int64_t count = min_i64(block->columns - column, PANEL_COLUMNS);
+            for (int64_t i = 0; i < min_i64(block->rows - row, TILE_ROWS); i++) {
+                memcpy(&stored[i * TILE_VECTORS], sums + (row + i) * block->c_stride + column,
+                       (size_t)count * sizeof *sums);
+            }
+            finish_tile(block, stored, row, column);
+        }
+    }
+}
+
 /* ---- Loops that the compiler vectorizes ---- */
 
 static void stage(void *to, const uint8_t *restrict from, int64_t count) {
@@ -225,6 +239,7 @@ const integer_routines ROUTINES = {.name = NAME,
                                    .staged_size = sizeof(staged),
                                    .stage = stage,
                                    .multiply = multiply,
+                                   .finish = finish,
                                    .largest = largest,
                                    .quantize = quantize,
                                    .to_float = to_float,

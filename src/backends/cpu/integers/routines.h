@@ -38,6 +38,9 @@ typedef struct integer_routines {
     /* Reads whole steps, so up to one past the end of a run. */
     void (*multiply)(const integer_block *block);
 
+    /* The same from sums of the bytes as they are, which are laid out as C is. */
+    void (*finish)(const integer_block *block, const int32_t *sums);
+
     float (*largest)(const float *from, int64_t count); /* magnitude, or a NaN */
     void (*quantize)(uint8_t *to, const float *from, int64_t count, float scale, int zero);
     /* Each is (byte ^ flip) - zero. */

@@ -86,10 +86,7 @@ static void measure(integer_plan *plan, const node *n) {
     const packed_attributes *a = n->attributes;
     const window *w = &a->window;
     conv_sizes s = packed_product_sizes(n);
-    plan->is_matrix = w->groups == 1;
-    for (int axis = 0; axis < 2; axis++) {
-        plan->is_matrix &= w->kernel[axis] == 1 && w->stride[axis] == 1 && w->padding[axis] == 0;
-    }
+    plan->is_matrix = window_is_pointwise(w);
     plan->size = plan->is_matrix ? (conv_sizes){s.batch * s.in_height * s.in_width,
                                                 s.in_channels,
                                                 1,
@@ -144,6 +141,7 @@ typedef struct integer_task {
     int worker;
     int64_t group;
     range lines, columns;
+    const int32_t *sums; /* of the whole product, if another library has made them */
 } integer_task;
 
 /* The first staged line under a line of the result, counted over all the images. */
@@ -247,7 +245,11 @@ static void multiply_columns(integer_block *block, const integer_task *t, range 
     }
     block->c =
         (char *)call->outputs[0] + corner * (int64_t)dtype_size(output_type(call->node, 0)->dtype);
-    t->plan->routines->multiply(block);
+    if (t->sums != NULL) {
+        t->plan->routines->finish(block, t->sums + corner);
+    } else {
+        t->plan->routines->multiply(block);
+    }
 
     int64_t together = columns.count == block->c_stride ? block->rows : 1;
     for (int64_t row = 0; call->node->step_count > 0 && row < block->rows; row += together) {
@@ -258,11 +260,11 @@ static void multiply_columns(integer_block *block, const integer_task *t, range 
 
 static void run_task(const integer_task *t) {
     const integer_attributes *a = attributes_of(t->call->node);
-    integer_block block = {.a = stage_lines(t),
+    integer_block block = {.a = t->sums == NULL ? stage_lines(t) : NULL,
                            .runs = t->plan->runs,
                            .run_count = a->packed.sizes.runs,
                            .run_steps = a->packed.sizes.padded_run / a->packed.sizes.packing.step,
-                           .shortfall = t->plan->routines->shift - a->zero,
+                           .shortfall = (t->sums == NULL ? t->plan->routines->shift : 0) - a->zero,
                            .residual_zero = a->residual_zero,
                            .result_zero = a->result_zero,
                            .c_stride = t->plan->size.out_channels};
@@ -275,27 +277,28 @@ static void run_task(const integer_task *t) {
 }
 
 static void run_tasks(const void *context, range tasks, int worker) {
-    const cpu_call *call = context;
-    const integer_plan *plan = call->plan;
-    const packed_attributes *a = call->node->attributes;
+    integer_task t = *(const integer_task *)context;
+    const integer_plan *plan = t.plan;
+    const packed_sizes *s = &attributes_of(t.call->node)->packed.sizes;
+    t.worker = worker;
     for (int64_t i = tasks.first; i < tasks.first + tasks.count; i++) {
         int64_t rest = i / plan->column_parts;
-        run_task(&(integer_task){
-            .call = call,
-            .plan = plan,
-            .window = &a->window,
-            .worker = worker,
-            .group = rest % a->sizes.groups,
-            .lines = range_part(line_count(plan), plan->line_parts, rest / a->sizes.groups),
-            .columns = range_block(a->sizes.columns, plan->task_columns, i % plan->column_parts)});
+        t.group = rest % s->groups;
+        t.lines = range_part(line_count(plan), plan->line_parts, rest / s->groups);
+        t.columns = range_block(s->columns, plan->task_columns, i % plan->column_parts);
+        run_task(&t);
     }
 }
 
-static void launch(const cpu_call *call) {
+void integer_product_finish(const cpu_call *call, const int32_t *sums) {
     const integer_plan *plan = call->plan;
-    int64_t groups = attributes_of(call->node)->packed.sizes.groups;
-    workers_run(call->workers, plan->line_parts * groups * plan->column_parts, plan->grain,
-                run_tasks, call);
+    const window *w = call->node->attributes;
+    workers_run(call->workers, plan->line_parts * w->groups * plan->column_parts, plan->grain,
+                run_tasks, &(integer_task){.call = call, .plan = plan, .window = w, .sums = sums});
+}
+
+static void launch(const cpu_call *call) {
+    integer_product_finish(call, NULL);
 }
 
 static bool can_fuse(const node *n) {
