@@ -270,10 +270,12 @@ trga_memory_plan memory_plan(const trga_model *model) {
 }
 
 const char *describe_plan(const trga_memory_plan *plan) {
-    return text_of("weights %s, gradients %s, optimizer %s, activations %s%s, workspace %s",
-                   text_bytes(plan->parameters), text_bytes(plan->gradients),
-                   text_bytes(plan->optimizer), text_bytes(plan->activations),
-                   plan->recompute ? " with recomputation" : "", text_bytes(plan->workspace));
+    return text_of(
+        "weights %s%s, gradients %s, optimizer %s, activations %s%s, workspace %s",
+        text_bytes(plan->parameters),
+        plan->prepared > 0 ? text_of(" and %s prepared", text_bytes(plan->prepared)) : "",
+        text_bytes(plan->gradients), text_bytes(plan->optimizer), text_bytes(plan->activations),
+        plan->recompute ? " with recomputation" : "", text_bytes(plan->workspace));
 }
 
 const char *describe_batch(const trga_memory_plan *plan, const settings *flags) {
@@ -292,6 +294,7 @@ json_t *with_plan(json_t *line, const trga_memory_plan *plan) {
                                            (double)plan->activations / 0x1p20, "workspace_mib",
                                            (double)plan->workspace / 0x1p20, "micro_batches",
                                            plan->micro_batches, "recompute", plan->recompute));
+    json_object_set_new(line, "prepared_mib", json_real((double)plan->prepared / 0x1p20));
     return line;
 }
 

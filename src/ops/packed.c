@@ -28,7 +28,7 @@ packed_attributes packed_attributes_for(const node *n, packing order) {
     const window *w = &made.window;
     int64_t outputs = input_shape(n, 1)->dims[weight_column_axis(n)];
     packed_sizes *s = &made.sizes;
-    s->packing = order;
+    s->order = order;
     s->groups = w->groups;
     s->columns = outputs / w->groups;
     s->padded_columns = round_up(s->columns, (int64_t)order.panel * order.column_multiple);

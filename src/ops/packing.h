@@ -14,7 +14,7 @@ typedef struct packing {
 } packing;
 
 typedef struct packed_sizes {
-    packing packing;
+    packing order;
     int64_t groups;
     int64_t columns, padded_columns; /* of a group */
     int64_t runs, run_length, padded_run;
@@ -27,8 +27,8 @@ EVERYWHERE int64_t packed_depth(const packed_sizes *s) {
 /* Of the element that is `depth` down the padded depth. */
 EVERYWHERE int64_t packed_offset(const packed_sizes *s, int64_t group, int64_t column,
                                  int64_t depth) {
-    int64_t panel = s->packing.panel;
-    int64_t step = s->packing.step;
+    int64_t panel = s->order.panel;
+    int64_t step = s->order.step;
     return (group * s->padded_columns + column / panel * panel) * packed_depth(s) +
            (depth / step * panel + column % panel) * step + depth % step;
 }

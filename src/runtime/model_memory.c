@@ -18,7 +18,7 @@ static trga_memory_plan plan_of_rank(const trga_model *model, int rank) {
     for (const job *j = model->jobs; j != NULL; j = j->next) {
         uint64_t prepared = j->ranks[rank].stages->prepared_bytes;
         bool has_prepared = j->ranks[rank].prepared != NULL;
-        plan.parameters += has_prepared || j->ranks[rank].scratch_bytes > 0 ? prepared : 0;
+        plan.prepared += has_prepared || j->ranks[rank].scratch_bytes > 0 ? prepared : 0;
         plan.in_use += has_prepared ? prepared : 0;
         plan.gradients += j->ranks[rank].stages->gradient_bytes;
         plan.optimizer += j->ranks[rank].stages->optimizer_bytes + j->ranks[rank].server_bytes;
@@ -32,8 +32,8 @@ static trga_memory_plan plan_of_rank(const trga_model *model, int rank) {
                 : 0;
     }
     plan.in_use += model->replicas[rank].scratch_bytes;
-    plan.total =
-        add_saturating(plan.parameters + plan.gradients + plan.optimizer, plan.activations);
+    plan.total = add_saturating(plan.parameters + plan.prepared + plan.gradients + plan.optimizer,
+                                plan.activations);
     plan.activations -= plan.workspace;
     return plan;
 }
@@ -45,6 +45,7 @@ trga_status trga_model_memory(trga_memory_plan *plan, const trga_model *model) {
     for (int rank = 0; rank < team_size(model->team); rank++) {
         trga_memory_plan own = plan_of_rank(model, rank);
         sum.parameters += own.parameters;
+        sum.prepared += own.prepared;
         sum.gradients += own.gradients;
         sum.optimizer += own.optimizer;
         sum.activations += own.activations;
@@ -69,18 +70,19 @@ trga_status model_check_memory(const trga_model *model, uint64_t host_bytes) {
             d->backend->shares_host ? host_bytes / (uint64_t)team_size(model->team) : 0;
         uint64_t total = add_saturating(plan.total, batches);
         if (total > limit) {
-            bool fixed_part_fits = plan.parameters + plan.gradients + plan.optimizer < limit;
-            return FAIL(TRGA_ERROR_MEMORY,
-                        "%s needs %s of memory but may use %s (parameters %s, gradients %s, "
-                        "optimizer state %s, activations %s, workspace %s, batches, checkpoints "
-                        "and kept weights %s); %s",
-                        d->name, text_bytes(total).chars, text_bytes(limit).chars,
-                        text_bytes(plan.parameters).chars, text_bytes(plan.gradients).chars,
-                        text_bytes(plan.optimizer).chars, text_bytes(plan.activations).chars,
-                        text_bytes(plan.workspace).chars, text_bytes(batches).chars,
-                        fixed_part_fits
-                            ? "use a smaller batch, more micro-batches or a half precision"
-                            : "use a smaller model or more memory");
+            bool fixed_part_fits =
+                plan.parameters + plan.prepared + plan.gradients + plan.optimizer < limit;
+            return FAIL(
+                TRGA_ERROR_MEMORY,
+                "%s needs %s of memory but may use %s (parameters %s, gradients %s, "
+                "optimizer state %s, activations %s, workspace %s, batches, checkpoints "
+                "and kept weights %s); %s",
+                d->name, text_bytes(total).chars, text_bytes(limit).chars,
+                text_bytes(plan.parameters + plan.prepared).chars, text_bytes(plan.gradients).chars,
+                text_bytes(plan.optimizer).chars, text_bytes(plan.activations).chars,
+                text_bytes(plan.workspace).chars, text_bytes(batches).chars,
+                fixed_part_fits ? "use a smaller batch, more micro-batches or a half precision"
+                                : "use a smaller model or more memory");
         }
     }
     return TRGA_OK;

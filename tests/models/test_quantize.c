@@ -324,7 +324,7 @@ TEST(prepared_weights_follow_the_model_and_give_way_to_a_limit) {
                             PLACE(.micro_batches = ROWS, .memory_limit = prepared.total - 1)));
     assert_true(distance(predict(model, &p), after) < 1e-5);
     assert_ok(trga_model_memory(&plain, model));
-    assert_true(plain.parameters < prepared.parameters);
+    assert_true(prepared.prepared > 0 && plain.prepared == 0);
     trga_model_free(model);
     free_pictures(&p);
 }

@@ -469,7 +469,8 @@ static trga_value *int8(trial *t) {
     y = trga_linear(y, "last", channels, NULL);
     trial_adopt_layers(t);
     t->quantizes = true;
-    return trga_mul(y, trga_mean(trga_mean(x, 3, false), 2, false));
+    y = trga_mul(y, trga_mean(trga_mean(x, 3, false), 2, false));
+    return trga_mul(trga_detach(y), operand(t, TRGA_SHAPE(channels))); /* it is for inference */
 }
 
 /* ---- Samples that depend on each other, which takes collectives ---- */

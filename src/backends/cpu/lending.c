@@ -109,8 +109,8 @@ static product_request convolution_request(const node *n) {
  * wherever they can run, and saturates on other processors. */
 static bool is_tiled_matrix(const node *n) {
     const packed_attributes *a = n->attributes;
-    return window_is_pointwise(&a->window) && a->sizes.packing.panel == BYTE_TILE_SIDE &&
-           a->sizes.packing.step == BYTE_TILE_STEP && a->sizes.run_length % BYTE_TILE_SIDE == 0;
+    return window_is_pointwise(&a->window) && a->sizes.order.panel == BYTE_TILE_SIDE &&
+           a->sizes.order.step == BYTE_TILE_STEP && a->sizes.run_length % BYTE_TILE_SIDE == 0;
 }
 
 static product_request integer_request(const node *n) {

@@ -162,8 +162,8 @@ static void find_packed_block(inner_task *t) {
     const packed_sizes *s = &t->gemm->packed->sizes;
     t->block.b = (const float *)t->call->inputs[1] +
                  packed_offset(s, t->place.batch, t->place.columns.first, 0);
-    t->block.b_row_stride = s->packing.panel;
-    t->block.b_panel_stride = packed_depth(s) * s->packing.panel;
+    t->block.b_row_stride = s->order.panel;
+    t->block.b_panel_stride = packed_depth(s) * s->order.panel;
 
     const inner_gemm *g = t->gemm;
     bool last = t->channels.first + t->channels.count == g->channels;
@@ -182,14 +182,14 @@ static void ask_for_weights(inner_task *t, int64_t *offsets) {
     const inner_gemm *g = t->gemm;
     const packed_sizes *s = &g->packed->sizes;
     int64_t taps = packed_depth(s) / g->channels;
-    int64_t per_tap = t->next_channels.count * s->packing.panel / PIECE_FLOATS;
-    int64_t pieces = ceil_div(max_i64(t->next_columns.count, 0), s->packing.panel) * taps * per_tap;
+    int64_t per_tap = t->next_channels.count * s->order.panel / PIECE_FLOATS;
+    int64_t pieces = ceil_div(max_i64(t->next_columns.count, 0), s->order.panel) * taps * per_tap;
     int64_t share =
         (pieces - t->pieces_asked) * t->block.rows / max_i64(t->rows_left, t->block.rows);
     int64_t count = t->rows_left <= FEW_ROWS ? min_i64(share, MOST_PIECES) : 0;
     for (int64_t i = 0; i < count; t->pieces_asked += i, count -= i, i = 0) {
         int64_t tap = t->pieces_asked / per_tap;
-        int64_t at = (tap * g->channels + t->next_channels.first) * s->packing.panel;
+        int64_t at = (tap * g->channels + t->next_channels.first) * s->order.panel;
         for (int64_t piece = t->pieces_asked % per_tap; piece < per_tap && i < count;
              piece++, i++) {
             offsets[t->block.next.count++] = at + piece * PIECE_FLOATS;

@@ -62,10 +62,10 @@ static void divide(integer_plan *plan, const cpu_planning *p) {
     int64_t most_lines = min_i64(STAGED_BYTES / (a->window.stride[0] * plan->line_bytes),
                                  MOST_TASK_ROWS / plan->size.out_width);
     int64_t fewest = ceil_div(line_count(plan), max_i64(most_lines, 1));
-    int64_t panels = ceil_div(a->sizes.columns, a->sizes.packing.panel);
+    int64_t panels = ceil_div(a->sizes.columns, a->sizes.order.panel);
     int64_t least = INT64_MAX;
     for (int64_t cuts = 1; cuts <= min_i64(p->threads, panels); cuts++) {
-        int64_t columns = ceil_div(panels, cuts) * a->sizes.packing.panel;
+        int64_t columns = ceil_div(panels, cuts) * a->sizes.order.panel;
         int64_t column_parts = ceil_div(a->sizes.columns, columns);
         for (int64_t parts = fewest; parts < fewest + p->threads && parts <= line_count(plan);
              parts++) {
@@ -107,7 +107,7 @@ static trga_status prepare(cpu_planning *p) {
     integer_plan *plan = p->plan;
     const packed_attributes *a = p->node->attributes;
     plan->routines = p->integers;
-    if (memcmp(&a->sizes.packing, &p->integers->packing, sizeof(packing)) != 0) {
+    if (memcmp(&a->sizes.order, &p->integers->packing, sizeof(packing)) != 0) {
         return FAIL(TRGA_ERROR_INTERNAL, "a weight was packed for other kernels");
     }
     measure(plan, p->node);
@@ -263,7 +263,7 @@ static void run_task(const integer_task *t) {
     integer_block block = {.a = t->sums == NULL ? stage_lines(t) : NULL,
                            .runs = t->plan->runs,
                            .run_count = a->packed.sizes.runs,
-                           .run_steps = a->packed.sizes.padded_run / a->packed.sizes.packing.step,
+                           .run_steps = a->packed.sizes.padded_run / a->packed.sizes.order.step,
                            .shortfall = (t->sums == NULL ? t->plan->routines->shift : 0) - a->zero,
                            .residual_zero = a->residual_zero,
                            .result_zero = a->result_zero,

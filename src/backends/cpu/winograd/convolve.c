@@ -54,12 +54,12 @@ static range panel_columns(const winograd_convolution *w, int64_t panel) {
 /* From a weight that is packed in panels already. */
 static void copy_packed_tap(matrix_copy copy, const cpu_call *call, int64_t depth, int64_t column) {
     const packed_sizes *s = &((const packed_attributes *)call->node->attributes)->sizes;
-    copy.from_stride = s->packing.panel;
-    for (int64_t end = column + copy.columns; column < end; column += s->packing.panel) {
+    copy.from_stride = s->order.panel;
+    for (int64_t end = column + copy.columns; column < end; column += s->order.panel) {
         copy.from = (const float *)call->inputs[1] + packed_offset(s, 0, column, depth);
-        copy.columns = min_i64(s->packing.panel, end - column);
+        copy.columns = min_i64(s->order.panel, end - column);
         call->isa->products->pack(as_stored(TRGA_F32), &copy);
-        copy.to += s->packing.panel;
+        copy.to += s->order.panel;
     }
 }
 
