@@ -57,9 +57,13 @@ typedef struct partition {
     arena memory;
 } partition;
 
+static inline bool partition_divides_layers(const partition *p) {
+    return p->size.tensor > 1 || p->size.pipeline > 1;
+}
+
 /* Whether any rank lacks anything that another has. */
 static inline bool partition_divides(const partition *p) {
-    return p->size.tensor > 1 || p->size.pipeline > 1 || p->zero > 0;
+    return partition_divides_layers(p) || p->zero > 0;
 }
 
 int partition_stage(const partition *p, origin of_node);

@@ -301,7 +301,7 @@ static trga_status choose_preparation(job *j) {
                                             "it was made from, with quantization in the loop");
     }
     if (j->model->definition->quantization == QUANTIZATION_AWARE &&
-        j->use.purpose == PURPOSE_TRAIN && partition_divides(j->model->partition)) {
+        j->use.purpose == PURPOSE_TRAIN && partition_divides_layers(j->model->partition)) {
         return FAIL(TRGA_ERROR_UNSUPPORTED, NEEDS_WHOLE_ACTIVATIONS);
     }
     j->use.prepares = definition_has_integers(j->model->definition) ||

@@ -140,7 +140,7 @@ trga_status model_write_parameter(trga_model *model, int index, const float *dat
 
 #define INTEGERS_NEED_FP32 "what an INT8 model keeps in float is FP32; drop the half precision"
 #define NEEDS_WHOLE_ACTIVATIONS                                                                    \
-    "ranges are calibrated on a model that is only data parallel; drop --tp, --pp and --zero, "    \
+    "ranges are calibrated on a model that is only data parallel; drop --tp and --pp, "            \
     "which the INT8 model can then be run with"
 
 /* NULL is the name of none. The second is false for a name that it does not know. */

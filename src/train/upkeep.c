@@ -28,16 +28,19 @@ bool pruning_is_under_way(const fit *f) {
     return f->options.prune > 0 && f->state.progress.step <= round_step(f, ROUNDS);
 }
 
-/* ---- Ranges, ever more rarely, and not in the second half, which settles on them ---- */
+/* ---- Ranges, which follow the activations until the last eighth settles on them ---- */
 
-enum { FIRST_INTERVAL = 8, CALIBRATION_SAMPLES = 256 };
+/* New weights change fastest, and a range that lags lets activations grow unseen behind its clip.
+ * So the interval is a quarter of the steps taken, up to a 32nd of a long run. */
+enum { STRETCHES = 32, CALIBRATION_SAMPLES = 256 };
 
 /* The first at or after the step, or INT64_MAX. */
 static int64_t calibration_from(const fit *f, int64_t step) {
-    int64_t due = step > 0 ? FIRST_INTERVAL : 0;
-    int64_t last = f->state.progress.total_steps / 2;
+    int64_t due = 0;
+    int64_t total = f->state.progress.total_steps;
+    int64_t last = total - total / 8 - 1;
     while (due < step && due <= last) {
-        due *= 2;
+        due += min_i64(1 + due / 4, max_i64(total / STRETCHES, STRETCHES));
     }
     return f->model->definition->quantization == QUANTIZATION_AWARE && due <= last ? due
                                                                                    : INT64_MAX;

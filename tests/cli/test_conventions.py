@@ -14,7 +14,8 @@ from pathlib import Path
 
 from harness import DEADLINE, TRAIN, CommandTest, command, contents, read_config, write_weights
 
-COMMANDS = ("train", "eval", "predict", "generate", "bench", "devices", "inspect", "plan", "launch")
+COMMANDS = ("train", "eval", "predict", "generate", "quantize")
+COMMANDS += ("bench", "devices", "inspect", "plan", "launch")
 ROOT = Path(__file__).resolve().parents[2]
 
 

@@ -51,7 +51,9 @@ class Profiling(CommandTest):
         self.assertIsNone(ops["sgd"]["gflops_per_s"])
         flops = ops["matmul"]["gflops_per_s"] * ops["matmul"]["ms"] * 1e6
         self.assert_close([flops], [2 * 2 * (2 * 4 * 1024 * 512)], 1e-4)
-        self.assertRegex(self.triga(f"{line} --inference").stdout, r"\npacked_product +2 .* GFLOP/s\n")
+        self.assertRegex(
+            self.triga(f"{line} --inference").stdout, r"\npacked_product +2 .* GFLOP/s\n"
+        )
 
     def test_what_cannot_work_is_refused_before_the_run(self):
         self.refused(f"{TRAIN} --trace data", "is a folder")

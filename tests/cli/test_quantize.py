@@ -2,7 +2,16 @@
 
 from pathlib import Path
 
-from harness import DATA, TRAIN, CommandTest, contents, read_weights, write_images, write_weights
+from harness import (
+    DATA,
+    TRAIN,
+    CommandTest,
+    contents,
+    read_weights,
+    write_images,
+    write_weights,
+    logged,
+)
 from texts import CAUSAL, CLASSIFY, TextTest
 
 MLP = f"train --model mlp {DATA} --val-split 0.4 --steps 30 --batch-size 12"
@@ -20,7 +29,9 @@ class Quantize(CommandTest):
             self.assertEqual(result["accuracy_after"], 1)
             self.assertEqual(result["bytes_after"], Path(mode, "model.safetensors").stat().st_size)
             self.assertLess(result["bytes_after"], 0.3 * result["bytes_before"])
-            self.assertEqual(self.result(f"predict {mode} data/train-images-idx3-ubyte")["label"], "c")
+            self.assertEqual(
+                self.result(f"predict {mode} data/train-images-idx3-ubyte")["label"], "c"
+            )
             shown = self.result(f"inspect {mode} --precision int8")
             self.assertEqual(shown["parameters"], self.result(f"inspect {run}")["parameters"])
             self.assertIn("integer_product", [op["op"] for op in shown["ops"]])
@@ -48,7 +59,9 @@ class Quantize(CommandTest):
         self.refused(f"quantize {run}", "--out")
         self.refused(f"quantize {run} --out small", "--overwrite")
         self.refused(f"quantize {run} --out {run} --overwrite", "would be lost")
-        self.refused(f"quantize {run} --out other --mode dynamic --ranges mse", "calibrates nothing")
+        self.refused(
+            f"quantize {run} --out other --mode dynamic --ranges mse", "calibrates nothing"
+        )
         self.refused(f"quantize {run} --out other --ranges mse --percentile 99", "percentile")
         self.refused(f"quantize {run} --out other --precision bf16", "half precision")
         self.refused("quantize small --out other", "INT8 already")
@@ -65,12 +78,22 @@ class Quantize(CommandTest):
         self.triga(f"{line} --out parts --stop-after 8")
         self.refused(f"{line} --out parts --prune 0.6", "prune")
         self.triga(f"{line} --out parts")
-        self.assertEqual(contents("parts")["model.safetensors"], contents("whole")["model.safetensors"])
-        weights = [w for name, all in read_weights("whole").items() if "weight" in name for w in all]
+        self.assertEqual(
+            contents("parts")["model.safetensors"], contents("whole")["model.safetensors"]
+        )
+        weights = [
+            w for name, all in read_weights("whole").items() if "weight" in name for w in all
+        ]
         self.assertAlmostEqual(weights.count(0) / len(weights), 0.5, places=3)
         result = self.result("quantize whole --out small")
         self.assertEqual(result["mode"], "static")
         self.assert_close([result["loss_after"]], [result["loss_before"]], 1e-2)
+
+    def test_ranges_keep_up_with_new_weights_that_change_fast(self):
+        line = f"train --model mlp {DATA} --steps 12 --batch-size 12 --lr 0.01 --log-every 1"
+        floats, aware = (logged(self.train(flags, base=line), "loss") for flags in ("", "--qat"))
+        self.assertLess(floats[-1], 0.1)
+        self.assertLess(max(abs(a - b) for a, b in zip(floats, aware, strict=True)), 0.1)
 
     def test_bench_times_int8(self):
         for workload in ("lenet", "linear"):

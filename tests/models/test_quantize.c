@@ -286,7 +286,10 @@ TEST(pruning_holds_on_every_placement_and_through_quantization) {
 }
 
 TEST(aware_training_is_the_same_on_data_parallel_devices) {
-    const trga_device_options *const placements[] = {PLACE(.zero = 0), PLACE(.micro_batches = 2),
+    const trga_device_options *const placements[] = {PLACE(.zero = 0),
+                                                     PLACE(.micro_batches = 2),
+                                                     PLACE(.zero = 1),
+                                                     PLACE(.zero = 3),
                                                      PLACE(.pooling = TRGA_SYNC_SERVERS),
                                                      PLACE(.pooling = TRGA_ASYNC_SERVERS)};
     pictures p = make_pictures(SAMPLES, 0);

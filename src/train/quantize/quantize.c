@@ -54,7 +54,7 @@ static trga_status check_model(const trga_quantize_options *o, const trga_model 
     if (definition_has_integers(d)) {
         return FAIL(TRGA_ERROR_INVALID, "the model is INT8 already");
     }
-    if (o->mode != TRGA_QUANTIZE_DYNAMIC && partition_divides(model->partition)) {
+    if (o->mode != TRGA_QUANTIZE_DYNAMIC && partition_divides_layers(model->partition)) {
         return FAIL(TRGA_ERROR_UNSUPPORTED, NEEDS_WHOLE_ACTIVATIONS);
     }
     for (const node *n = d->graph->first; d->quantization == QUANTIZATION_NONE; n = n->next) {
