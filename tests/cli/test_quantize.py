@@ -7,10 +7,10 @@ from harness import (
     TRAIN,
     CommandTest,
     contents,
+    logged,
     read_weights,
     write_images,
     write_weights,
-    logged,
 )
 from texts import CAUSAL, CLASSIFY, TextTest
 
