@@ -42,9 +42,9 @@ static int percentile_bin(const histogram *h, double percentile) {
         total += h->counts[bin];
     }
     int bin = last_bin(h);
-    for (double above = (double)h->counts[bin];
-         bin > 0 && above <= (1 - percentile / 100) * (double)total;
-         above += (double)h->counts[bin]) {
+    double most_above = (1 - percentile / 100) * (double)total;
+    for (int64_t above = h->counts[bin]; bin > 0 && (double)above <= most_above;
+         above += h->counts[bin]) {
         bin--;
     }
     return bin;

@@ -17,6 +17,6 @@ typedef struct watch {
 } watch;
 
 /* The samples and their order depend only on the data and the model's seed. */
-trga_status watch_model(trga_model *model, const watch *w);
+trga_status watch_model(trga_model *model, const watch *asked);
 
 #endif

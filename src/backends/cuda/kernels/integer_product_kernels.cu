@@ -13,7 +13,8 @@ static __global__ void pack_columns(pack_job job) {
         for (int64_t depth = lane; depth < packed_depth(&s); depth += WARP) {
             int64_t k = depth / s.padded_run * s.run_length + depth % s.padded_run;
             int64_t from = job.columns_last ? k * s.columns + out : out * s.runs * s.run_length + k;
-            int8_t weight = exists && depth % s.padded_run < s.run_length ? job.weight[from] : 0;
+            bool is_padding = !exists || depth % s.padded_run >= s.run_length;
+            int8_t weight = is_padding ? int8_t(0) : job.weight[from];
             job.packed[at * packed_depth(&s) + depth] = weight;
             sum += weight;
         }
