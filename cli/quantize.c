@@ -40,7 +40,7 @@ static bool resolve_flags(shrinking *s) {
             return REFUSE("--%s needs --data", needy[i]->flag->name);
         }
     }
-    return shrinking_check_folder(s);
+    return shrinking_make_folder(s);
 }
 
 static bool says_how_to_calibrate(const settings *flags) {
@@ -72,8 +72,24 @@ static bool limit_held_out(shrinking *s) {
     return kept != NULL || fraction == 0 || fraction >= 1;
 }
 
-/* No sample that is reported on has calibrated or tuned anything. */
-static bool divide_data(shrinking *s, bool calibrates) {
+/* Also if it has been moved since. */
+static bool is_data_that_was_split(const shrinking *s) {
+    const char *split = trga_model_metadata(s->subject.model, SPLIT_SOURCE_KEY);
+    return s->run.val_split > 0 &&
+           (is_source(s->run.data, s->flags) ||
+            (split != NULL && strcmp(split, subject_fingerprint(&s->subject)) == 0));
+}
+
+static void warn_if_trained_on(const shrinking *s, const char *source) {
+    if (s->run.data != NULL && paths_match(s->run.data, source)) {
+        print_warning("the run trained on %s, so the figures may flatter both models; give other "
+                      "samples as --val-data",
+                      source);
+    }
+}
+
+/* No sample that is reported on has calibrated anything. */
+static bool hold_out(shrinking *s, bool calibrates) {
     const settings *flags = s->flags;
     subject *opened = &s->subject;
     bool took_part = false;
@@ -81,19 +97,38 @@ static bool divide_data(shrinking *s, bool calibrates) {
         if (!subject_open_validation(opened, &took_part, flags)) {
             return false;
         }
-    } else if (s->run.val_split > 0 && is_source(s->run.data, flags)) {
-        if (!split_as_before(opened, flags, &s->run, "give --val-data")) {
-            return false;
+        if (!took_part) {
+            warn_if_trained_on(s, flags->val_data.text);
         }
-    } else if (opened->held_out == NULL && calibrates) {
-        if (subject_split(opened, 0.5, flags->seed.integer) != TRGA_OK) {
-            return REFUSE("half of the data is to be held out: %s", trga_error_message());
-        }
-    } else if (opened->held_out == NULL) {
-        opened->held_out = opened->data;
-        opened->data = NULL;
+        return took_part || !calibrates || !is_source(flags->val_data.text, flags) ||
+               REFUSE("%s would both calibrate and be reported on; give other data for one of them",
+                      flags->val_data.text);
     }
-    return limit_held_out(s) && (!given(&flags->max_drop) || take_held_out(&s->tuning, s, 0.5));
+    if (is_data_that_was_split(s)) {
+        return split_as_before(opened, flags, &s->run, "give --val-data");
+    }
+    if (opened->held_out != NULL) {
+        return true;
+    }
+    warn_if_trained_on(s, flags->data.text);
+    if (calibrates) {
+        return subject_split(opened, 0.5, flags->seed.integer) == TRGA_OK ||
+               REFUSE("half of the data is to be held out: %s", trga_error_message());
+    }
+    opened->held_out = opened->data;
+    opened->data = NULL;
+    return true;
+}
+
+static bool divide_data(shrinking *s, bool calibrates) {
+    if (!hold_out(s, calibrates) || !limit_held_out(s)) {
+        return false;
+    }
+    if (given(&s->flags->max_drop) && trga_dataset_size(s->subject.held_out) < 2) {
+        return REFUSE("--max-drop needs held-out samples to tune on and others to report on, but "
+                      "there is only one");
+    }
+    return !given(&s->flags->max_drop) || take_held_out(&s->tuning, s, 0.5);
 }
 
 /* ---- The run -------------------------------------------------------------------------------- */
@@ -113,9 +148,12 @@ static bool open_subject(shrinking *s) {
         return false;
     }
     mention_gpus(opened->model, flags);
-    const char *preprocessing = trga_dataset_preprocessing(opened->data);
-    return preprocessing == NULL || trga_model_metadata(opened->model, PREPROCESSING_KEY) != NULL ||
-           succeeded(trga_model_set_metadata(opened->model, PREPROCESSING_KEY, preprocessing));
+    /* As in `eval`, flags of reading are for this command alone, unless they change the model. */
+    const char *own = trga_model_metadata(opened->model, PREPROCESSING_KEY);
+    bool changed = given(&flags->image_size) || given(&flags->task) || given(&flags->tokenizer);
+    s->preprocessing =
+        text_copy(own != NULL && !changed ? own : trga_dataset_preprocessing(opened->data));
+    return true;
 }
 
 static bool prepare(trga_quantize_options *options, shrinking *s) {
@@ -137,6 +175,9 @@ static bool prepare(trga_quantize_options *options, shrinking *s) {
     }
     if (calibrates && flags->data.text == NULL) {
         return REFUSE("--mode static needs --data to calibrate on; give it, or use --mode dynamic");
+    }
+    if (is_static && !calibrates) {
+        print_notice("The ranges are those of the training; --ranges would calibrate afresh.");
     }
     s->seq_len = s->subject.data != NULL ? subject_seq_len(&s->subject) : 0;
     if (flags->data.text != NULL && !divide_data(s, calibrates)) {
@@ -183,9 +224,12 @@ static int shrink(shrinking *s, const trga_quantize_options *options) {
 }
 
 static int quantize(settings *flags) {
-    shrinking s = {.flags = flags};
+    shrinking s = {.flags = flags, .existing_length = SIZE_MAX};
     trga_quantize_options options = TRGA_INIT(trga_quantize_options);
     int status = prepare(&options, &s) ? shrink(&s, &options) : EXIT_USAGE;
+    if (status != EXIT_DONE && given(&flags->out)) {
+        path_remove_new_folders(flags->out.text, s.existing_length);
+    }
     trga_model_free(s.small);
     trga_dataset_free(s.tuning);
     subject_free(&s.subject);
@@ -206,7 +250,8 @@ static const flag method_table[] = {
 };
 
 static const flag data_table[] = {
-    FLAG("data", data, TEXT, "DATA", "to calibrate on; by default the run's own"),
+    FLAG("data", data, TEXT, "DATA",
+         "to calibrate on, or else to report on; by default the run's own"),
     FLAG("val-data", val_data, TEXT, "DATA",
          "to report on; by default what the run or the data holds out, or else half of the data"),
     FLAG("eval-samples", eval_samples, COUNT, "N", "use at most N held-out samples"),

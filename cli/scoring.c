@@ -13,7 +13,10 @@ bool scoring_resolve_flags(settings *flags, past_run *run, bool wants_val) {
     const char *model = flags->operand;
     bool builtin = is_builtin_model(model);
     if (builtin && !given(&flags->weights)) {
-        print_warning("%s has random weights; give --weights, or a run, for trained ones", model);
+        if (flags->data.text != NULL) { /* subject_open_alone warns otherwise */
+            print_warning("%s has random weights; give --weights, or a run, for trained ones",
+                          model);
+        }
     } else if (!read_past_run(run, given(&flags->weights) ? flags->weights.text : model)) {
         return false;
     }

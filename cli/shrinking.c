@@ -27,11 +27,8 @@ static bool holds_int8(const char *path) {
     return is_int8;
 }
 
-bool shrinking_check_folder(const shrinking *s) {
+static bool check_folder(const shrinking *s) {
     const char *out = s->flags->out.text;
-    if (processes().rank > 0) {
-        return true;
-    }
     if (path_exists(out) && !path_is_folder(out)) {
         return REFUSE("--out %s is a file; name a folder", out);
     }
@@ -45,6 +42,17 @@ bool shrinking_check_folder(const shrinking *s) {
            REFUSE("%s holds a run or a model that is not INT8, which would be lost; choose another "
                   "folder",
                   out);
+}
+
+bool shrinking_make_folder(shrinking *s) {
+    const char *out = s->flags->out.text;
+    if (processes().rank > 0) {
+        return true;
+    }
+    s->existing_length = path_existing_length(out);
+    return check_folder(s) &&
+           (path_make_folders(out) ||
+            REFUSE("cannot write in %s: %s; choose another --out", out, strerror(errno)));
 }
 
 static uint64_t file_bytes(const char *path) {
@@ -79,17 +87,14 @@ static bool write_config(const shrinking *s) {
 }
 
 bool shrinking_save(shrinking *s) {
-    const char *out = s->flags->out.text;
-    bool writes = processes().rank == 0;
-    if (writes && !path_make_folders(out)) {
-        return REFUSE("cannot write in %s: %s; choose another --out", out, strerror(errno));
-    }
-    if (!succeeded(trga_model_save(s->small, in_folder(s, MODEL_FILE)))) {
+    if ((s->preprocessing != NULL &&
+         !succeeded(trga_model_set_metadata(s->small, PREPROCESSING_KEY, s->preprocessing))) ||
+        !succeeded(trga_model_save(s->small, in_folder(s, MODEL_FILE)))) {
         return false;
     }
     s->before.bytes = source_bytes(s);
     s->after.bytes = file_bytes(in_folder(s, MODEL_FILE));
-    return !writes || write_config(s);
+    return processes().rank > 0 || write_config(s);
 }
 
 /* ---- Measuring ------------------------------------------------------------------------------ */
@@ -161,7 +166,13 @@ static json_t *layers_in(const trga_model *model, trga_dtype dtype) {
     return names;
 }
 
-static void put_figures(json_t *line, const figures *f, const char *when) {
+/* NaN unless it is a regression that has been scored. */
+static double rmse_of(const shrinking *s, const figures *f) {
+    return trga_model_class_count(s->small) == 0 ? subject_rmse(&s->subject, f->scores.loss) : NAN;
+}
+
+static void put_figures(json_t *line, const shrinking *s, const figures *f, const char *when) {
+    json_object_set_new(line, text_of("rmse_%s", when), json_figure(rmse_of(s, f)));
     json_object_set_new(line, text_of("accuracy_%s", when), json_figure(f->scores.accuracy));
     json_object_set_new(line, text_of("loss_%s", when), json_figure(f->scores.loss));
     json_object_set_new(line, text_of("bytes_%s", when), json_integer((json_int_t)f->bytes));
@@ -173,16 +184,29 @@ static void print_table(const shrinking *s) {
     const figures *b = &s->after;
     print_result("%-9s %12s %12s", "", "before", "after");
     if (!isnan(a->scores.accuracy)) {
-        print_result("accuracy  %11.2f%% %11.2f%%  on %s", 100 * a->scores.accuracy,
-                     100 * b->scores.accuracy, text_plural(a->scores.samples, "held-out sample"));
+        print_result("accuracy  %11.2f%% %11.2f%%", 100 * a->scores.accuracy,
+                     100 * b->scores.accuracy);
+    }
+    if (!isnan(rmse_of(s, a))) {
+        print_result("rmse      %12.6g %12.6g", rmse_of(s, a), rmse_of(s, b));
     }
     if (a->scores.samples > 0) {
-        print_result("loss      %12.4f %12.4f", a->scores.loss, b->scores.loss);
+        print_result("loss      %12.4f %12.4f  on %s", a->scores.loss, b->scores.loss,
+                     text_plural(a->scores.samples, "sample"));
     }
     print_result("size      %12s %12s  %.2f of it", text_bytes(a->bytes), text_bytes(b->bytes),
                  (double)b->bytes / (double)a->bytes);
     print_result("latency   %9.3f ms %9.3f ms  %.2f times as fast, on one sample", 1e3 * a->latency,
                  1e3 * b->latency, a->latency / b->latency);
+}
+
+/* The folder names only the run's own data. */
+static const char *how_to_score(const shrinking *s) {
+    const setting *data = given(&s->flags->val_data) ? &s->flags->val_data : &s->flags->data;
+    return data->text == NULL
+               ? ""
+               : text_of(" To score it: triga eval %s%s%s", path_quoted(s->flags->out.text),
+                         given(data) ? " --data " : "", given(data) ? path_quoted(data->text) : "");
 }
 
 void shrinking_report(const shrinking *s) {
@@ -194,8 +218,8 @@ void shrinking_report(const shrinking *s) {
             json_pack("{ss so sI sI sO}", "mode", s->flags->mode.text, "out", json_text(out),
                       "samples", (json_int_t)s->before.scores.samples, "int8_layers",
                       (json_int_t)json_array_size(small), "float_layers", kept);
-        put_figures(line, &s->before, "before");
-        put_figures(line, &s->after, "after");
+        put_figures(line, s, &s->before, "before");
+        put_figures(line, s, &s->after, "after");
         print_json(line);
     } else {
         const char *list = "";
@@ -205,7 +229,7 @@ void shrinking_report(const shrinking *s) {
         print_table(s);
         print_result("%s in %s INT8%s%s.", text_plural((int64_t)json_array_size(small), "layer"),
                      s->flags->mode.text, list[0] != '\0' ? "; in float: " : "", list);
-        print_result("Saved in %s. To score it: triga eval %s", out, path_quoted(out));
+        print_result("Saved in %s.%s", out, how_to_score(s));
     }
     json_decref(small);
     json_decref(kept);

@@ -13,9 +13,11 @@ typedef struct figures {
 typedef struct shrinking {
     settings *flags;
     past_run run;
-    subject subject;      /* whose `data` calibrates, and whose `held_out` is reported on */
-    trga_dataset *tuning; /* or NULL */
-    int64_t seq_len;      /* of the data, or 0 */
+    subject subject;           /* whose `data` calibrates, and whose `held_out` is reported on */
+    trga_dataset *tuning;      /* or NULL */
+    int64_t seq_len;           /* of the data, or 0 */
+    const char *preprocessing; /* of the result, or NULL for the model's own */
+    size_t existing_length;    /* of --out */
     trga_model *small;
     figures before, after;
 } shrinking;
@@ -25,8 +27,8 @@ static inline const char *shrinking_source(const shrinking *s) {
     return given(&s->flags->weights) ? s->flags->weights.text : s->flags->operand;
 }
 
-/* Refuses an --out in which anything but an earlier result would be replaced. */
-bool shrinking_check_folder(const shrinking *s);
+/* Makes --out, unless anything but an earlier result would be replaced there. */
+bool shrinking_make_folder(shrinking *s);
 
 /* Writes the model there, and sets the two sizes. */
 bool shrinking_save(shrinking *s);

@@ -217,8 +217,8 @@ trga_status subject_split(subject *opened, double fraction, int64_t seed) {
 }
 
 double subject_rmse(const subject *opened, double loss) {
-    return sqrt(loss) *
-           preprocessing_number(trga_dataset_preprocessing(opened->data), "target_std", 1);
+    const trga_dataset *read = opened->data != NULL ? opened->data : opened->held_out;
+    return sqrt(loss) * preprocessing_number(trga_dataset_preprocessing(read), "target_std", 1);
 }
 
 int64_t subject_seq_len(const subject *opened) {

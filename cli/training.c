@@ -226,7 +226,6 @@ void training_report_result(const training *run, const trga_progress *result) {
                  generates ? "sample from it: triga generate" : "score it: triga eval",
                  path_quoted(run->out));
     if (finished && model_is_aware(run->subject.model)) {
-        print_result("To make it INT8: triga quantize %s --out %s", path_quoted(run->out),
-                     path_quoted(text_of("%s/int8", run->out)));
+        print_result("To make it INT8: triga quantize %s --out DIR", path_quoted(run->out));
     }
 }

@@ -92,6 +92,8 @@ void walk_copy(const walk *w, range elements, size_t size, void *to, int64_t to_
             copy_strided(row_to, row_from, row, sizeof(float));
         } else if (size == sizeof(uint16_t)) {
             copy_strided(row_to, row_from, row, sizeof(uint16_t));
+        } else if (size == sizeof(uint8_t)) {
+            copy_strided(row_to, row_from, row, sizeof(uint8_t));
         } else {
             copy_strided(row_to, row_from, row, (int64_t)size);
         }

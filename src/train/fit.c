@@ -10,6 +10,7 @@
 #include "train/agreement.h"
 #include "train/checkpoints.h"
 #include "train/kept_weights.h"
+#include "train/pruning.h"
 #include "train/recipe.h"
 #include "train/steps.h"
 #include "train/trainer.h"
@@ -96,6 +97,8 @@ static trga_status prepare(fit *f, trga_dataset *data, const trga_recipe *recipe
     f->model->host_bytes = host_bytes(f);
     TRY(trainer_create(&f->trainer, f->model, &f->rule, f->batches.bytes));
     TRY(has_company(f->model) ? run_settings_agree(f) : TRGA_OK);
+    TRY(f->options.prune > 0 ? pruning_check(f->model, trainer_job(f->trainer)->stages->trained)
+                             : TRGA_OK);
     TRY(agree_on_weights(f->model));
     TRY(validation_prepare(f));
     TRY(model_learn_reading(f->model, data));

@@ -75,6 +75,15 @@ static trga_status run(pruner *p, double fraction) {
     return sweep_weights(p, ZERO);
 }
 
+trga_status pruning_check(trga_model *model, const bool *trained) {
+    for (int index = 0; index < model->definition->parameter_count; index++) {
+        if (prunable_elements(&(pruner){.model = model, .trained = trained}, index) > 0) {
+            return TRGA_OK;
+        }
+    }
+    return FAIL(TRGA_ERROR_INVALID, "no matrix or kernel is trained, so there is nothing to prune");
+}
+
 trga_status prune(trga_model *model, const bool *trained, double fraction) {
     pruner p = {.model = model, .trained = trained};
     trga_status status = run(&p, fraction);

@@ -4,8 +4,11 @@
 
 #include "runtime/model.h"
 
-/* Zeroes the smallest weights, until at least `fraction` of them are 0. `trained` goes by
- * parameter. The host holds one whole tensor at a time. */
+/* Refuses a model that has nothing to prune. `trained` goes by parameter. */
+trga_status pruning_check(trga_model *model, const bool *trained);
+
+/* Zeroes the smallest weights, until at least `fraction` of them are 0. The host holds one
+ * whole tensor at a time. */
 trga_status prune(trga_model *model, const bool *trained, double fraction);
 
 #endif

@@ -70,6 +70,35 @@ class Quantize(CommandTest):
         self.refused(f"eval {run} --precision int8", "triga quantize")
         self.refused(f"{TRAIN} --qat --devices cpu:0-1 --tp 2", "data parallel")
         self.refused("bench lenet --precision int8", "--inference")
+        self.refused(f"quantize {run} --out classes.txt/small", "cannot write")
+        self.refused(f"quantize {run} --out new/small --eval-samples 1 --max-drop 1", "only one")
+        self.refused(f"{TRAIN} --prune 0.5 --freeze weight", "nothing to prune")
+
+    def test_samples_that_were_seen_are_not_taken_for_held_out_ones(self):
+        run = self.train(base=MLP)
+        self.refused(f"quantize {run} --mode static --val-data data --out a", "both calibrate")
+        self.assertIn("trained on", self.triga(f"quantize {run} --val-data data --out a").stderr)
+        whole = self.train("--val-split 0")
+        self.assertIn("trained on", self.triga(f"quantize {whole} --out b").stderr)
+
+        before = self.result(f"eval {run}")
+        Path("data").rename("moved")
+        result = self.result(f"quantize {run} --data moved --out c")
+        self.assertEqual((result["samples"], result["loss_before"]), (24, before["loss"]))
+
+    def test_the_suggested_command_works_without_a_run(self):
+        done = self.triga(f"quantize mlp {DATA} --out small")
+        self.triga(done.stdout.rpartition("To score it: triga ")[2].strip())
+        done = self.triga("quantize lenet --mode dynamic --out other")
+        self.assertEqual(done.stderr.count("random weights"), 1)
+        self.assertNotIn("eval", done.stdout)
+
+    def test_a_regression_reports_its_error_in_the_targets_units(self):
+        Path("t.csv").write_text("x,y\n" + "".join(f"{i},{i * 100.5}\n" for i in range(60)))
+        run = self.train("--steps 5", base="train --model mlp --data t.csv --target y")
+        result = self.result(f"quantize {run} --out small")
+        self.assertEqual(result["rmse_before"], self.result(f"eval {run}")["rmse"])
+        self.assertEqual(result["rmse_after"], self.result("eval small")["rmse"])
 
     def test_aware_and_pruned_training_resumes_to_the_same_bits(self):
         write_images("data", 12, prefix="t10k", seed=1)
@@ -111,3 +140,11 @@ class Text(TextTest):
             self.assert_close([result["loss_after"]], [result["loss_before"]], 0.01)
         text = self.result("generate dynamic --prompt one --max-tokens 4 --temperature 0")["text"]
         self.assertTrue(text.startswith("one") and len(text) > 3)
+
+    def test_calibrating_on_short_samples_leaves_the_models_own_length(self):
+        run = self.train("--steps 2", base=CAUSAL)
+        Path("other.txt").write_text("one two three " * 40)
+        self.triga(f"quantize {run} --data other.txt --mode static --seq-len 4 --out small")
+        self.assertEqual(
+            self.result("eval small")["samples"], self.result(f"eval {run}")["samples"]
+        )

@@ -55,10 +55,13 @@ INLINE ivec load_words(const void *from, int64_t count) {
     return words;
 }
 
-INLINE vec load_steps(const uint8_t *from, int64_t count, int zero) {
+INLINE ivec load_whole_steps(const uint8_t *from, int64_t count, int zero) {
     uint8_t few[LANES] = {0};
-    return __builtin_convertvector(
-        load_bytes(count < LANES ? memcpy(few, from, (size_t)count) : from) - zero, vec);
+    return load_bytes(count < LANES ? memcpy(few, from, (size_t)count) : from) - zero;
+}
+
+INLINE vec load_steps(const uint8_t *from, int64_t count, int zero) {
+    return __builtin_convertvector(load_whole_steps(from, count, zero), vec);
 }
 
 INLINE void store_steps(uint8_t *to, vec steps, int64_t count, int zero) {
@@ -187,6 +190,47 @@ static void finish(const integer_block *block, const int32_t *sums) {
     }
 }
 
+/* ---- Averages ---- */
+
+INLINE void average_lanes(uint8_t *to, const pooled_window *w, range channels, float ratio,
+                          int zero) {
+    ivec sums = {0};
+    for (int64_t row = 0; row < w->rows; row++) {
+        const uint8_t *x = w->corner + row * w->line_bytes + channels.first;
+        for (int64_t column = 0; column < w->columns; column++) {
+            sums += load_whole_steps(x + column * w->channels, channels.count, zero);
+        }
+    }
+    store_steps(to + channels.first,
+                __builtin_convertvector(sums, vec) * (ratio / (float)w->divisor), channels.count,
+                zero);
+}
+
+/* For a window whose sum might not fit a lane. */
+static void average_vast(uint8_t *to, const pooled_window *w, float ratio, int zero) {
+    for (int64_t channel = 0; channel < w->channels; channel++) {
+        int64_t sum = 0;
+        for (int64_t row = 0; row < w->rows; row++) {
+            for (int64_t column = 0; column < w->columns; column++) {
+                sum += w->corner[row * w->line_bytes + column * w->channels + channel] - zero;
+            }
+        }
+        to[channel] = pooled_average(sum, w->divisor, ratio, zero);
+    }
+}
+
+static void average(uint8_t *to, const pooled_window *w, float ratio, int zero) {
+    if (w->rows * w->columns > INT32_MAX / UINT8_MAX) {
+        average_vast(to, w, ratio, zero);
+    } else if (w->channels < LANES) {
+        average_lanes(to, w, (range){0, w->channels}, ratio, zero);
+    } else {
+        for (int64_t first = 0; first < w->channels; first += LANES) { /* the last two overlap */
+            average_lanes(to, w, (range){min_i64(first, w->channels - LANES), LANES}, ratio, zero);
+        }
+    }
+}
+
 /* ---- Loops that the compiler vectorizes ---- */
 
 static void stage(void *to, const uint8_t *restrict from, int64_t count) {
@@ -243,4 +287,5 @@ const integer_routines ROUTINES = {.name = NAME,
                                    .largest = largest,
                                    .quantize = quantize,
                                    .to_float = to_float,
-                                   .keep_greater = keep_greater};
+                                   .keep_greater = keep_greater,
+                                   .average = average};

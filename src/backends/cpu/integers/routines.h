@@ -26,6 +26,13 @@ typedef struct integer_block {
     int64_t c_stride; /* in elements */
 } integer_block;
 
+/* The pixels under one of a pooling's result. */
+typedef struct pooled_window {
+    const uint8_t *corner;
+    int64_t rows, columns, channels, line_bytes;
+    int64_t divisor; /* of an average, which counts the padding */
+} pooled_window;
+
 typedef struct integer_routines {
     const char *name;
     packing packing;
@@ -46,6 +53,8 @@ typedef struct integer_routines {
     /* Each is (byte ^ flip) - zero. */
     void (*to_float)(float *to, const uint8_t *from, int64_t count, int flip, int zero);
     void (*keep_greater)(uint8_t *to, const uint8_t *from, int64_t count);
+    /* Each channel's pooled_average. */
+    void (*average)(uint8_t *to, const pooled_window *w, float ratio, int zero);
 } integer_routines;
 
 extern const integer_routines integers_avx512_vnni, integers_avx512, integers_avx2;

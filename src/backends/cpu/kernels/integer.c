@@ -92,40 +92,12 @@ const cpu_kernel cpu_to_float = {sizeof(chain), prepare_floats, launch_floats, c
 
 /* ---- Pooling ---- */
 
-/* The pixels under one of the result. */
-typedef struct pooled_window {
-    const uint8_t *image;
-    int64_t width, channels;
-    pool_span rows, columns;
-} pooled_window;
-
 static void take_maxima(uint8_t *y, const pooled_window *w, const cpu_call *call) {
     memset(y, 0, (size_t)w->channels);
-    for (int64_t row = w->rows.first; row < w->rows.end; row++) {
-        for (int64_t column = w->columns.first; column < w->columns.end; column++) {
-            call->integers->keep_greater(y, w->image + (row * w->width + column) * w->channels,
+    for (int64_t row = 0; row < w->rows; row++) {
+        for (int64_t column = 0; column < w->columns; column++) {
+            call->integers->keep_greater(y, w->corner + row * w->line_bytes + column * w->channels,
                                          w->channels);
-        }
-    }
-}
-
-static void take_averages(uint8_t *y, const pooled_window *w, const cpu_call *call) {
-    enum { CHANNELS = 256 };
-    int zero = ((const integer_pool_attributes *)call->node->attributes)->zero;
-    for (int64_t first = 0; first < w->channels; first += CHANNELS) {
-        int64_t sums[CHANNELS] = {0};
-        int64_t count = min_i64(CHANNELS, w->channels - first);
-        for (int64_t row = w->rows.first; row < w->rows.end; row++) {
-            for (int64_t column = w->columns.first; column < w->columns.end; column++) {
-                const uint8_t *x = w->image + (row * w->width + column) * w->channels + first;
-                for (int64_t i = 0; i < count; i++) {
-                    sums[i] += x[i] - zero;
-                }
-            }
-        }
-        for (int64_t i = 0; i < count; i++) {
-            y[first + i] = pooled_average(sums[i], w->rows.padded * w->columns.padded,
-                                          *(const float *)call->inputs[1], zero);
         }
     }
 }
@@ -133,19 +105,26 @@ static void take_averages(uint8_t *y, const pooled_window *w, const cpu_call *ca
 static void pool_lines(const void *context, range lines, int worker) {
     (void)worker;
     const cpu_call *call = context;
-    const window *sliding = call->node->attributes;
+    const integer_pool_attributes *pool = call->node->attributes;
     const int64_t *from = input_shape(call->node, 0)->dims;
     const int64_t *to = output_shape(call->node, 0)->dims;
     uint8_t *y = (uint8_t *)call->outputs[0] + lines.first * to[3] * to[1];
+    pooled_window w = {.channels = from[1], .line_bytes = from[3] * from[1]};
     for (int64_t line = lines.first; line < lines.first + lines.count; line++) {
-        pooled_window w = {.image = (const uint8_t *)call->inputs[0] +
-                                    line / to[2] * from[2] * from[3] * from[1],
-                           .width = from[3],
-                           .channels = from[1],
-                           .rows = pool_span_at(sliding, 0, line % to[2], from[2])};
+        pool_span rows = pool_span_at(&pool->window, 0, line % to[2], from[2]);
+        const uint8_t *top =
+            (const uint8_t *)call->inputs[0] + (line / to[2] * from[2] + rows.first) * w.line_bytes;
+        w.rows = rows.end - rows.first;
         for (int64_t x = 0; x < to[3]; x++, y += to[1]) {
-            w.columns = pool_span_at(sliding, 1, x, from[3]);
-            (call->node->input_count == 1 ? take_maxima : take_averages)(y, &w, call);
+            pool_span columns = pool_span_at(&pool->window, 1, x, from[3]);
+            w.corner = top + columns.first * w.channels;
+            w.columns = columns.end - columns.first;
+            w.divisor = rows.padded * columns.padded;
+            if (call->node->input_count == 1) {
+                take_maxima(y, &w, call);
+            } else {
+                call->integers->average(y, &w, *(const float *)call->inputs[1], pool->zero);
+            }
         }
     }
 }
