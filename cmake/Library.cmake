@@ -10,16 +10,19 @@ set(libraries Threads::Threads m ${CMAKE_DL_LIBS})
 
 if(TRIGA_CORE_ONLY)
   list(FILTER sources EXCLUDE REGEX
-       "/src/(formats|models|data/readers|data/tokenizers|train/checkpoint)/[^/]*$|/run_folder\\.c$")
+       "/src/(formats|models|data/readers|data/tokenizers|train/checkpoint)/|/run_folder\\.c$")
 else()
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(file_libraries REQUIRED IMPORTED_TARGET jansson zlib libcurl libxxhash
-                    libjpeg libpng libarchive libutf8proc libpcre2-8)
+                    libjpeg libpng libarchive libutf8proc libpcre2-8 libprotobuf-c)
+  include(cmake/OnnxSchema.cmake)
+  list(APPEND sources ${onnx_source})
   list(APPEND libraries PkgConfig::file_libraries)
 endif()
 
 add_library(triga_objects OBJECT ${sources})
 target_include_directories(triga_objects PUBLIC include src)
+target_include_directories(triga_objects SYSTEM PUBLIC ${onnx_folder})
 target_compile_definitions(triga_objects PUBLIC TRIGA_CORE_ONLY=$<BOOL:${TRIGA_CORE_ONLY}>)
 set_source_files_properties(
   src/device/loader.c PROPERTIES COMPILE_DEFINITIONS

@@ -35,6 +35,11 @@ have() {
     libjpeg-dev | libpng-dev | libarchive-dev) pkg-config "${1%-dev}" ;;
     libutf8proc-dev) pkg-config libutf8proc ;;
     libpcre2-dev) pkg-config libpcre2-8 ;;
+    libprotobuf-c-dev) pkg-config libprotobuf-c ;;
+    protobuf-c-compiler) command -v protoc-c ;;
+    libonnx-dev) echo '#if !__has_include(<onnx/onnx.proto>)
+#error
+#endif' | "${CC:-cc}" -E - ;;
     libcmocka-dev) pkg-config cmocka ;;
     libgloo-dev) echo '#include <gloo/config.h>' | "${CXX:-c++}" -x c++ -E - ;;
     libopenmpi-dev) pkg-config ompi-c ;;
