@@ -39,6 +39,7 @@ typedef struct settings {
     const char *operand;
     const char **inputs; /* the operands after it */
     int input_count;
+    bool runs_on_ids; /* the command reads no text, so a model of text needs no tokenizer */
     setting model, weights, init, model_config, seed, freeze;
     setting data, val_data, val_split, classes, no_shuffle, split;
     setting task, target, class_weights, image_size, val_resize, augment, skip_bad;
@@ -53,6 +54,7 @@ typedef struct settings {
     setting precision, opt_level, keep_fp32, loss_scale, recompute;
     setting mode, ranges, percentile, calibration_samples, max_drop, qat, prune;
     setting precisions, batch_sizes;
+    setting format, dtype;
     setting trace, profile, trace_steps;
     setting devices, threads, memory_limit, timeout, local_bn;
     setting tp, pp, pp_split, zero, parallel, backend, local_rank, grad_dtype;
@@ -96,7 +98,8 @@ typedef struct command {
 } command;
 
 extern const command train_command, eval_command, predict_command, generate_command,
-    quantize_command, bench_command, devices_command, inspect_command, plan_command, launch_command;
+    quantize_command, export_command, bench_command, devices_command, inspect_command, plan_command,
+    launch_command;
 
 /* How often `launch` has started its ranks again. */
 #define RESTART_COUNT_VARIABLE "TRIGA_RESTART_COUNT"

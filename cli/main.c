@@ -3,9 +3,10 @@
 
 #include "processes.h"
 
-static const command *const commands[] = {
-    &train_command, &eval_command,    &predict_command, &generate_command, &quantize_command,
-    &bench_command, &devices_command, &inspect_command, &plan_command,     &launch_command};
+static const command *const commands[] = {&train_command,    &eval_command,     &predict_command,
+                                          &generate_command, &quantize_command, &export_command,
+                                          &bench_command,    &devices_command,  &inspect_command,
+                                          &plan_command,     &launch_command};
 
 static void print_overview(void) {
     print_result("Usage: triga COMMAND [FLAGS]");

@@ -72,6 +72,11 @@ static int64_t divide_up(int64_t a, int64_t b) {
     return (a + b - 1) / b;
 }
 
+/* An exported training step has no data, so what the model has learned stands in. */
+static reading reading_of_run(const subject *opened) {
+    return opened->data != NULL ? reading_of_data(opened->data) : reading_of_model(opened->model);
+}
+
 static usual_recipe usual_transformer_recipe(const settings *flags, const subject *opened) {
     static const usual_recipe tuning = {16, 3, "0.00003", "0.01", 0, "linear"};
     static const usual_recipe tiny_tuning = {16, 3, "0.0003", "0.01", 0, "linear"};
@@ -80,7 +85,7 @@ static usual_recipe usual_transformer_recipe(const settings *flags, const subjec
     static const usual_recipe tiny_decoder = {16, 1, "0.002", "0.1", 1500, "linear"};
     enum { BATCH_TOKENS = 1024 };
 
-    trga_task task = reading_of_data(opened->data).task;
+    trga_task task = reading_of_run(opened).task;
     bool tiny = count_parameters(opened->model) <= LARGEST_TINY_TRANSFORMER;
     usual_recipe usual = large;
     if (is_trained(flags)) {
@@ -89,7 +94,8 @@ static usual_recipe usual_transformer_recipe(const settings *flags, const subjec
         usual = task == TRGA_TASK_LM ? tiny_decoder : tiny_encoder;
     }
     if (task == TRGA_TASK_LM) {
-        usual.batch_size = divide_up(BATCH_TOKENS, subject_seq_len(opened));
+        int64_t length = opened->data != NULL ? subject_seq_len(opened) : opened->seq_len;
+        usual.batch_size = divide_up(BATCH_TOKENS, length);
     }
     return usual;
 }
@@ -105,11 +111,11 @@ static usual_recipe usual_recipe_for(const settings *flags, const subject *opene
     static const usual_recipe deep_tuning = {32, 5, "0.0003", "0.01", 0, NULL};
     static const usual_recipe tuning = {64, 3, "0.001", "0.01", 0, NULL};
 
-    if (opened->tokenizer != NULL) {
+    if (model_reads_text(opened->model)) {
         return usual_transformer_recipe(flags, opened);
     }
     const char *name = subject_architecture(opened);
-    bool table = preprocessing_is(trga_dataset_preprocessing(opened->data), "table");
+    bool table = preprocessing_is(reading_of_run(opened).preprocessing, "table");
     if (is_deep(name) && is_trained(flags)) {
         return deep_tuning;
     }
@@ -222,7 +228,7 @@ bool recipe_resolve(settings *flags, const subject *opened) {
         trga_recipe defaults = recipe_of_optimizer((trga_optimizer)flags->optimizer.integer);
         usual.lr = text_of("%g", defaults.lr);
         usual.weight_decay = text_of("%g", defaults.weight_decay);
-    } else if (opened->tokenizer != NULL &&
+    } else if (model_reads_text(opened->model) &&
                !add_transformer_defaults(flags, trga_dataset_size(opened->data))) {
         return false;
     } else if (usual.schedule != NULL && flags->schedule.integer != TRGA_SCHEDULE_STEP) {

@@ -64,12 +64,12 @@ bool subject_open_given_tokenizer(subject *opened, const settings *flags) {
     return true;
 }
 
-static bool find_own_tokenizer(subject *opened) {
+static bool find_own_tokenizer(subject *opened, const settings *flags) {
     if (opened->tokenizer == NULL &&
         !succeeded(trga_model_tokenizer(&opened->tokenizer, opened->model))) {
         return false;
     }
-    return opened->tokenizer != NULL ||
+    return opened->tokenizer != NULL || flags->runs_on_ids ||
            REFUSE("%s has no tokenizer; give --tokenizer a Hugging Face folder, hf:OWNER/NAME, a "
                   "tokenizer.json, or %s",
                   opened->name, model_task(opened->model) == TRGA_TASK_LM ? "bytes" : "bytes-bert");
@@ -121,7 +121,7 @@ static void choose_task(subject *opened) {
 
 bool subject_settle_text(subject *opened, const settings *flags) {
     choose_task(opened);
-    if (!find_own_tokenizer(opened) || !choose_columns(opened, &flags->text) ||
+    if (!find_own_tokenizer(opened, flags) || !choose_columns(opened, &flags->text) ||
         !choose_length(opened, flags)) {
         return false;
     }

@@ -16,7 +16,7 @@ typedef struct trga_export_options {
     trga_export_format format;
 
     /* Of safetensors, the type of the weights: F32, F16 or BF16. Of StableHLO, that of the
-     * products: F32 or BF16. */
+     * products: F32 or BF16. The default is F32. */
     trga_dtype dtype;
 
     /* For StableHLO, whose shapes are fixed. With a recipe it also gets the training step. */

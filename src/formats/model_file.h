@@ -21,6 +21,12 @@ enum { MODEL_FORMAT_VERSION = 1 };
 const char *model_task_name(trga_task task);
 trga_task model_task_from_name(const char *name);
 
+/* Adds what is saved with the model's weights to a JSON object. */
+trga_status model_file_metadata(json_t *metadata, const trga_model *model);
+
+/* trga_model_save, with the floats stored as `dtype`. */
+trga_status model_file_save(trga_model *model, const char *path, trga_dtype dtype);
+
 /* trga_weights_open, but for files that this release can interpret. */
 trga_status model_file_open(trga_weights **file, const char *path);
 

@@ -1,6 +1,7 @@
 /* What a core-only build answers in place of the file readers and writers that it leaves out. */
 #include "base/error.h"
 #include "train/run_folder.h"
+#include "triga/export.h"
 #include "triga/predict.h"
 
 #if TRIGA_CORE_ONLY
@@ -48,6 +49,11 @@ const char *trga_builtin_model(int index) {
 
 trga_status trga_model_save(trga_model *model, const char *path) {
     return left_out("write weights");
+}
+
+trga_status trga_model_export(trga_model *model, const char *path,
+                              const trga_export_options *options) {
+    return left_out("export models");
 }
 
 trga_status trga_model_load(trga_model *model, const char *path) {

@@ -1,0 +1,104 @@
+#include "export_step.h"
+
+#include <string.h>
+
+#include "files.h"
+#include "precision.h"
+#include "recipe.h"
+#include "setup.h"
+
+/* `train`'s, but for those that count epochs or devices. The choices keep its order. */
+static const flag step_table[] = {
+    FLAG("batch-size", batch_size, COUNT, "N", "samples in a batch"),
+    FLAG("seq-len", seq_len, COUNT, "N", "tokens in a sample"),
+    FLAG("optimizer", optimizer, CHOICE, "sgd|adam|adamw",
+         "start from PyTorch's defaults for it, in place of the run's recipe or the usual one"),
+    FLAG("lr", lr, POSITIVE, "RATE", "the learning rate"),
+    FLAG("momentum", momentum, FRACTION, "M", "for sgd"),
+    FLAG("nesterov", nesterov, SWITCH, "", "for sgd with momentum"),
+    FLAG("weight-decay", weight_decay, NONNEGATIVE, "W", "decoupled for adamw, L2 for the others"),
+    FLAG("weight-decay-on", weight_decay_on, CHOICE, "all|matrices",
+         "matrices leaves biases and norms without decay"),
+    FLAG("steps", steps, COUNT, "N", "the schedule's length; without one the rate is constant"),
+    FLAG("schedule", schedule, CHOICE, "constant|cosine|linear",
+         "how the rate moves after the warm-up"),
+    FLAG("warmup", warmup, WHOLE, "STEPS", "raise the rate linearly over the first steps"),
+    FLAG("clip-norm", clip_norm, NONNEGATIVE, "NORM",
+         "scale the gradient down to at most this norm; 0 is off"),
+    FLAG("label-smoothing", label_smoothing, FRACTION, "S", "of the cross-entropy"),
+    FREEZE_FLAG,
+};
+
+const flag_group step_flags = FLAG_GROUP("StableHLO's shapes and training step", step_table);
+
+/* The folder of the run that a name stands for, if it is one. */
+static const char *run_folder(const char *name) {
+    static const char file[] = "model.safetensors";
+    const char *slash = strrchr(name, '/');
+    const char *last = slash != NULL ? slash + 1 : name;
+    return strcmp(last, file) == 0 ? text_of("%.*s.", (int)(last - name), name) : name;
+}
+
+static bool inherit(settings *flags) {
+    if (is_builtin_model(flags->operand)) {
+        return true;
+    }
+    setting *const always[] = {&flags->batch_size, &flags->seq_len, &flags->steps,
+                               &flags->label_smoothing, &flags->freeze};
+    setting *const tuned[] = {&flags->optimizer, &flags->lr,           &flags->momentum,
+                              &flags->nesterov,  &flags->weight_decay, &flags->weight_decay_on,
+                              &flags->schedule,  &flags->warmup,       &flags->clip_norm};
+    const char *run = run_folder(flags->operand);
+    return flags_inherit(always, COUNT_OF(always), run) &&
+           (given(&flags->optimizer) || flags_inherit(tuned, COUNT_OF(tuned), run));
+}
+
+/* Epochs cannot be counted without data, so a schedule needs a number of steps. */
+static bool settle_length(settings *flags) {
+    setting *schedule = &flags->schedule;
+    if (given(&flags->steps) && schedule->integer != TRGA_SCHEDULE_STEP) {
+        return true;
+    }
+    if (schedule->integer != TRGA_SCHEDULE_CONSTANT) {
+        if (schedule->origin == ORIGIN_COMMAND_LINE) {
+            return REFUSE("--schedule %s needs a length; give --steps", schedule->text);
+        }
+        print_notice("The run's %s schedule went by epochs, so the step has a constant rate; "
+                     "--steps and --schedule give it one.",
+                     schedule->text);
+    }
+    return setting_parse(schedule, "constant", ORIGIN_COMMAND_LINE, "--schedule") &&
+           setting_parse(&flags->steps, flags->warmup.integer > 0 ? flags->warmup.text : "1",
+                         ORIGIN_CONFIG, "--warmup");
+}
+
+bool step_check_flags(settings *flags) {
+    return inherit(flags) && settle_length(flags) && recipe_check(flags);
+}
+
+/* The loss is part of the model, so that is opened again. */
+static bool smooth_labels(subject *opened, const settings *flags) {
+    if (flags->label_smoothing.number == 0) {
+        return true;
+    }
+    opened->options.label_smoothing = flags->label_smoothing.number;
+    trga_model_free(opened->model);
+    return open_model(&opened->model, opened->name, &opened->options) &&
+           subject_place_model(opened, flags);
+}
+
+bool step_resolve(trga_export_options *options, settings *flags, subject *opened) {
+    trga_recipe *recipe = allocate_lasting(1, sizeof *recipe);
+    if (!smooth_labels(opened, flags) || !freeze_model(opened->model, flags) ||
+        !recipe_resolve(flags, opened) || !recipe_make(recipe, flags, 0)) {
+        return false;
+    }
+    options->batch_size = recipe->batch_size;
+    options->seq_len = recipe->seq_len = opened->seq_len;
+    if (!names_int8(trga_model_metadata(opened->model, QUANTIZATION_KEY))) {
+        options->recipe = recipe;
+        print_notice("The training step takes %s, with %s.",
+                     text_plural(recipe->batch_size, "sample"), recipe_describe(flags));
+    }
+    return true;
+}
