@@ -87,12 +87,8 @@ static value *power_slope(const node *n) {
     return emit_scale(APPLY(&op_pow, &lower, NULL, n->inputs[0]), exponent);
 }
 
-/* 1 between a clamp's bounds, and 0 on them, as in PyTorch 2.16. */
-static value *within_bounds(const node *n) {
-    const scalar_pair *bounds = n->attributes;
-    value *x = n->inputs[0];
-    value *above = emit_binary(&op_greater, x, emit_scalar(x->graph, bounds->a));
-    return times(above, emit_binary(&op_greater, emit_scalar(x->graph, bounds->b), x));
+static value *erf_slope(value *x) {
+    return emit_scale(emit_unary(&op_exp, emit_scale(emit_unary(&op_square, x), -1)), M_2_SQRTPI);
 }
 
 /* 1 where a > b, a half where they are equal. */
@@ -103,6 +99,18 @@ static value *wins(value *a, value *b) {
 
 static float rounded(float x, const trga_dtype *half) {
     return *half == TRGA_F16 ? f16_to_float(f16_from_float(x)) : bf16_to_float(bf16_from_float(x));
+}
+
+static bool is_exact_in_halves(float x) {
+    return rounded(x, &(trga_dtype){TRGA_F16}) == x && rounded(x, &(trga_dtype){TRGA_BF16}) == x;
+}
+
+/* What shows where a clamp has bitten: its output, which the next layer keeps anyway, unless
+ * storing that could move it off a bound. On a bound the gradient is 0, as in PyTorch 2.16. */
+static value *clamp_witness(const node *n) {
+    const scalar_pair *bounds = n->attributes;
+    return is_exact_in_halves(bounds->a) && is_exact_in_halves(bounds->b) ? n->outputs[0]
+                                                                          : n->inputs[0];
 }
 
 /* Both GELUs are x times a function that rises from 0 to 1: here, its value and its slope. */
@@ -147,7 +155,7 @@ SCALAR_FUNCTIONS(DEFINE_SCALAR)
 
 /* clang-format off */
 GRADIENT(pow, times(dy, power_slope(n)))
-GRADIENT(clamp, times(dy, within_bounds(n)))
+GRADIENT(clamp, APPLY(&op_clamp_backward, n->attributes, NULL, dy, clamp_witness(n)))
 GRADIENT(abs, times(dy, emit_unary(&op_sign, x)))
 GRADIENT(square, times(dy, emit_scale(x, 2)))
 GRADIENT(sqrt, emit_binary(&op_div, dy, emit_scale(y, 2)))
@@ -156,6 +164,7 @@ GRADIENT(log, emit_binary(&op_div, dy, x))
 GRADIENT(sin, times(dy, emit_unary(&op_cos, x)))
 GRADIENT(cos, times(dy, emit_scale(emit_unary(&op_sin, x), -1)))
 GRADIENT(tanh, times(dy, one_minus(g, emit_unary(&op_square, y))))
+GRADIENT(erf, times(dy, erf_slope(x)))
 GRADIENT(sigmoid, times(dy, times(one_minus(g, y), y)))
 GRADIENT(relu, emit_binary(&op_relu_backward, dy, y))
 GRADIENT(gelu, emit_binary(&op_gelu_backward, dy, x))
@@ -181,6 +190,7 @@ ELEMENTWISE(log, .gradient = log_gradient, .precision = PRECISION_WIDE);
 ELEMENTWISE(sin, .gradient = sin_gradient);
 ELEMENTWISE(cos, .gradient = cos_gradient);
 ELEMENTWISE(tanh, .gradient = tanh_gradient);
+ELEMENTWISE(erf, .gradient = erf_gradient);
 ELEMENTWISE(sigmoid, .gradient = sigmoid_gradient);
 ELEMENTWISE(relu, .gradient = relu_gradient);
 ELEMENTWISE(gelu, .gradient = gelu_gradient);
@@ -202,6 +212,7 @@ ELEMENTWISE(fake_quantize, .gradient = fake_quantize_gradient,
             .attributes_size = sizeof(scalar_pair));
 ELEMENTWISE(unclipped, .attributes_size = sizeof(scalar_pair));
 ELEMENTWISE(relu_backward, .linear_in = FIRST_INPUT);
+ELEMENTWISE(clamp_backward, .linear_in = FIRST_INPUT, .attributes_size = sizeof(scalar_pair));
 ELEMENTWISE(gelu_backward, .linear_in = FIRST_INPUT);
 ELEMENTWISE(gelu_tanh_backward, .linear_in = FIRST_INPUT);
 /* clang-format on */

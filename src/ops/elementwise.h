@@ -12,7 +12,7 @@ typedef struct scalar_pair {
 
 extern const op op_pow, op_clamp;
 extern const op op_abs, op_square, op_sqrt, op_exp, op_log, op_sin, op_cos;
-extern const op op_tanh, op_sigmoid, op_relu, op_sign;
+extern const op op_tanh, op_erf, op_sigmoid, op_relu, op_sign;
 extern const op op_gelu, op_gelu_tanh;
 extern const op op_inverse; /* 1 / x, but 0 for 0 */
 extern const op op_cast;    /* the identity, into the type that its output is given */
@@ -21,6 +21,7 @@ extern const op op_round;   /* to the nearest value of the half type that is its
 extern const op op_add, op_sub, op_mul, op_div, op_maximum, op_minimum;
 extern const op op_equal, op_greater;                    /* 1 or 0 */
 extern const op op_relu_backward;                        /* (dy, y): 0 where y <= 0, else dy */
+extern const op op_clamp_backward;                       /* (dy, y): 0 on or past the bounds */
 extern const op op_gelu_backward, op_gelu_tanh_backward; /* (dy, x) */
 
 /* (x, scale): x rounded to a multiple of the scale within the bounds; and 1 where it is within. */

@@ -29,6 +29,7 @@ EVERYWHERE float least(float a, float b) {
     FUNCTION(sin, sinf(a)) \
     FUNCTION(cos, cosf(a)) \
     FUNCTION(tanh, tanhf(a)) \
+    FUNCTION(erf, erff(a)) \
     FUNCTION(sigmoid, 1 / (1 + expf(-a))) \
     FUNCTION(relu, greatest(a, 0)) \
     FUNCTION(gelu, (float)(a * normal_gate(a).value)) \
@@ -48,6 +49,7 @@ EVERYWHERE float least(float a, float b) {
     FUNCTION(fake_quantize, least(greatest(rintf(a * (1 / b)), p->a), p->b) * b) \
     FUNCTION(unclipped, (float)(rintf(a * (1 / b)) >= p->a && rintf(a * (1 / b)) <= p->b)) \
     FUNCTION(relu_backward, b <= 0 ? 0 : a) \
+    FUNCTION(clamp_backward, b <= p->a || b >= p->b ? 0 : a) \
     FUNCTION(gelu_backward, a * gated_slope(normal_gate(b), b)) \
     FUNCTION(gelu_tanh_backward, a * gated_slope(tanh_gate(b), b))
 /* clang-format on */

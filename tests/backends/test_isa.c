@@ -117,6 +117,7 @@ TEST(vector_functions_are_within_a_few_epsilons_of_libm) {
             check_function(choice.routines, &op_exp, exp);
             check_function(choice.routines, &op_log, log);
             check_function(choice.routines, &op_tanh, tanh);
+            check_function(choice.routines, &op_erf, erf);
             check_function(choice.routines, &op_sigmoid, sigmoid);
             check_gelu(choice.routines, &op_gelu, false);
             check_gelu(choice.routines, &op_gelu_tanh, false);

@@ -180,6 +180,7 @@ class Arithmetic(BuilderTest):
             (trga.sin, torch.sin),
             (trga.cos, torch.cos),
             (trga.tanh, torch.tanh),
+            (trga.erf, torch.erf),
             (trga.sigmoid, torch.sigmoid),
             (trga.relu, torch.relu),
         ]:

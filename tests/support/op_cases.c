@@ -70,6 +70,11 @@ static trga_value *clamp_middle(trga_value *x) {
     return trga_clamp(x, -0.5, 1);
 }
 
+/* No half type holds its bounds, and both round them inward. */
+static trga_value *clamp_inexact(trga_value *x) {
+    return trga_clamp(x, -0.2501, 0.5001);
+}
+
 static const struct unary {
     trga_value *(*function)(trga_value *);
     double low, high;
@@ -78,6 +83,7 @@ static const struct unary {
     {trga_sin, -7, 7},  {trga_cos, -7, 7},          {trga_tanh, -12, 12},  {trga_sigmoid, -20, 20},
     {trga_relu, -2, 2}, {odd_power, -2, 2},         {clamp_middle, -2, 2}, {trga_sqrt, 0.3, 9},
     {trga_log, 0.3, 9}, {fractional_power, 0.5, 4}, {trga_gelu, -8, 8},    {trga_gelu_tanh, -8, 8},
+    {trga_erf, -3, 3},  {clamp_inexact, -1, 1},
 };
 
 static trga_value *(*const binaries[])(trga_value *, trga_value *) = {

@@ -1,4 +1,4 @@
-/* exp, log, tanh, sigmoid and the gates of GELU, of a vector, to a few units in the last place. */
+/* exp, log, tanh, erf, sigmoid and GELU's gates, of a vector, to a few units in the last place. */
 #include <float.h>
 #include <math.h>
 
@@ -94,6 +94,20 @@ INLINE vec_gate normal_gate(vec x) {
     vec tail = bell * (t * polynomial(t - 0.5F, fit, COUNT_OF(fit)));
     return (vec_gate){vec_select(x < 0, tail, 1 - tail),
                       bell * (float)(M_2_SQRTPI * M_SQRT1_2 / 2)};
+}
+
+/* 1 less both tails of the normal distribution; or, where that would cancel, the Taylor series. */
+INLINE vec vec_erf(vec x) {
+    static const float series[] = {(float)(M_2_SQRTPI / 76204800), (float)(-M_2_SQRTPI / 6894720),
+                                   (float)(M_2_SQRTPI / 685440),   (float)(-M_2_SQRTPI / 75600),
+                                   (float)(M_2_SQRTPI / 9360),     (float)(-M_2_SQRTPI / 1320),
+                                   (float)(M_2_SQRTPI / 216),      (float)(-M_2_SQRTPI / 42),
+                                   (float)(M_2_SQRTPI / 10),       (float)(-M_2_SQRTPI / 3),
+                                   (float)(M_2_SQRTPI - 1)};
+    vec size = vec_abs(x);
+    vec near = vec_fma(polynomial(size * size, series, COUNT_OF(series)), size, size);
+    vec far = 1 - 2 * normal_gate(size * (float)-M_SQRT2).value;
+    return (vec)((ivec)vec_select(size < 1, near, far) | ((ivec)x & INT32_MIN));
 }
 
 /* sigmoid(x (linear + cubic x^2)), which is flat beyond |x| = 11. */

@@ -22,22 +22,19 @@ INLINE vec vec_round(vec x, const trga_dtype *half) {
     return vec_from_half(*half, vec_to_half(*half, x));
 }
 
-INLINE vec vec_clamp(vec x, const scalar_pair *bounds) {
-    return vec_minimum(vec_maximum(x, vec_splat(bounds->a)), vec_splat(bounds->b));
-}
-
 /* The nearest whole number of scales, for any number that a byte can hold. */
 INLINE vec vec_steps(vec x, vec scale) {
     return x * (1 / scale) + 0x1.8p23F - 0x1.8p23F;
 }
 
-DEFINE_MAP(clamp, vec_clamp(a, pair))
+DEFINE_MAP(clamp, vec_clamp(a, pair->a, pair->b))
 DEFINE_MAP(abs, vec_abs(a))
 DEFINE_MAP(square, (a * a))
 DEFINE_MAP(sqrt, vec_sqrt(a))
 DEFINE_MAP(exp, vec_exp(a))
 DEFINE_MAP(log, vec_log(a))
 DEFINE_MAP(tanh, vec_tanh(a))
+DEFINE_MAP(erf, vec_erf(a))
 DEFINE_MAP(sigmoid, vec_sigmoid(a))
 DEFINE_MAP(relu, vec_relu(a))
 DEFINE_MAP(gelu, (a * normal_gate(a).value))
@@ -53,9 +50,10 @@ DEFINE_MAP(maximum, vec_maximum(a, b))
 DEFINE_MAP(minimum, vec_minimum(a, b))
 DEFINE_MAP(equal, one_where(a == b))
 DEFINE_MAP(greater, one_where(a > b))
-DEFINE_MAP(fake_quantize, (vec_clamp(vec_steps(a, b), pair) * b))
+DEFINE_MAP(fake_quantize, (vec_clamp(vec_steps(a, b), pair->a, pair->b) * b))
 DEFINE_MAP(unclipped, one_where((vec_steps(a, b) >= pair->a) & (vec_steps(a, b) <= pair->b)))
 DEFINE_MAP(relu_backward, vec_relu_backward(a, b))
+DEFINE_MAP(clamp_backward, vec_clamp_backward(a, b, pair->a, pair->b))
 DEFINE_MAP(gelu_backward, (a * gated_slope(normal_gate(b), b)))
 DEFINE_MAP(gelu_tanh_backward, (a * gated_slope(tanh_gate(b), b)))
 
@@ -67,6 +65,7 @@ static const map_routine maps[] = {
     {&op_exp, map_exp},
     {&op_log, map_log},
     {&op_tanh, map_tanh},
+    {&op_erf, map_erf},
     {&op_sigmoid, map_sigmoid},
     {&op_relu, map_relu},
     {&op_gelu, map_gelu},
@@ -85,6 +84,7 @@ static const map_routine maps[] = {
     {&op_fake_quantize, map_fake_quantize},
     {&op_unclipped, map_unclipped},
     {&op_relu_backward, map_relu_backward},
+    {&op_clamp_backward, map_clamp_backward},
     {&op_gelu_backward, map_gelu_backward},
     {&op_gelu_tanh_backward, map_gelu_tanh_backward},
     {NULL, NULL},

@@ -80,7 +80,7 @@ INLINE vec vec_abs(vec x) {
     return (vec)((ivec)x & INT32_MAX);
 }
 
-/* These four let a NaN through. */
+/* These let a NaN through. */
 
 INLINE vec vec_maximum(vec a, vec b) {
     return vec_select((a > b) | vec_is_nan(a), a, b);
@@ -96,4 +96,13 @@ INLINE vec vec_relu(vec x) {
 
 INLINE vec vec_relu_backward(vec dy, vec y) {
     return vec_zero_where(y <= 0, dy);
+}
+
+INLINE vec vec_clamp(vec x, float low, float high) {
+    vec raised = vec_select(x <= low, vec_splat(low), x);
+    return vec_select(raised >= high, vec_splat(high), raised);
+}
+
+INLINE vec vec_clamp_backward(vec dy, vec y, float low, float high) {
+    return vec_zero_where(y <= low, vec_zero_where(y >= high, dy));
 }

@@ -82,7 +82,8 @@ __device__ inline stored_pack fetch_operand(const chain &c, int operand, int64_t
 
 /* The long functions are compiled once, not for each element of a pack. */
 __device__ constexpr bool is_long(chain_function f) {
-    return f == FUNCTION_pow || f == FUNCTION_sin || f == FUNCTION_cos || f == FUNCTION_log;
+    return f == FUNCTION_pow || f == FUNCTION_sin || f == FUNCTION_cos || f == FUNCTION_log ||
+           f == FUNCTION_erf;
 }
 
 template <chain_function F, class Function>
