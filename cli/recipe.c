@@ -77,6 +77,10 @@ static reading reading_of_run(const subject *opened) {
     return opened->data != NULL ? reading_of_data(opened->data) : reading_of_model(opened->model);
 }
 
+static bool is_for_text(const subject *opened) {
+    return opened->data != NULL ? opened->tokenizer != NULL : model_reads_text(opened->model);
+}
+
 static usual_recipe usual_transformer_recipe(const settings *flags, const subject *opened) {
     static const usual_recipe tuning = {16, 3, "0.00003", "0.01", 0, "linear"};
     static const usual_recipe tiny_tuning = {16, 3, "0.0003", "0.01", 0, "linear"};
@@ -111,7 +115,7 @@ static usual_recipe usual_recipe_for(const settings *flags, const subject *opene
     static const usual_recipe deep_tuning = {32, 5, "0.0003", "0.01", 0, NULL};
     static const usual_recipe tuning = {64, 3, "0.001", "0.01", 0, NULL};
 
-    if (model_reads_text(opened->model)) {
+    if (is_for_text(opened)) {
         return usual_transformer_recipe(flags, opened);
     }
     const char *name = subject_architecture(opened);
@@ -228,7 +232,7 @@ bool recipe_resolve(settings *flags, const subject *opened) {
         trga_recipe defaults = recipe_of_optimizer((trga_optimizer)flags->optimizer.integer);
         usual.lr = text_of("%g", defaults.lr);
         usual.weight_decay = text_of("%g", defaults.weight_decay);
-    } else if (model_reads_text(opened->model) &&
+    } else if (is_for_text(opened) &&
                !add_transformer_defaults(flags, trga_dataset_size(opened->data))) {
         return false;
     } else if (usual.schedule != NULL && flags->schedule.integer != TRGA_SCHEDULE_STEP) {
