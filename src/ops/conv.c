@@ -1,8 +1,10 @@
 #include "ops/conv.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "graph/cost.h"
+#include "graph/placement.h"
 #include "ops/rules.h"
 
 /* Which operand of each op is the image, the weight and the result, or their gradient. */
@@ -54,6 +56,31 @@ static int label(const node *n, int operand, int axis) {
         return LABEL_WHOLE;
     }
     return axis == 0 || operand == operands.y ? OUT : IN;
+}
+
+/* Groups are cut apart wherever the image or the result is. A weight does not begin such a cut,
+ * which would cost an exchange to divide little work. */
+static bool carry_groups(axis_cut *cuts, const node *n, int operand) {
+    int64_t groups = ((const window *)n->attributes)->groups;
+    if (groups == 1) {
+        return carry_by_labels(cuts, n, operand);
+    }
+    roles operands = roles_of(n);
+    if (operand == operands.weight || cuts[operand].axis != 1) {
+        return false;
+    }
+    const int64_t *weight = input_shape(n, operands.weight)->dims;
+    cuts[operands.x] = (axis_cut){1, 1, groups, weight[1]};
+    cuts[operands.weight] = (axis_cut){0, 1, groups, weight[0] / groups};
+    cuts[operands.y] = (axis_cut){1, 1, groups, weight[0] / groups};
+    return true;
+}
+
+static value *own_groups(const node *n, value *const *parts, const axis_cut *cuts, cut_rank rank) {
+    window w;
+    memcpy(&w, n->attributes, sizeof w); /* attributes are compared as bytes */
+    w.groups = w.groups > 1 ? cut_units(cuts[0], rank).count : 1;
+    return APPLY(&op_conv2d, &w, NULL, parts[0], parts[1]);
 }
 
 static double flops(const node *n, batch_dims size) {
@@ -177,6 +204,7 @@ const op op_conv2d = {.name = "conv2d",
                       .infer = infer,
                       .precision = PRECISION_PRODUCT,
                       .gradient = gradient,
+                      .cut = {.carry = carry_groups, .emit = own_groups},
                       .reference = forward};
 
 const op op_conv2d_backward_input = {.name = "conv2d_backward_input",

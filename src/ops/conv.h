@@ -20,4 +20,9 @@ typedef struct conv_sizes {
 
 conv_sizes conv_sizes_of(const node *n);
 
+/* Whether each of several channels is convolved alone, into one. */
+static inline bool weight_is_depthwise(const trga_shape *weight, const window *w) {
+    return w->groups > 1 && weight->dims[0] == w->groups && weight->dims[1] == 1;
+}
+
 #endif

@@ -52,4 +52,9 @@ EVERYWHERE float rescaled(int32_t sum, float multiplier, float row_scale, float 
     return rounded_product(rounded_product((float)sum, multiplier), row_scale) + offset;
 }
 
+/* A NaN stays one. */
+EVERYWHERE float capped(float y, float ceiling) {
+    return y > ceiling ? ceiling : y;
+}
+
 #endif

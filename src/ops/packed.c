@@ -29,10 +29,11 @@ packed_attributes packed_attributes_for(const node *n, packing order) {
     int64_t outputs = input_shape(n, 1)->dims[weight_column_axis(n)];
     packed_sizes *s = &made.sizes;
     s->order = order;
-    s->groups = w->groups;
-    s->columns = outputs / w->groups;
+    bool joined = order.joins_depthwise && weight_is_depthwise(input_shape(n, 1), w);
+    s->groups = joined ? 1 : w->groups;
+    s->columns = outputs / s->groups;
     s->padded_columns = round_up(s->columns, (int64_t)order.panel * order.column_multiple);
-    s->runs = w->kernel[0] * (w->dilation[1] > 1 ? w->kernel[1] : 1);
+    s->runs = w->kernel[0] * (w->dilation[1] > 1 && !joined ? w->kernel[1] : 1);
     s->run_length = shape_elements(input_shape(n, 1)) / outputs / s->runs;
     s->padded_run = round_up(s->run_length, order.step);
     return made;
@@ -119,7 +120,7 @@ static double sum_at(const kernel_call *call, const conv_sizes *c, int64_t eleme
     const window *w = call->node->attributes;
     const packed_sizes *s = sizes_of(call->node);
     bool whole = call->node->op == &op_integer_product;
-    int64_t channels = c->in_channels / s->groups;
+    int64_t channels = c->in_channels / w->groups;
     int64_t out = element % c->out_channels;
     int64_t pixel = element / c->out_channels;
     int64_t line = pixel / c->out_width;
@@ -131,7 +132,7 @@ static double sum_at(const kernel_call *call, const conv_sizes *c, int64_t eleme
             continue;
         }
         int64_t a = ((line / c->out_height * c->in_height + y) * c->in_width + x) * c->in_channels +
-                    out / s->columns * channels;
+                    out / (c->out_channels / w->groups) * channels;
         int64_t depth =
             tap * channels / s->run_length * s->padded_run + tap * channels % s->run_length;
         for (int64_t i = 0; i < channels; i++) {
@@ -168,6 +169,9 @@ static void integer_reference(const kernel_call *call) {
         if (a->has_residual) {
             int steps = ((const uint8_t *)call->inputs[INTEGER_RESIDUAL])[i] - a->residual_zero;
             y += (float)steps * float_input(call, INTEGER_RESIDUAL_MULTIPLIER, 0);
+        }
+        if (a->has_ceiling) {
+            y = capped(y, float_input(call, integer_ceiling_input(call->node), 0));
         }
         if (a->result_zero == FLOAT_RESULT) {
             ((float *)call->outputs[0])[i] = y;

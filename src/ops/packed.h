@@ -14,6 +14,10 @@ typedef struct packed_attributes {
     bool columns_last; /* the weight is a matrix [in, out] */
 } packed_attributes;
 
+static inline bool is_joined_depthwise(const packed_attributes *a) {
+    return a->sizes.groups != a->window.groups;
+}
+
 /* (weight) -> the same, packed; and for I8 the I32 sum of each column. */
 extern const op op_pack;
 
@@ -29,10 +33,11 @@ typedef struct integer_attributes {
     packed_attributes packed;
     int zero, residual_zero;
     int result_zero; /* or FLOAT_RESULT */
-    bool has_row_scales, has_residual;
+    bool has_row_scales, has_residual, has_ceiling;
 } integer_attributes;
 
-/* A product has either the row scales, or else the last two, or neither. */
+/* A product has either the row scales, or else the residual and its multiplier, or neither. A
+ * ceiling, one F32, comes after whichever it has. */
 enum {
     INTEGER_X,
     INTEGER_WEIGHT,
@@ -42,12 +47,16 @@ enum {
     INTEGER_ROW_SCALES,
     INTEGER_RESIDUAL = INTEGER_ROW_SCALES, /* U8, like the result */
     INTEGER_RESIDUAL_MULTIPLIER,
-    MOST_INTEGER_INPUTS
+    MOST_INTEGER_INPUTS = INTEGER_RESIDUAL_MULTIPLIER + 2
 };
 
-/* Sums exactly, takes each sum through rescaled(), adds the residual times its multiplier, and
- * gives that as F32 or as its nearest byte. */
+/* Sums exactly, takes each sum through rescaled(), adds the residual times its multiplier,
+ * keeps below the ceiling, and gives that as F32 or as its nearest byte. */
 extern const op op_integer_product;
+
+static inline int integer_ceiling_input(const node *n) {
+    return n->own_input_count - 1;
+}
 
 /* For a matrix, each row is an image of one pixel. */
 static inline conv_sizes packed_product_sizes(const node *n) {

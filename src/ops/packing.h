@@ -11,6 +11,9 @@
 typedef struct packing {
     int panel, step;
     int column_multiple; /* of panels, to which zeros pad each group's columns */
+
+    /* If not 0, a depthwise weight is one group, with a column per channel and a run per line. */
+    int joins_depthwise;
 } packing;
 
 typedef struct packed_sizes {

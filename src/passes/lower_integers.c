@@ -23,7 +23,7 @@ typedef struct draft {
     coding x, residual;
     packed_attributes packed;
     value *weight, *multipliers, *offsets;
-    bool rectified;
+    const node *rectifier; /* a ReLU, or a clamp from 0; or NULL */
 } draft;
 
 typedef struct note {
@@ -68,7 +68,9 @@ static value *emit_product(const draft *d, value *scale, int zero) {
                             .residual_zero = d->residual.zero,
                             .result_zero = zero,
                             .has_row_scales = !is_static(d->x),
-                            .has_residual = d->residual.bytes != NULL};
+                            .has_residual = d->residual.bytes != NULL,
+                            .has_ceiling = scale != NULL && d->rectifier != NULL &&
+                                           d->rectifier->op == &op_clamp};
     value *inputs[MOST_INTEGER_INPUTS] = {
         d->x.bytes, d->weight, d->weight != NULL ? d->weight->producer->outputs[1] : NULL,
         divided(d->multipliers, scale), divided(d->offsets, scale)};
@@ -78,6 +80,10 @@ static value *emit_product(const draft *d, value *scale, int zero) {
     } else if (a.has_residual) {
         inputs[count++] = d->residual.bytes;
         inputs[count++] = divided(d->residual.scale, scale);
+    }
+    if (a.has_ceiling) {
+        const scalar_pair *bounds = d->rectifier->attributes;
+        inputs[count++] = divided(emit_scalar(scale->graph, bounds->b), scale);
     }
     value *y = graph_apply(&op_integer_product, &a, NULL, inputs, count);
     if (y != NULL) {
@@ -89,7 +95,8 @@ static value *emit_product(const draft *d, value *scale, int zero) {
 static void give_draft(const lowering *l, const node *n, draft d) {
     note_of(l, n->outputs[0])->drafted = d;
     value *y = emit_product(&d, NULL, FLOAT_RESULT);
-    n->outputs[0]->replacement = d.rectified ? emit_unary(&op_relu, y) : y;
+    n->outputs[0]->replacement =
+        d.rectifier != NULL ? APPLY(d.rectifier->op, d.rectifier->attributes, NULL, y) : y;
 }
 
 /* That of an input, if the node may take it further. */
@@ -153,7 +160,7 @@ static void lower_lookup(const node *n) {
 static void lower_sum(const lowering *l, const node *n) {
     for (int i = 0; i < 2; i++) {
         const draft *before = draft_for(l, n, i);
-        if (!is_product(before) || before->rectified || before->residual.bytes != NULL ||
+        if (!is_product(before) || before->rectifier != NULL || before->residual.bytes != NULL ||
             !shape_equal(input_shape(n, i), output_shape(n, 0))) {
             continue;
         }
@@ -174,6 +181,20 @@ static void lower_sum(const lowering *l, const node *n) {
     }
 }
 
+static bool rectifies(const node *n) {
+    return n->op == &op_relu ||
+           (n->op == &op_clamp && ((const scalar_pair *)n->attributes)->a == 0);
+}
+
+static void lower_rectifier(const lowering *l, const node *n) {
+    const draft *before = draft_for(l, n, 0);
+    if (is_product(before) && before->rectifier == NULL) {
+        draft d = *before;
+        d.rectifier = n;
+        give_draft(l, n, d);
+    }
+}
+
 static value *emit_pool(const node *pool, coding x, value *ratio) {
     integer_pool_attributes a = {*(const window *)pool->attributes, x.zero};
     return graph_apply(&op_integer_pool, &a, NULL, (value *[]){x.bytes, ratio},
@@ -185,7 +206,7 @@ static void lower_quantizer(const lowering *l, const node *n) {
     coding c = {.scale = n->inputs[1], .zero = fake_quantize_zero(n)};
     const draft *d = input_shape(n, 1)->rank == 0 ? draft_for(l, n, 0) : NULL;
     c.scale = c.scale->fixed ? APPLY(&op_detach, NULL, NULL, c.scale) : c.scale;
-    if (is_product(d) && (!d->rectified || c.zero == 0)) { /* saturating is then the ReLU */
+    if (is_product(d) && (d->rectifier == NULL || c.zero == 0)) { /* saturating is then the ReLU */
         c.bytes = emit_product(d, c.scale, c.zero);
     } else if (d != NULL && !is_product(d) && d->x.zero == c.zero) {
         c.bytes = emit_pool(d->start, d->x, divided(d->x.scale, c.scale));
@@ -216,10 +237,8 @@ static void lower(const lowering *l, const node *n) {
         lower_lookup(n);
     } else if (n->op == &op_add) {
         lower_sum(l, n);
-    } else if (n->op == &op_relu && is_product(draft_for(l, n, 0))) {
-        draft d = *draft_for(l, n, 0);
-        d.rectified = true;
-        give_draft(l, n, d);
+    } else if (rectifies(n)) {
+        lower_rectifier(l, n);
     } else if (n->input_count == 1 && is_static(note_of(l, n->inputs[0])->coded)) {
         lower_on_bytes(l, n, note_of(l, n->inputs[0])->coded);
     }

@@ -139,7 +139,7 @@ static trga_status forward_pass(graph *g, const trga_model *model) {
     }
     TRY(pass_inference(g));
     TRY(pass_fold_norms(g, d, model->partition));
-    TRY(pass_lower_integers(g, model->partition, (packing){1, 1, 1}));
+    TRY(pass_lower_integers(g, model->partition, (packing){1, 1, 1, 0}));
     graph_mark_fixed(g);
     return TRGA_OK;
 }

@@ -380,11 +380,34 @@ TEST(convolutions_are_exact_across_blocks_and_regions) {
         {7, 64, 65, 1, 1, 3, 1, 1, 1, 1},   /* taps that are never used */
         {2, 70, 275, 7, 6, 1, 2, 0, 1, 1},  /* inputs that are never used */
         {2, 66, 36, 17, 21, 3, 2, 5, 2, 2}, /* outputs that see only padding */
-        {3, 5, 10, 19, 19, 4, 3, 2, 2, 5},  /* depthwise */
+        {3, 5, 10, 19, 19, 4, 3, 2, 2, 5},  /* a channel to each group */
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         check_convolution(cases[i]);
     }
+}
+
+TEST(depthwise_convolutions_are_exact_across_bands_and_parts) {
+    static const conv_case cases[] = {
+        {2, 35, 35, 23, 51, 3, 1, 1, 1,
+         35}, /* several bands and parts, and lines longer than a chunk */
+        {9, 149, 149, 3, 2, 3, 1, 1, 1, 149}, /* bands of several images, and blocks of channels */
+        {2, 48, 48, 30, 29, 3, 2, 1, 1, 48},  /* regions whose lines interleave */
+        {2, 3, 3, 9, 11, 5, 3, 9, 2, 3},      /* outputs that see only padding */
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        check_convolution(cases[i]);
+    }
+}
+
+TEST(products_clamp_in_their_epilogue) {
+    scalar_pair bounds = {-1, 2};
+    matmul_sizes size = {1, 9, 75, 3};
+    value *y = product(size, false, false);
+    check(laid_out(APPLY(&op_clamp, &bounds, NULL, y), y->type.layout));
+    y = product(size, false, false);
+    check(
+        laid_out(APPLY(&op_clamp_backward, &bounds, NULL, y, source_of(y->type)), y->type.layout));
 }
 
 TEST(pooling_is_exact_across_bands) {
@@ -602,6 +625,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(matmul_is_exact_across_blocks_with_each_epilogue),
         cmocka_unit_test(convolutions_are_exact_across_blocks_and_regions),
+        cmocka_unit_test(depthwise_convolutions_are_exact_across_bands_and_parts),
+        cmocka_unit_test(products_clamp_in_their_epilogue),
         cmocka_unit_test(pooling_is_exact_across_bands),
         cmocka_unit_test(reductions_are_exact_across_stages),
         cmocka_unit_test(copies_and_chains_are_exact_across_blocks),

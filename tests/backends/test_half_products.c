@@ -30,7 +30,8 @@ TEST(convolutions_round_once_across_blocks_and_regions) {
         {7, 64, 65, 1, 1, square_window(3, 1, 1, 1, 1)},   /* taps that are never used */
         {2, 70, 275, 7, 6, square_window(1, 2, 0, 1, 1)},  /* inputs that are never used */
         {2, 66, 36, 9, 11, square_window(3, 2, 5, 2, 2)},  /* outputs that see only padding */
-        {3, 5, 10, 19, 19, square_window(4, 3, 2, 2, 5)},  /* depthwise */
+        {3, 5, 10, 19, 19, square_window(4, 3, 2, 2, 5)},  /* a channel to each group */
+        {2, 51, 51, 6, 7, square_window(3, 2, 1, 1, 51)},  /* depthwise */
         {2, 5, 7, 6, 3, {{3, 2}, {1, 1}, {0, 0}, {1, 2}, 1, 0}}, /* a line's last tap adjoins the
                                                                     next's first */
     };
@@ -47,12 +48,14 @@ TEST(convolutions_round_once_with_any_window) {
 
 TEST(a_master_weight_is_rounded_as_it_is_read) {
     conv_case c = {2, 19, 35, 5, 6, square_window(3, 1, 1, 1, 1)};
+    conv_case depthwise = {2, 19, 19, 5, 6, square_window(3, 1, 1, 1, 19)};
     for (int variant = 0; variant < 4; variant++) {
         trga_dtype half = variant & 1 ? TRGA_F16 : TRGA_BF16;
         matmul_attributes m = {false, variant & 2};
         check_with_master_weight(matmul_of((matmul_sizes){1, 2, 75, 39}, m), half);
         check_with_master_weight(matmul_of((matmul_sizes){1, 13, 75, 39}, m), half);
         check_with_master_weight(convolution_of(convolutions[variant / 2], c), half);
+        check_with_master_weight(convolution_of(convolutions[variant / 2], depthwise), half);
     }
 }
 
@@ -105,6 +108,15 @@ TEST(a_threads_workspace_stays_small_at_any_batch) {
     }
 }
 
+TEST(depthwise_convolutions_have_their_own_method) {
+    conv_case c = {4096, 960, 960, 7, 7, square_window(5, 1, 2, 1, 960)};
+    for (int i = 0; i < COUNT_OF(convolutions); i++) {
+        product_plan plan = plan_of(convolution_of(convolutions[i], c), TRGA_BF16, 1);
+        assert_string_equal(plan.method, "depthwise");
+        assert_in_range(plan.workspace_bytes, 1, 2 << 20);
+    }
+}
+
 int main(void) {
     (void)setenv("TRIGA_WINOGRAD", "off", 1); /* which has tests of its own */
     const struct CMUnitTest tests[] = {
@@ -113,6 +125,7 @@ int main(void) {
         cmocka_unit_test(convolutions_round_once_with_any_window),
         cmocka_unit_test(a_master_weight_is_rounded_as_it_is_read),
         cmocka_unit_test(attention_rounds_once_across_blocks),
+        cmocka_unit_test(depthwise_convolutions_have_their_own_method),
         cmocka_unit_test(a_threads_workspace_stays_small_at_any_batch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

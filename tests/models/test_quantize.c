@@ -112,6 +112,50 @@ TEST(static_activations_stay_bytes_through_residuals_and_pools) {
     free_pictures(&p);
 }
 
+/* MobileNetV2's block, with a ceiling that is often reached. */
+static void build_inverted(trga_graph *graph) {
+    trga_value *x = trga_input(graph, "x", TRGA_F32, TRGA_SHAPE(TRGA_BATCH, 1, 8, 8));
+    x = trga_clamp(normed(x, "expand", "expand_bn", 1, 1), 0, 0.5);
+    x = trga_conv2d(x, "depthwise", 8, 3,
+                    TRGA_OPTIONS(trga_conv2d_options, .padding = {1, 1}, .groups = 8));
+    x = trga_clamp(trga_batch_norm(x, "depthwise_bn", NULL), 0, 0.5);
+    x = trga_linear(trga_flatten(normed(x, "project", "project_bn", 1, 1), 1), "fc",
+                    PICTURE_CLASSES, NULL);
+    trga_output(x, "logits");
+    trga_loss(
+        trga_cross_entropy(x, trga_target(graph, "y", TRGA_I64, TRGA_SHAPE(TRGA_BATCH)), NULL));
+}
+
+/* Its bytes then reach past the ceiling, so saturating them is no clamp. */
+static void coarsen(trga_model *model, const char *scale_name) {
+    trga_tensor *scale =
+        make_tensor(trga_model_device(model, 0), TRGA_F32, TRGA_SCALAR, &(float){0x1p-8F});
+    assert_ok(trga_model_set(model, scale_name, scale));
+    trga_tensor_free(scale);
+}
+
+TEST(static_activations_stay_bytes_through_depthwise_layers_and_clamps) {
+    pictures p = make_pictures(SAMPLES, 0);
+    trga_set_seed(0);
+    trga_model *model = make_model(build_inverted, "cpu", 0);
+    fit(model, &p, 10, 0);
+    trga_model *small = quantized(model, TRGA_QUANTIZE_STATIC, &p);
+    char list[500] = "";
+    assert_ok(trga_model_list_ops(small, list_op, list));
+    assert_contains(list, "quantize:U8 integer_product:U8 integer_product:U8 integer_product:U8");
+    coarsen(small, "depthwise.input_scale");
+    coarsen(small, "project.input_scale");
+    logits found = predict(small, &p);
+    assert_true(distance(found, predict(model, &p)) < 0.03);
+    assert_ok(trga_model_to(small, "reference", NULL));
+    assert_true(distance(predict(small, &p), found) == 0);
+    assert_ok(trga_model_to(small, "cpu:0-1", PLACE(.tensor_parallel = 2)));
+    assert_true(distance(predict(small, &p), found) <= 2e-3);
+    trga_model_free(small);
+    trga_model_free(model);
+    free_pictures(&p);
+}
+
 TEST(every_placement_gives_the_same_result) {
     const struct {
         const char *devices;
@@ -385,6 +429,7 @@ TEST(ranges_clip_a_tail_as_their_method_says) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(static_activations_stay_bytes_through_residuals_and_pools),
+        SCRATCH_TEST(static_activations_stay_bytes_through_depthwise_layers_and_clamps),
         SCRATCH_TEST(every_placement_gives_the_same_result),
         SCRATCH_TEST(a_tied_language_model_generates_alike_when_divided),
         SCRATCH_TEST(a_model_takes_the_quantization_of_what_it_loads),

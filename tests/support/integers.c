@@ -72,6 +72,9 @@ static value *add_product(probe *p, integer_attributes *a, value *x, value *weig
         inputs[count++] = probe_input(p, TRGA_U8, result, 0, 256);
         inputs[count++] = probe_input(p, TRGA_F32, TRGA_SCALAR, 0.2, 1);
     }
+    if (a->has_ceiling) {
+        inputs[count++] = probe_input(p, TRGA_F32, TRGA_SCALAR, 5, 40);
+    }
     return graph_apply(&op_integer_product, a, NULL, inputs, count);
 }
 
@@ -85,7 +88,8 @@ void check_integer_product(const char *device_name, uint64_t seed) {
                             .residual_zero = rng_one_in(r, 2) ? 0 : SIGNED_ZERO,
                             .result_zero = (int[]){FLOAT_RESULT, 0, SIGNED_ZERO}[rng_int(r, 0, 2)],
                             .has_row_scales = extra == 1,
-                            .has_residual = extra == 2};
+                            .has_residual = extra == 2,
+                            .has_ceiling = seed % 5 == 3};
     int64_t in = rng_one_in(r, 3) ? 16 * rng_int(r, 1, 2) : rng_int(r, 1, 9);
     int64_t out = rng_one_in(r, 4) ? rng_int(r, 60, 80) : rng_int(r, 1, 20);
     window w = some_window(r);
@@ -93,6 +97,11 @@ void check_integer_product(const char *device_name, uint64_t seed) {
     bool columns_last = seed % 8 == 4;
     in = !convolves && rng_one_in(r, 3) ? 64 * rng_int(r, 1, 2) : in;
     out = seed % 16 == 8 ? 300 : out;
+    if (seed % 8 == 3) { /* depthwise */
+        in = out = 1;
+        w.groups = seed % 32 == 3 ? 275 : rng_int(r, 2, 70);
+        w.kernel[1] = rng_int(r, 1, 6);
+    }
     trga_shape matrix = columns_last ? TRGA_SHAPE(in, out) : TRGA_SHAPE(out, in);
     trga_shape shape =
         convolves ? TRGA_SHAPE(out * w.groups, in, w.kernel[0], w.kernel[1]) : matrix;

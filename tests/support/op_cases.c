@@ -271,10 +271,8 @@ static trga_value *image(trial *t, int64_t channels, const int reach[2], const i
     return rng_one_in(&t->rng, 2) ? trga_relu(x) : x;
 }
 
-static trga_value *conv2d(trial *t) {
+static trga_conv2d_options some_window(trial *t, int kernel[2], int reach[2]) {
     trga_conv2d_options o = TRGA_INIT(trga_conv2d_options);
-    int kernel[2];
-    int reach[2];
     for (int axis = 0; axis < 2; axis++) {
         kernel[axis] = pick(t, 1, 4);
         o.stride[axis] = rng_one_in(&t->rng, 2) ? 1 : pick(t, 1, 3);
@@ -283,12 +281,31 @@ static trga_value *conv2d(trial *t) {
         reach[axis] = o.dilation[axis] * (kernel[axis] - 1) + 1;
     }
     o.kernel_width = kernel[1];
+    return o;
+}
+
+static trga_value *conv2d(trial *t) {
+    int kernel[2];
+    int reach[2];
+    trga_conv2d_options o = some_window(t, kernel, reach);
     o.groups = rng_one_in(&t->rng, 3) ? pick(t, 2, 4) : 1;
     o.no_bias = rng_one_in(&t->rng, 3);
     int64_t in = o.groups * (rng_one_in(&t->rng, 4) ? 1 : length(t, 20 / o.groups));
     int64_t out = o.groups * length(t, 36 / o.groups);
     return with_epilogue(t,
                          trga_conv2d(image(t, in, reach, o.padding), "conv", out, kernel[0], &o));
+}
+
+/* Tensor parallelism cuts the first layer by its outputs, and so the second by its groups. */
+static trga_value *depthwise(trial *t) {
+    int kernel[2];
+    int reach[2];
+    trga_conv2d_options o = some_window(t, kernel, reach);
+    o.groups = 2 + (int)length(t, 34);
+    int64_t channels = (int64_t)o.groups * (t->rng.seed % 5 == 3 ? 2 : 1);
+    trga_value *x = trga_conv2d(image(t, 2, reach, o.padding), "expand", channels, 1, NULL);
+    x = t->rng.seed % 5 == 0 ? trga_clamp(x, -1, 1) : x;
+    return with_epilogue(t, trga_conv2d(x, "conv", channels, kernel[0], &o));
 }
 
 static trga_value *pool2d(trial *t) {
@@ -537,6 +554,7 @@ const op_case op_cases[] = {
     {"matmul", matmul, 30, false},
     {"linear", linear, 16, false},
     {"conv2d", conv2d, 40, false},
+    {"depthwise", depthwise, 10, false},
     {"pool2d", pool2d, 32, false},
     {"adaptive_pool", adaptive_pool, 8, false},
     {"batch_norm", batch_norm, 20, false},

@@ -168,7 +168,7 @@ static packing packing_for(const stream *s, trga_dtype dtype) {
     if (dtype == TRGA_I8) {
         return own->integers->packing;
     }
-    return (packing){own->onednn == POLICY_ALL ? 0 : own->isa->products->panel_columns, 1, 1};
+    return (packing){own->onednn == POLICY_ALL ? 0 : own->isa->products->panel_columns, 1, 1, 0};
 }
 
 static void discard(stream *s, const kernel *k) {

@@ -3,7 +3,7 @@
 #define TRIGA_BACKENDS_CPU_ISA_PRODUCTS_H
 
 #include "backends/cpu/floats.h"
-#include "graph/graph.h"
+#include "ops/elementwise.h"
 
 /* The rows of C that are held in registers, on every instruction set. */
 enum { TILE_ROWS = 6 };
@@ -29,13 +29,20 @@ typedef struct depth_run {
     int64_t length;
 } depth_run;
 
-typedef enum finish_kind { FINISH_ADD, FINISH_RELU, FINISH_RELU_BACKWARD } finish_kind;
+typedef enum finish_kind {
+    FINISH_ADD,
+    FINISH_RELU,
+    FINISH_RELU_BACKWARD,
+    FINISH_CLAMP,
+    FINISH_CLAMP_BACKWARD
+} finish_kind;
 
 /* What is done to a tile before it leaves the registers. */
 typedef struct finish_step {
     finish_kind kind;
     floats operand;      /* at the first column of the block */
     const int64_t *rows; /* as `c_rows`, or NULL if one row serves all */
+    scalar_pair bounds;  /* of a clamp */
 } finish_step;
 
 /* `count` rows of `length` elements, which lie anywhere in an array. */
@@ -165,6 +172,11 @@ typedef struct product_routines {
     float (*spin)(int64_t rounds); /* each a multiply-add on SPIN_VECTORS registers, and no more */
     void (*dot_rows)(const thin_job *job); /* to[i] = a . row i */
     void (*add_rows)(const thin_job *job); /* to += a[i] * row i; `to` has whole vectors */
+
+    /* Depthwise, of a block whose A is `a`, of any type, and whose B is in rows of whole vectors.
+     * One makes C. The other reads it, in the type of A, and adds to `totals`, laid out as B. */
+    void (*weigh_taps)(const gemm_block *block, floats a);
+    void (*correlate_taps)(const gemm_block *block, floats a, float *totals);
 
     /* These four widen, and may write zeros up to a vector past the end of each row. */
     void (*pack)(reading how, const matrix_copy *copy);

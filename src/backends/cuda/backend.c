@@ -77,7 +77,7 @@ static trga_status prepare(kernel *k, const stream *s, arena *plans) {
 
 static packing packing_for(const stream *s, trga_dtype dtype) {
     (void)s;
-    return (packing){dtype == TRGA_I8, INTEGER_MULTIPLE, INTEGER_MULTIPLE};
+    return (packing){dtype == TRGA_I8, INTEGER_MULTIPLE, INTEGER_MULTIPLE, 0};
 }
 
 static trga_status launch(stream *s, const kernel *k, const kernel_operands *operands) {

@@ -20,7 +20,7 @@ static void stream_destroy(stream *s) {
 static packing packing_for(const stream *s, trga_dtype dtype) {
     (void)s;
     (void)dtype;
-    return (packing){3, 2, 1};
+    return (packing){3, 2, 1, 0};
 }
 
 static trga_status prepare(kernel *k, const stream *s, arena *plans) {

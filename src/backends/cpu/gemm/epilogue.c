@@ -3,16 +3,29 @@
 
 #include "ops/elementwise.h"
 
+static bool find_kind(finish_kind *kind, const op *operation) {
+    static const op *const ops[] = {[FINISH_ADD] = &op_add,
+                                    [FINISH_RELU] = &op_relu,
+                                    [FINISH_RELU_BACKWARD] = &op_relu_backward,
+                                    [FINISH_CLAMP] = &op_clamp,
+                                    [FINISH_CLAMP_BACKWARD] = &op_clamp_backward};
+    for (int i = 0; i < COUNT_OF(ops); i++) {
+        if (ops[i] == operation) {
+            *kind = (finish_kind)i;
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool plan_step(planned_step *planned, const node *n, const fused_step *step,
                       int column_axis) {
-    if (step->op == &op_relu) {
-        planned->kind = FINISH_RELU;
-        return true;
-    }
-    if (step->op != &op_add && (step->op != &op_relu_backward || step->operand_first)) {
+    if (!find_kind(&planned->kind, step->op) || (step->operand_first && step->op != &op_add)) {
         return false;
     }
-    planned->kind = step->op == &op_add ? FINISH_ADD : FINISH_RELU_BACKWARD;
+    if (step->operand < 0) {
+        return true;
+    }
 
     const trga_shape *shape = output_shape(n, 0);
     strides operand = type_broadcast_strides(input_type(n, step->operand), shape);
@@ -45,6 +58,9 @@ static finish_step bound_step(const epilogue *e, const cpu_call *call, int index
                               const block_place *place) {
     planned_step planned = e->steps[index];
     finish_step step = {.kind = planned.kind, .rows = planned.per_row ? place->rows : NULL};
+    if (step.kind == FINISH_CLAMP || step.kind == FINISH_CLAMP_BACKWARD) {
+        step.bounds = *(const scalar_pair *)call->node->steps[index].attributes;
+    }
     int input = call->node->steps[index].operand;
     if (input >= 0) {
         step.operand =
@@ -65,8 +81,8 @@ void epilogue_bind(gemm_block *block, const epilogue *e, const cpu_call *call, b
     }
     block->step_count = 0;
     if (!place.first) {
-        block->steps[block->step_count++] =
-            (finish_step){FINISH_ADD, f32_floats(place.sums), place.sum_rows};
+        block->steps[block->step_count++] = (finish_step){
+            .kind = FINISH_ADD, .operand = f32_floats(place.sums), .rows = place.sum_rows};
     }
     int end = place.last ? e->count : e->early_count;
     for (int i = place.first ? 0 : e->early_count; i < end; i++) {

@@ -19,6 +19,10 @@ INLINE ivec spread_elements(const uint8_t *from) {
     return (ivec)_mm256_set1_epi32(word_at(from));
 }
 
+INLINE ivec elements_of(ivec words) {
+    return words;
+}
+
 INLINE ivec add_products(ivec sums, ivec elements, ivec weights) {
     sums += (ivec)_mm256_madd_epi16((__m256i)elements, (__m256i)weights);
     __asm__("" : "+x"(sums)); /* or GCC makes all the products first, and runs out of registers */

@@ -8,6 +8,10 @@ INLINE ivec spread_elements(const uint8_t *from) {
     return (ivec)_mm512_set1_epi32(word_at(from));
 }
 
+INLINE ivec elements_of(ivec words) {
+    return words;
+}
+
 INLINE ivec load_bytes(const uint8_t *from) {
     return (ivec)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)from));
 }

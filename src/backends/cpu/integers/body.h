@@ -1,11 +1,13 @@
 /* Defines ROUTINES, from the layer that comes before. A tile is summed over the whole depth in
  * registers, and leaves them as floats or bytes. */
+#include <limits.h>
 
 enum { PANEL_COLUMNS = TILE_VECTORS * LANES, STEP_BYTES = STEP * PANEL_COLUMNS };
 
-/* `rows` and `vectors` are constants wherever the functions below are inlined. */
+/* The first three are constants wherever the functions below are inlined. */
 typedef struct tile {
     int rows, vectors;
+    bool depthwise;
     const integer_block *block;
     int64_t row, column;
 } tile;
@@ -55,6 +57,27 @@ INLINE ivec load_words(const void *from, int64_t count) {
     return words;
 }
 
+INLINE void accumulate_taps(tile_sums sums, tile t, const int8_t *b) {
+    const integer_block *block = t.block;
+    const uint8_t *a[TILE_ROWS];
+    UNROLL for (int i = 0; i < t.rows; i++) {
+        a[i] = block->a + block->a_rows[t.row + i] + t.column * (int64_t)sizeof(int32_t);
+    }
+    for (const int64_t *run = block->runs; run < block->runs + block->run_count; run++) {
+        int64_t k = *run;
+        for (int64_t step = 0; step < block->run_steps;
+             step++, k += block->a_step, b += STEP_BYTES) {
+            UNROLL for (int v = 0; v < t.vectors; v++) {
+                ivec weights = load_weights(b + v * LANES * STEP);
+                UNROLL for (int i = 0; i < t.rows; i++) {
+                    ivec words = load_words(a[i] + k + v * (int64_t)sizeof(ivec), LANES);
+                    sums[i][v] = add_products(sums[i][v], elements_of(words), weights);
+                }
+            }
+        }
+    }
+}
+
 INLINE ivec load_whole_steps(const uint8_t *from, int64_t count, int zero) {
     uint8_t few[LANES] = {0};
     return load_bytes(count < LANES ? memcpy(few, from, (size_t)count) : from) - zero;
@@ -78,6 +101,7 @@ INLINE void finish_rows(const integer_block *b, const ivec *sums, range rows, in
     ivec correction = load_words(b->column_sums + column, count) * b->shortfall;
     vec multipliers = (vec)load_words(b->multipliers + column, count);
     vec offsets = (vec)load_words(b->offsets + column, count);
+    vec ceiling = (vec){0} + b->ceiling;
     int64_t at = rows.first * b->c_stride + column;
     for (int64_t i = 0; i < rows.count; i++, at += b->c_stride) {
         vec y = __builtin_convertvector(sums[i * TILE_VECTORS] + correction, vec) * multipliers;
@@ -87,6 +111,10 @@ INLINE void finish_rows(const integer_block *b, const ivec *sums, range rows, in
         y += offsets;
         if (b->residual != NULL) {
             y += load_steps(b->residual + at, count, b->residual_zero) * b->residual_multiplier;
+        }
+        if (b->has_ceiling) {
+            ivec over = y > ceiling;
+            y = (vec)((over & (ivec)ceiling) | (~over & (ivec)y));
         }
         if (b->result_zero == FLOAT_RESULT) {
             memcpy((float *)b->c + at, &y, (size_t)count * sizeof(float));
@@ -117,7 +145,11 @@ INLINE void multiply_tile(tile t, const int8_t *panel, lookahead next) {
             sums[i][v] = (ivec){0};
         }
     }
-    accumulate(sums, t, panel, next);
+    if (t.depthwise) {
+        accumulate_taps(sums, t, panel);
+    } else {
+        accumulate(sums, t, panel, next);
+    }
     ivec stored[TILE_ROWS * TILE_VECTORS];
     UNROLL for (int i = 0; i < t.rows; i++) {
         UNROLL for (int v = 0; v < t.vectors; v++) {
@@ -128,18 +160,20 @@ INLINE void multiply_tile(tile t, const int8_t *panel, lookahead next) {
 }
 
 /* Each is a function of its own, so that it has all the registers. */
-#define DEFINE_TILE(name, rows, vectors)                                                           \
+#define DEFINE_TILE(name, rows, vectors, depthwise)                                                \
     __attribute__((noinline)) static void name(const integer_block *block, int64_t row,            \
                                                int64_t column, const int8_t *panel,                \
                                                lookahead next) {                                   \
-        multiply_tile((tile){rows, vectors, block, row, column}, panel, next);                     \
+        multiply_tile((tile){rows, vectors, depthwise, block, row, column}, panel, next);          \
     }
 
-DEFINE_TILE(whole_tile, TILE_ROWS, TILE_VECTORS)
-DEFINE_TILE(four_rows, 4, TILE_VECTORS)
-DEFINE_TILE(two_rows, 2, TILE_VECTORS)
-DEFINE_TILE(one_row, 1, TILE_VECTORS)
-DEFINE_TILE(half_width, TILE_ROWS, TILE_VECTORS / 2)
+DEFINE_TILE(whole_tile, TILE_ROWS, TILE_VECTORS, false)
+DEFINE_TILE(four_rows, 4, TILE_VECTORS, false)
+DEFINE_TILE(two_rows, 2, TILE_VECTORS, false)
+DEFINE_TILE(one_row, 1, TILE_VECTORS, false)
+DEFINE_TILE(half_width, TILE_ROWS, TILE_VECTORS / 2, false)
+DEFINE_TILE(whole_taps, TILE_ROWS, TILE_VECTORS, true)
+DEFINE_TILE(half_taps, TILE_ROWS, TILE_VECTORS / 2, true)
 
 /* What a row's results need is asked for a cache line at a time, a tile before it is used. */
 INLINE void prefetch_results(const integer_block *block, int64_t row, int64_t column) {
@@ -164,6 +198,10 @@ static void multiply(const integer_block *block) {
         bool narrow = block->columns - column <= PANEL_COLUMNS / 2;
         for (int64_t row = 0; row < block->rows; row += TILE_ROWS) {
             int64_t rows = block->rows - row;
+            if (block->a_step > 0) {
+                (narrow ? half_taps : whole_taps)(block, row, column, panel, next);
+                continue;
+            }
             prefetch_results(block, row, column);
             (narrow     ? half_width
              : rows > 4 ? whole_tile
@@ -186,6 +224,54 @@ static void finish(const integer_block *block, const int32_t *sums) {
                        (size_t)count * sizeof *sums);
             }
             finish_tile(block, stored, row, column);
+        }
+    }
+}
+
+/* ---- Gathering taps ---- */
+
+typedef uint32_t word_vec __attribute__((vector_size(sizeof(ivec))));
+
+INLINE void gather_lanes(uint8_t *to, const uint8_t *const *pixels, int taps, range channels) {
+    word_vec words = {0};
+    UNROLL for (int i = 0; i < taps; i++) {
+        word_vec bytes =
+            (word_vec)load_whole_steps(pixels[i] + channels.first, channels.count, SHIFT);
+        words |= (SHIFT != 0 ? bytes & UINT8_MAX : bytes) << (i * CHAR_BIT * (int)sizeof(staged));
+    }
+    memcpy(to + channels.first * (int64_t)sizeof(int32_t), &words, sizeof words);
+}
+
+/* One step of every position, which begins at tap `first`. `taps` is a constant. */
+INLINE void gather_step(tap_line line, int64_t first, int taps) {
+    window w = *line.window;
+    int64_t pixel_bytes = ceil_div(w.kernel[1], STEP) * line.to_step;
+    uint8_t *to = line.to + first / STEP * line.to_step;
+    for (int64_t x = 0; x < line.out_width; x++, to += pixel_bytes) {
+        const uint8_t *pixels[STEP];
+        UNROLL for (int i = 0; i < taps; i++) {
+            int64_t source = window_source(&w, 1, x, first + i);
+            bool inside = line.from != NULL && source >= 0 && source < line.in_width;
+            pixels[i] = inside ? line.from + source * line.channels : line.padding;
+        }
+        int64_t channel = 0;
+        for (; channel + LANES <= line.channels; channel += LANES) {
+            gather_lanes(to, pixels, taps, (range){channel, LANES});
+        }
+        if (channel < line.channels) {
+            gather_lanes(to, pixels, taps, (range){channel, line.channels - channel});
+        }
+    }
+}
+
+/* The weights past the end of a line are 0, so it does not matter what they meet. */
+static void gather_taps(const tap_line *line) {
+    int64_t width = line->window->kernel[1];
+    for (int64_t first = 0; first < width; first += STEP) {
+        if (width - first < STEP) {
+            gather_step(*line, first, STEP - 1);
+        } else {
+            gather_step(*line, first, STEP);
         }
     }
 }
@@ -277,11 +363,12 @@ static void keep_greater(uint8_t *restrict to, const uint8_t *restrict from, int
 }
 
 const integer_routines ROUTINES = {.name = NAME,
-                                   .packing = {PANEL_COLUMNS, STEP, 1},
+                                   .packing = {PANEL_COLUMNS, STEP, 1, 1},
                                    .products_per_cycle = LANES * STEP * 2,
                                    .shift = SHIFT,
                                    .staged_size = sizeof(staged),
                                    .stage = stage,
+                                   .gather_taps = gather_taps,
                                    .multiply = multiply,
                                    .finish = finish,
                                    .largest = largest,

@@ -7,6 +7,9 @@ INLINE ivec load_weights(const int8_t *from);
 INLINE ivec spread_elements(const uint8_t *from);
 INLINE ivec add_products(ivec sums, ivec elements, ivec weights);
 
+/* The same from a word per lane, which has its own STEP staged elements at its low end. */
+INLINE ivec elements_of(ivec words);
+
 INLINE ivec load_bytes(const uint8_t *from);
 
 /* As nearest_byte. */

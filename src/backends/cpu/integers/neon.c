@@ -17,6 +17,10 @@ INLINE ivec spread_elements(const uint8_t *from) {
     return (ivec)vdupq_n_s16(pair);
 }
 
+INLINE ivec elements_of(ivec words) {
+    return (ivec)vcombine_s16(vmovn_s32(words), vdup_n_s16(0));
+}
+
 INLINE ivec add_products(ivec sums, ivec elements, ivec weights) {
     return vpadalq_s16(sums,
                        vmull_s8(vget_low_s8((int8x16_t)elements), vget_low_s8((int8x16_t)weights)));

@@ -15,6 +15,10 @@ INLINE ivec spread_elements(const uint8_t *from) {
     return vdupq_n_s32(word_at(from));
 }
 
+INLINE ivec elements_of(ivec words) {
+    return words;
+}
+
 INLINE ivec add_products(ivec sums, ivec elements, ivec weights) {
     return vdotq_s32(sums, (int8x16_t)elements, (int8x16_t)weights);
 }

@@ -15,6 +15,10 @@ INLINE ivec spread_elements(const uint8_t *from) {
     return (ivec){0} + *from;
 }
 
+INLINE ivec elements_of(ivec words) {
+    return words;
+}
+
 INLINE ivec add_products(ivec sums, ivec elements, ivec weights) {
     return sums + elements * weights;
 }

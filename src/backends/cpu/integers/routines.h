@@ -14,6 +14,7 @@ typedef struct integer_block {
     const int64_t *runs;   /* likewise, from a row */
     int64_t run_count, run_steps;
     const int8_t *b;
+    int64_t a_step; /* in bytes, if A is gathered taps, of which each column has its own; else 0 */
 
     const int32_t *column_sums;
     int32_t shortfall; /* what a staged element lacks of the byte's distance from its zero point */
@@ -21,10 +22,24 @@ typedef struct integer_block {
     const float *row_scales; /* or NULL */
     const uint8_t *residual; /* laid out as C; or NULL */
     float residual_multiplier;
+    bool has_ceiling;
+    float ceiling;
     int residual_zero, result_zero;
     void *c;
     int64_t c_stride; /* in elements */
 } integer_block;
+
+/* A line of a depthwise convolution's input. For each position across the result, and each step
+ * along a line of the kernel, `to` gets a 32-bit word per channel, which holds that step's staged
+ * elements. */
+typedef struct tap_line {
+    uint8_t *to;
+    int64_t to_step;        /* in bytes, with room for whole vectors */
+    const uint8_t *from;    /* NULL if it is all padding */
+    const uint8_t *padding; /* a pixel of it */
+    const window *window;
+    int64_t in_width, out_width, channels;
+} tap_line;
 
 /* The pixels under one of a pooling's result. */
 typedef struct pooled_window {
@@ -42,7 +57,9 @@ typedef struct integer_routines {
     int shift, staged_size;
     void (*stage)(void *to, const uint8_t *from, int64_t count);
 
-    /* Reads whole steps, so up to one past the end of a run. */
+    void (*gather_taps)(const tap_line *line);
+
+    /* Reads whole steps, so up to one past the end of a run; and of gathered taps, whole panels. */
     void (*multiply)(const integer_block *block);
 
     /* The same from sums of the bytes as they are, which are laid out as C is. */

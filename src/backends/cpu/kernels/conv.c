@@ -1,7 +1,8 @@
-/* Convolution and its two gradients: by Winograd's method where that pays, and otherwise as matrix
- * products, a group to each batch of the product. */
+/* Convolution and its two gradients: by Winograd's method where that pays, a channel to a lane if
+ * it is depthwise, and otherwise as matrix products, a group to each batch of the product. */
 #include "ops/conv.h"
 
+#include "backends/cpu/gemm/depthwise.h"
 #include "backends/cpu/gemm/inner.h"
 #include "backends/cpu/gemm/outer.h"
 #include "backends/cpu/gemm/shallow.h"
@@ -11,21 +12,26 @@
 enum { CHANNEL_AXIS = 1 };
 
 typedef struct conv_plan {
-    enum { DIRECT, SHALLOW, WINOGRAD } method;
+    enum { DIRECT, SHALLOW, WINOGRAD, DEPTHWISE } method;
     union {
         inner_gemm inner;
         outer_gemm outer;
         shallow_gemm shallow;
         winograd_convolution convolution;
         winograd_gradient gradient;
+        depthwise depthwise;
     };
 } conv_plan;
 
 static conv_plan *choose_method(cpu_planning *p, winograd_shape *shape) {
     conv_plan *plan = p->plan;
-    static const char *const names[] = {"direct", "shallow", "winograd"};
+    static const char *const names[] = {"direct", "shallow", "winograd", "depthwise"};
     bool of_weight = p->node->op == &op_conv2d_backward_weight;
-    plan->method = winograd_suits(shape, p)             ? WINOGRAD
+    const trga_shape *weight = of_weight ? output_shape(p->node, 0) : input_shape(p->node, 1);
+    bool is_depthwise =
+        p->node->op != &op_packed_product && weight_is_depthwise(weight, p->node->attributes);
+    plan->method = is_depthwise                         ? DEPTHWISE
+                   : winograd_suits(shape, p)           ? WINOGRAD
                    : of_weight && shallow_gemm_suits(p) ? SHALLOW
                                                         : DIRECT;
     p->method = names[plan->method];
@@ -40,6 +46,17 @@ typedef struct axis_geometry {
     int64_t a_length, a_stride;
     int64_t c_length, c_stride;
 } axis_geometry;
+
+static axis_geometry geometry_of(const node *n, int axis, const tensor_type *a,
+                                 const tensor_type *c) {
+    return (axis_geometry){.window = n->attributes,
+                           .axis = axis,
+                           .backward = n->op == &op_conv2d_backward_input,
+                           .a_length = a->shape.dims[2 + axis],
+                           .a_stride = type_strides(a).of[2 + axis],
+                           .c_length = c->shape.dims[2 + axis],
+                           .c_stride = type_strides(c).of[2 + axis]};
+}
 
 /* The position of `a` that a tap of a position of `c` reads, or -1. */
 static int64_t source_of(const axis_geometry *g, int64_t position, int64_t tap) {
@@ -168,13 +185,7 @@ static trga_status plan_direct(inner_gemm *g, cpu_planning *p) {
                       .c_image_stride = c_strides.of[0],
                       .column_batch_stride = c[CHANNEL_AXIS] / w->groups};
     for (int axis = 0; axis < 2; axis++) {
-        axis_geometry geometry = {.window = w,
-                                  .axis = axis,
-                                  .backward = backward,
-                                  .a_length = a[2 + axis],
-                                  .a_stride = a_strides.of[2 + axis],
-                                  .c_length = c[2 + axis],
-                                  .c_stride = c_strides.of[2 + axis]};
+        axis_geometry geometry = geometry_of(n, axis, input_type(n, 0), output_type(n, 0));
         g->axes[axis].b_tap_stride = b_strides.of[2 + axis];
         bool scatter = backward && axis == 1 && better_scattered(p, g->columns);
         TRY(scatter ? plan_scattering(g, &geometry, p->plans)
@@ -185,11 +196,34 @@ static trga_status plan_direct(inner_gemm *g, cpu_planning *p) {
     return TRGA_OK;
 }
 
+static trga_status describe_depthwise(depthwise *d, const cpu_planning *p, const tensor_type *a,
+                                      const tensor_type *c) {
+    const window *w = p->node->attributes;
+    *d = (depthwise){.images = c->shape.dims[0],
+                     .channels = w->groups,
+                     .height = c->shape.dims[2],
+                     .width = c->shape.dims[3],
+                     .a_image_stride = type_strides(a).of[0],
+                     .axes = {{.b_tap_stride = w->kernel[1]}, {.b_tap_stride = 1}}};
+    for (int axis = 0; axis < 2; axis++) {
+        axis_geometry geometry = geometry_of(p->node, axis, a, c);
+        TRY(plan_axis(&d->axes[axis], &geometry, p->plans));
+    }
+    return TRGA_OK;
+}
+
 static trga_status prepare(cpu_planning *p) {
     winograd_shape shape;
     conv_plan *plan = choose_method(p, &shape);
     if (plan->method == DIRECT) {
         return plan_direct(&plan->inner, p);
+    }
+    if (plan->method == DEPTHWISE) {
+        TRY(describe_depthwise(&plan->depthwise, p, input_type(p->node, 0),
+                               output_type(p->node, 0)));
+        epilogue_plan(&plan->depthwise.epilogue, p->node, CHANNEL_AXIS);
+        depthwise_plan(&plan->depthwise, p);
+        return TRGA_OK;
     }
     plan->convolution.shape = shape;
     epilogue_plan(&plan->convolution.epilogue, p->node, CHANNEL_AXIS);
@@ -201,6 +235,8 @@ static void launch(const cpu_call *call) {
     const conv_plan *plan = call->plan;
     if (plan->method == DIRECT) {
         inner_gemm_run(&plan->inner, call);
+    } else if (plan->method == DEPTHWISE) {
+        depthwise_run(&plan->depthwise, call);
     } else {
         winograd_convolution_run(&plan->convolution, call);
     }
@@ -241,6 +277,13 @@ static trga_status prepare_weight(cpu_planning *p) {
         epilogue_plan(&plan->shallow.epilogue, p->node, -1);
         return shallow_gemm_plan(&plan->shallow, p);
     }
+    if (plan->method == DEPTHWISE) {
+        TRY(describe_depthwise(&plan->depthwise, p, input_type(p->node, 1),
+                               input_type(p->node, 0)));
+        epilogue_plan(&plan->depthwise.epilogue, p->node, -1);
+        depthwise_gradient_plan(&plan->depthwise, p);
+        return TRGA_OK;
+    }
     plan->gradient.shape = shape;
     epilogue_plan(&plan->gradient.epilogue, p->node, -1);
     winograd_gradient_plan(&plan->gradient, p);
@@ -253,6 +296,8 @@ static void launch_weight(const cpu_call *call) {
         outer_gemm_run(&plan->outer, call);
     } else if (plan->method == SHALLOW) {
         shallow_gemm_run(&plan->shallow, call);
+    } else if (plan->method == DEPTHWISE) {
+        depthwise_gradient_run(&plan->depthwise, call);
     } else {
         winograd_gradient_run(&plan->gradient, call);
     }

@@ -1,5 +1,7 @@
 /* Convolution and matmul of bytes. A task has some lines of the result and some of its columns. It
- * stages the input's lines under those, with their padding, so that every window is a few runs. */
+ * stages the input's lines under those, with their padding, so that every window is a few runs. If
+ * the convolution is depthwise, it stages each window's taps, so that a lane sums several at once.
+ */
 #include <string.h>
 
 #include "backends/cpu/chain.h"
@@ -24,6 +26,8 @@ typedef struct integer_plan {
     int64_t image_lines; /* staged, as the next two are */
     int64_t line_bytes, pixel_bytes;
     int64_t *runs;
+    int64_t tap_step; /* in bytes, if it is depthwise; else 0 */
+    uint8_t *padding; /* a pixel, likewise */
     int64_t line_parts, task_columns, column_parts, grain;
     scratch staged, rows, row_scales;
     chain chain;
@@ -63,8 +67,9 @@ static void divide(integer_plan *plan, const cpu_planning *p) {
                                  MOST_TASK_ROWS / plan->size.out_width);
     int64_t fewest = ceil_div(line_count(plan), max_i64(most_lines, 1));
     int64_t panels = ceil_div(a->sizes.columns, a->sizes.order.panel);
+    int64_t most_cuts = plan->tap_step > 0 ? 1 : min_i64(p->threads, panels);
     int64_t least = INT64_MAX;
-    for (int64_t cuts = 1; cuts <= min_i64(p->threads, panels); cuts++) {
+    for (int64_t cuts = 1; cuts <= most_cuts; cuts++) {
         int64_t columns = ceil_div(panels, cuts) * a->sizes.order.panel;
         int64_t column_parts = ceil_div(a->sizes.columns, columns);
         for (int64_t parts = fewest; parts < fewest + p->threads && parts <= line_count(plan);
@@ -103,6 +108,20 @@ static void measure(integer_plan *plan, const node *n) {
     plan->line_bytes = window_cover(w, 1, plan->size.out_width) * plan->pixel_bytes;
 }
 
+static trga_status measure_depthwise(integer_plan *plan, const cpu_planning *p) {
+    const integer_attributes *a = attributes_of(p->node);
+    const packed_sizes *s = &a->packed.sizes;
+    plan->tap_step = whole_lines(s->columns) * (int64_t)sizeof(int32_t);
+    plan->pixel_bytes = s->padded_run / s->order.step * plan->tap_step;
+    plan->line_bytes = plan->size.out_width * plan->pixel_bytes;
+    plan->padding = arena_allocate(p->plans, (size_t)s->columns, 1);
+    if (plan->padding == NULL) {
+        return TRGA_ERROR_MEMORY;
+    }
+    memset(plan->padding, a->zero, (size_t)s->columns);
+    return TRGA_OK;
+}
+
 static trga_status prepare(cpu_planning *p) {
     integer_plan *plan = p->plan;
     const packed_attributes *a = p->node->attributes;
@@ -111,6 +130,7 @@ static trga_status prepare(cpu_planning *p) {
         return FAIL(TRGA_ERROR_INTERNAL, "a weight was packed for other kernels");
     }
     measure(plan, p->node);
+    TRY(is_joined_depthwise(a) ? measure_depthwise(plan, p) : TRGA_OK);
     plan->runs = arena_allocate(p->plans, (size_t)a->sizes.runs, sizeof(int64_t));
     if (plan->runs == NULL) {
         return TRGA_ERROR_MEMORY;
@@ -124,7 +144,8 @@ static trga_status prepare(cpu_planning *p) {
     int64_t lines = ceil_div(line_count(plan), plan->line_parts);
     int64_t rows = round_up(lines * plan->size.out_width, TILE_ROWS);
     int64_t bytes = plan->reads_input ? 0 : staged_bytes(plan, &a->window, lines);
-    plan->staged = scratch_plan(p, ceil_div(bytes, sizeof(float)) + LINE_FLOATS);
+    plan->staged = scratch_plan(p, ceil_div(bytes, sizeof(float)) +
+                                       max_i64(a->sizes.order.panel, LINE_FLOATS));
     plan->rows = scratch_plan(p, rows * (int64_t)(sizeof(int64_t) / sizeof(float)));
     plan->row_scales = scratch_plan(p, rows);
     chain_plan(&plan->chain, p);
@@ -180,6 +201,17 @@ static void stage_line(const integer_task *t, uint8_t *to, int64_t line) {
     }
 }
 
+static void gather_line(const integer_task *t, uint8_t *to, int64_t line) {
+    const integer_plan *plan = t->plan;
+    const conv_sizes *s = &plan->size;
+    int64_t y = line % plan->image_lines - t->window->padding[0];
+    int64_t first = (line / plan->image_lines * s->in_height + y) * s->in_width * s->in_channels;
+    const uint8_t *x = t->call->inputs[INTEGER_X];
+    plan->routines->gather_taps(
+        &(tap_line){to, plan->tap_step, y >= 0 && y < s->in_height ? x + first : NULL,
+                    plan->padding, t->window, s->in_width, s->out_width, s->in_channels});
+}
+
 static const uint8_t *stage_lines(const integer_task *t) {
     const integer_plan *plan = t->plan;
     uint8_t *staged = (uint8_t *)scratch_of(t->call, plan->staged, t->worker);
@@ -196,7 +228,8 @@ static const uint8_t *stage_lines(const integer_task *t) {
     int64_t end = top_of(t, t->lines.first + t->lines.count - 1) + height;
     for (int64_t line = first; line < end; line++) {
         if (line % plan->image_lines % t->window->stride[0] < height) {
-            stage_line(t, staged + (line - first) * plan->line_bytes, line);
+            (plan->tap_step > 0 ? gather_line
+                                : stage_line)(t, staged + (line - first) * plan->line_bytes, line);
         }
     }
     return staged;
@@ -206,11 +239,12 @@ static void list_rows(integer_block *block, const integer_task *t) {
     const integer_plan *plan = t->plan;
     int64_t *rows = (void *)scratch_of(t->call, plan->rows, t->worker);
     int64_t first = top_of(t, t->lines.first);
+    int64_t stride = plan->tap_step > 0 ? 1 : t->window->stride[1];
     int64_t count = 0;
     for (int64_t i = 0; i < t->lines.count; i++) {
         int64_t line = plan->is_matrix ? i : top_of(t, t->lines.first + i) - first;
         for (int64_t x = 0; x < plan->size.out_width; x++) {
-            rows[count++] = line * plan->line_bytes + x * t->window->stride[1] * plan->pixel_bytes;
+            rows[count++] = line * plan->line_bytes + x * stride * plan->pixel_bytes;
         }
     }
     pad_to_tile(rows, count);
@@ -264,15 +298,23 @@ static void run_task(const integer_task *t) {
                            .runs = t->plan->runs,
                            .run_count = a->packed.sizes.runs,
                            .run_steps = a->packed.sizes.padded_run / a->packed.sizes.order.step,
+                           .a_step = t->plan->tap_step,
                            .shortfall = (t->sums == NULL ? t->plan->routines->shift : 0) - a->zero,
                            .residual_zero = a->residual_zero,
                            .result_zero = a->result_zero,
                            .c_stride = t->plan->size.out_channels};
+    if (a->has_ceiling) {
+        block.has_ceiling = true;
+        block.ceiling = *(const float *)t->call->inputs[integer_ceiling_input(t->call->node)];
+    }
     list_rows(&block, t);
     for (int64_t done = 0; done < t->columns.count; done += FINISHED_COLUMNS) {
         multiply_columns(
             &block, t,
             (range){t->columns.first + done, min_i64(FINISHED_COLUMNS, t->columns.count - done)});
+        if (block.a_step > 0 && t->columns.count - done > FINISHED_COLUMNS) {
+            block.a += FINISHED_COLUMNS * sizeof(int32_t);
+        }
     }
 }
 
@@ -292,9 +334,10 @@ static void run_tasks(const void *context, range tasks, int worker) {
 
 void integer_product_finish(const cpu_call *call, const int32_t *sums) {
     const integer_plan *plan = call->plan;
-    const window *w = call->node->attributes;
-    workers_run(call->workers, plan->line_parts * w->groups * plan->column_parts, plan->grain,
-                run_tasks, &(integer_task){.call = call, .plan = plan, .window = w, .sums = sums});
+    const packed_attributes *a = call->node->attributes;
+    workers_run(call->workers, plan->line_parts * a->sizes.groups * plan->column_parts, plan->grain,
+                run_tasks,
+                &(integer_task){.call = call, .plan = plan, .window = &a->window, .sums = sums});
 }
 
 static void launch(const cpu_call *call) {

@@ -48,7 +48,10 @@ INLINE void tile_combine(trga_dtype dtype, tile_sums sums, tile t, int last, fin
         UNROLL for (int v = 0; v < t.vectors; v++) {
             vec x = vec_read_upto(dtype, step->operand.data, at + v * LANES,
                                   v < t.vectors - 1 ? LANES : last);
-            sums[i][v] = kind == FINISH_ADD ? sums[i][v] + x : vec_relu_backward(sums[i][v], x);
+            sums[i][v] = kind == FINISH_ADD ? sums[i][v] + x
+                         : kind == FINISH_RELU_BACKWARD
+                             ? vec_relu_backward(sums[i][v], x)
+                             : vec_clamp_backward(sums[i][v], x, step->bounds.a, step->bounds.b);
         }
     }
 }
@@ -57,6 +60,14 @@ INLINE void tile_relu(tile_sums sums, tile t) {
     UNROLL for (int i = 0; i < t.rows; i++) {
         UNROLL for (int v = 0; v < t.vectors; v++) {
             sums[i][v] = vec_relu(sums[i][v]);
+        }
+    }
+}
+
+INLINE void tile_clamp(tile_sums sums, tile t, scalar_pair bounds) {
+    UNROLL for (int i = 0; i < t.rows; i++) {
+        UNROLL for (int v = 0; v < t.vectors; v++) {
+            sums[i][v] = vec_clamp(sums[i][v], bounds.a, bounds.b);
         }
     }
 }
@@ -81,6 +92,11 @@ INLINE void tile_store(tile_sums sums, tile t, int last) {
             SPECIALIZED(tile_combine, step->operand.dtype, sums, t, last, FINISH_ADD, step);
         } else if (step->kind == FINISH_RELU) {
             tile_relu(sums, t);
+        } else if (step->kind == FINISH_CLAMP) {
+            tile_clamp(sums, t, step->bounds);
+        } else if (step->kind == FINISH_CLAMP_BACKWARD) {
+            SPECIALIZED(tile_combine, step->operand.dtype, sums, t, last, FINISH_CLAMP_BACKWARD,
+                        step);
         } else {
             SPECIALIZED(tile_combine, step->operand.dtype, sums, t, last, FINISH_RELU_BACKWARD,
                         step);

@@ -7,6 +7,8 @@
 #include "backends/cpu/routines/thin.h"
 #include "backends/cpu/routines/winograd.h"
 
+#include "backends/cpu/routines/depthwise.h"
+
 static const product_routines product_table = {
     .panel_columns = PANEL_COLUMNS,
     .block_floats = BLOCK_KIB * 1024 / sizeof(float),
@@ -17,6 +19,8 @@ static const product_routines product_table = {
     .spin = spin,
     .dot_rows = dot_rows,
     .add_rows = add_rows,
+    .weigh_taps = weigh_taps,
+    .correlate_taps = correlate_taps,
     .pack = pack,
     .pack_transposed = pack_transposed,
     .pack_patches = pack_patches,

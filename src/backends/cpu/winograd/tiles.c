@@ -198,7 +198,7 @@ void multiply_points(const point_product *product, const isa *routines) {
         block.a = product->a.data + point * product->a.point_stride;
         block.b = product->b.data + point * product->b.point_stride;
         block.c = f32_floats(product->c.data + point * product->c.point_stride);
-        block.steps[0] = (finish_step){FINISH_ADD, block.c, work.c_rows};
+        block.steps[0] = (finish_step){.kind = FINISH_ADD, .operand = block.c, .rows = work.c_rows};
         routines->products->multiply(&block);
     }
 }

@@ -65,6 +65,7 @@ static integer_product_job job_of(const cuda_call *call) {
         .row_scales = a->has_row_scales ? call->inputs[INTEGER_ROW_SCALES] : NULL,
         .residual = a->has_residual ? call->inputs[INTEGER_RESIDUAL] : NULL,
         .residual_multiplier = a->has_residual ? call->inputs[INTEGER_RESIDUAL_MULTIPLIER] : NULL,
+        .ceiling = a->has_ceiling ? call->inputs[integer_ceiling_input(call->node)] : NULL,
         .zero = a->zero,
         .residual_zero = a->residual_zero,
         .result_zero = a->result_zero,

@@ -34,6 +34,7 @@ typedef struct integer_product_job {
     const float *row_scales; /* or NULL, as is */
     const uint8_t *residual;
     const float *residual_multiplier;
+    const float *ceiling; /* or NULL */
     int zero, residual_zero, result_zero;
     float *floats; /* the result, unless it is */
     uint8_t *bytes;

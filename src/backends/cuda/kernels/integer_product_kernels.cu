@@ -90,6 +90,9 @@ static __global__ void rescale(integer_product_job job) {
             y += rounded_product(float(job.residual[at] - job.residual_zero),
                                  *job.residual_multiplier);
         }
+        if (job.ceiling != nullptr) {
+ y = capped(y, *job.ceiling);
+}
         if (job.floats != nullptr) {
             job.floats[at] = y;
         } else {
