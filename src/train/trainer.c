@@ -6,8 +6,8 @@
 
 #include "base/versioned.h"
 #include "runtime/company.h"
+#include "runtime/recipe.h"
 #include "train/pace.h"
-#include "train/recipe.h"
 
 struct trga_trainer {
     trga_model *model;

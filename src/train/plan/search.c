@@ -5,8 +5,8 @@
 
 #include "base/versioned.h"
 #include "passes/divide.h"
+#include "runtime/recipe.h"
 #include "train/plan/rehearsal.h"
-#include "train/recipe.h"
 #include "train/trainer.h"
 
 enum { MOST_MICRO_BATCHES = 1024 };

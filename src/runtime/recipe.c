@@ -1,4 +1,4 @@
-#include "train/recipe.h"
+#include "runtime/recipe.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -97,9 +97,7 @@ trga_status recipe_read(update_rule *rule, const trga_recipe *recipe) {
 }
 
 trga_status recipe_check_length(const trga_recipe *recipe) {
-    bool decays =
-        recipe->schedule == TRGA_SCHEDULE_COSINE || recipe->schedule == TRGA_SCHEDULE_LINEAR;
-    if (decays && recipe->steps == 0) {
+    if (recipe_decays(recipe) && recipe->steps == 0) {
         return FAIL(TRGA_ERROR_INVALID, "a cosine or linear schedule needs the recipe's `steps`");
     }
     return TRGA_OK;
