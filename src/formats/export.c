@@ -5,6 +5,7 @@
 #include "base/versioned.h"
 #include "formats/model_file.h"
 #include "formats/onnx_export/export.h"
+#include "formats/stablehlo/export.h"
 #include "runtime/model.h"
 
 static trga_status refuse_sizes(const trga_export_options *o, const char *format) {
@@ -45,8 +46,7 @@ static trga_status export_stablehlo(trga_model *model, const char *path,
     if (o->dtype != TRGA_F32 && o->dtype != TRGA_BF16) {
         return refuse_dtype(o->dtype, "StableHLO", "F32 or BF16");
     }
-    (void)model;
-    return FAIL(TRGA_ERROR_UNSUPPORTED, "%s: this build cannot write StableHLO", path);
+    return stablehlo_export(model, path, o);
 }
 
 static trga_status export_as_asked(trga_model *model, const char *path,
