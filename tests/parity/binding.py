@@ -19,6 +19,7 @@ ADAMW = 2
 CLASSIFICATION, REGRESSION, LM, MLM = range(1, 5)
 IGNORE = -100
 IO_ERROR = 4
+HEADERS = ("common", "tensor", "graph", "model", "precision", "train", "generate", "export")
 
 
 class Shape(ctypes.Structure):
@@ -123,7 +124,7 @@ class Library:
 
     def __init__(self):
         shared = ctypes.CDLL(str(BUILD / "libtriga.so"))
-        for header in ("common", "tensor", "graph", "model", "precision", "train", "generate"):
+        for header in HEADERS:
             for result, name, parameters in prototypes(f"{header}.h"):
                 function = getattr(shared, f"trga_{name}")
                 function.restype = c_type(result)
