@@ -2,8 +2,9 @@
 
     bundle.py [FILE]
 
-It holds include/, lib/ and bin/. The C and C++ runtimes are left out: they come with the other
-machine's compiler, and NVIDIA's libraries there may need newer ones than this machine has.
+It holds include/, lib/, bin/, and in onnx/ the structs that protoc-c generates. The C and C++
+runtimes are left out: they come with the other machine's compiler, and NVIDIA's libraries there may
+need newer ones than this machine has.
 """
 
 import io
@@ -15,6 +16,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -76,13 +78,19 @@ def collect(module: str) -> dict[str, Path | str]:
     return entries
 
 
+def onnx_structs() -> dict[str, str]:
+    with tempfile.TemporaryDirectory() as folder:
+        words_of("protoc-c", "--proto_path=/usr/include/onnx", f"--c_out={folder}", "onnx.proto")
+        return {f"onnx/{path.name}": path.read_text() for path in Path(folder).iterdir()}
+
+
 def glibc_needed(binaries: list[Path]) -> tuple[int, ...]:
     versions = {v for path in binaries for v in re.findall(rb"GLIBC_2\.(\d+)", path.read_bytes())}
     return (2, max(int(version) for version in versions))
 
 
 def make(file: Path) -> None:
-    entries: dict[str, Path | str] = {"bin/pkg-config": PKG_CONFIG}
+    entries: dict[str, Path | str] = {"bin/pkg-config": PKG_CONFIG, **onnx_structs()}
     for name, program in {"ninja": "/usr/bin/ninja", "pkgconf": "/usr/bin/pkg-config"}.items():
         entries |= {f"bin/{name}": Path(program), **closure(Path(program))}
     for module in required_modules():
@@ -116,6 +124,8 @@ def unpack(file: Path, folder: Path) -> list[str]:
     )
     if done.returncode != 0 or not (folder / "needs.json").exists():
         raise BundleError(f"{file} is not a bundle; make one with ./run gpu-bundle")
+    if not (folder / "onnx").exists():
+        raise BundleError(f"{file} is for an older triga; make it again with ./run gpu-bundle")
     needs = json.loads((folder / "needs.json").read_text())
     glibc = [int(number) for number in re.findall(r"\d+", platform.libc_ver()[1])]
     if needs["processor"] != platform.machine() or needs["glibc"] > glibc:
@@ -128,6 +138,7 @@ def unpack(file: Path, folder: Path) -> list[str]:
     flags = f"-Wl,--disable-new-dtags '-Wl,-rpath,{folder}/lib'"
     return [
         f"-DPKG_CONFIG_EXECUTABLE={folder}/bin/pkg-config",
+        f"-DTRIGA_ONNX_STRUCTS={folder}/onnx",
         *(f"-DCMAKE_{kind}_LINKER_FLAGS={flags}" for kind in ("EXE", "SHARED", "MODULE")),
     ]
 

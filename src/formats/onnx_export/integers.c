@@ -125,6 +125,13 @@ bool is_integer_product(const translator *t, const node *product) {
            (is_static(quantizer) || quantizer == product->inputs[0]->producer);
 }
 
+/* ONNX Runtime quantizes the weights of whatever product it finds between DequantizeLinear and
+ * QuantizeLinear. A sum of one term keeps it from a layer that was left in float. */
+wire *float_product_input(const translator *t, const node *product) {
+    wire *x = input_wire(t, product, 0);
+    return quantizer_of(product->inputs[0]) != NULL ? NODE(t->net, "Sum", x) : x;
+}
+
 /* The values of a small parameter, or NULL after a failure. */
 static float *read_parameter(const translator *t, int value_id) {
     const variable *v = parameter_of(t, value_id);

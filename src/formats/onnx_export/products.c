@@ -49,7 +49,7 @@ static wire *translate_layer(const translator *t, const layer_nodes *layer) {
     if (!is_integer_product(t, product)) {
         wire *weight = input_wire(t, product, 1);
         weight = transposes ? transposed(t->net, weight, input_shape(product, 1)->rank) : weight;
-        return multiply(t->net, product, input_wire(t, product, 0), weight,
+        return multiply(t->net, product, float_product_input(t, product), weight,
                         layer->bias != NULL ? t->wires[layer->bias->id] : NULL);
     }
     layer_wires w = integer_layer_wires(t, layer, transposes);

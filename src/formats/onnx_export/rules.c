@@ -108,6 +108,7 @@ static const rule rules[] = {
     {&op_sin, "Sin", NULL},
     {&op_cos, "Cos", NULL},
     {&op_tanh, "Tanh", NULL},
+    {&op_erf, "Erf", NULL},
     {&op_sigmoid, "Sigmoid", NULL},
     {&op_relu, "Relu", NULL},
     {&op_sign, "Sign", NULL},

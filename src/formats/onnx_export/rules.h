@@ -84,6 +84,9 @@ wire *translate_integer_weight(const translator *t, const variable *weight, bool
 bool is_integer_product(const translator *t, const node *product);
 layer_wires integer_layer_wires(const translator *t, const layer_nodes *layer, bool transposed);
 
+/* The first operand of any other product. */
+wire *float_product_input(const translator *t, const node *product);
+
 wire *translate_integer_lookup(const translator *t, wire *ids, const variable *table);
 wire *translate_row_scales(const translator *t, const node *n);
 wire *translate_fake_quantize(const translator *t, const node *n);
