@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "files.h"
-#include "precision.h"
 #include "recipe.h"
 #include "setup.h"
 
@@ -95,10 +93,8 @@ bool step_resolve(trga_export_options *options, settings *flags, subject *opened
     }
     options->batch_size = recipe->batch_size;
     options->seq_len = recipe->seq_len = opened->seq_len;
-    if (!names_int8(trga_model_metadata(opened->model, QUANTIZATION_KEY))) {
-        options->recipe = recipe;
-        print_notice("The training step takes %s, with %s.",
-                     text_plural(recipe->batch_size, "sample"), recipe_describe(flags));
-    }
+    options->recipe = recipe;
+    print_notice("The training step takes %s, with %s.", text_plural(recipe->batch_size, "sample"),
+                 recipe_describe(flags));
     return true;
 }

@@ -10,7 +10,7 @@ extern const flag_group step_flags;
 /* Before the model is opened: takes the flags that were not given from its run, and checks them. */
 bool step_check_flags(settings *flags);
 
-/* Sets the options' sizes, and their recipe unless the model cannot be trained. */
+/* Sets the options' sizes and recipe. */
 bool step_resolve(trga_export_options *options, settings *flags, subject *opened);
 
 #endif

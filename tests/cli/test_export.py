@@ -106,6 +106,34 @@ class Export(CommandTest):
             self.refused(f"export lenet {flags}", *words)
         self.refused("export lente --out a.onnx", "did you mean lenet")
 
+    def test_the_training_step_is_the_run_s_own_until_a_flag_changes_it(self):
+        recipe = (
+            "--optimizer sgd --lr 0.5 --momentum 0.9 --batch-size 7 --steps 9 --schedule linear"
+            " --warmup 2 --label-smoothing 0.1 --freeze bias"
+        )
+        run = self.train(recipe)
+        self.triga(f"export {run} --out bare.safetensors")
+
+        def step(line):
+            self.triga(f"export {line} --format stablehlo --out step --overwrite")
+            return Path("step/train_step.mlir").read_text()
+
+        own = step(run)
+        self.assertEqual(step(f"bare.safetensors {recipe}"), own)
+        self.assertEqual(step(f"{run}/model.safetensors"), own)
+        for flag in ("--lr 0.25", "--label-smoothing 0", "--freeze weight", "--optimizer adam"):
+            self.assertNotEqual(step(f"{run} {flag}"), own, flag)
+
+    def test_without_a_run_it_is_the_usual_one(self):
+        config = json.dumps({"n_embd": 4, "n_layer": 1, "n_head": 1})
+        line = f"export gpt2-tiny --model-config '{config}' --format stablehlo"
+        told = self.triga(f"{line} --seq-len 32 --steps 50 --out a").stderr
+        self.assertRegex(told, "32 samples, with adamw, lr 0.002, linear schedule.* warmup 5,")
+        self.assertIn("constant schedule", self.triga(f"{line} --out b").stderr)
+        manifest = json.loads(Path("a/manifest.json").read_text())
+        sizes = [manifest[key] for key in ("batch_size", "seq_len", "schedule_steps")]
+        self.assertEqual(sizes, [32, 32, 50])
+
     def test_quantized_models(self):
         aware = self.train("--qat")
         self.refused(f"export {aware} --out a.onnx", "quantize it")

@@ -19,7 +19,18 @@ ADAMW = 2
 CLASSIFICATION, REGRESSION, LM, MLM = range(1, 5)
 IGNORE = -100
 IO_ERROR = 4
-HEADERS = ("common", "tensor", "graph", "model", "precision", "train", "generate", "data", "quantize", "export")
+HEADERS = (
+    "common",
+    "tensor",
+    "graph",
+    "model",
+    "precision",
+    "train",
+    "generate",
+    "data",
+    "quantize",
+    "export",
+)
 
 
 class Shape(ctypes.Structure):
