@@ -84,6 +84,30 @@ TEST(only_o3_gives_up_the_master_weights) {
     trga_model_free(model);
 }
 
+/* The clamp takes every activation to its bound, which BF16 then rounds to 8. */
+static void build_saturated(trga_graph *g) {
+    trga_value *x = trga_input(g, "x", TRGA_F32, TRGA_SHAPE(TRGA_BATCH, 1));
+    x = trga_clamp(trga_linear(x, "fc", 1, NULL), 7.999, 16);
+    trga_loss(trga_mean(x, TRGA_ALL_AXES, false));
+}
+
+TEST(no_gradient_passes_a_bound_that_is_rounded) {
+    trga_model *model = make_model(build_saturated, "cpu", 1);
+    assert_ok(trga_model_set_precision(model, TRGA_PRECISION_BF16, NULL));
+    float weight = parameter_at(model, "fc.weight", 0);
+    trga_recipe recipe = TRGA_RECIPE_SGD;
+    recipe.lr = 1;
+    trga_trainer *trainer = NULL;
+    assert_ok(trga_trainer_create(&trainer, model, &recipe));
+    trga_tensor *x = make_tensor("cpu:0", TRGA_F32, TRGA_SHAPE(1, 1), &(float){1});
+    trga_step_result step = TRGA_INIT(trga_step_result);
+    assert_ok(trga_trainer_step(&step, trainer, &x, 1));
+    assert_true(step.loss == 8 && parameter_at(model, "fc.weight", 0) == weight);
+    trga_tensor_free(x);
+    trga_trainer_free(trainer);
+    trga_model_free(model);
+}
+
 TEST(bad_requests_are_refused) {
     trga_model *model = make_model(build_classifier, "cpu", 1);
     assert_fails(trga_model_set_precision(model, (trga_precision)9, NULL), TRGA_ERROR_INVALID,
@@ -109,6 +133,7 @@ int main(void) {
         cmocka_unit_test(each_level_stores_what_it_says),
         cmocka_unit_test(a_layer_keeps_its_own_precision),
         cmocka_unit_test(only_o3_gives_up_the_master_weights),
+        cmocka_unit_test(no_gradient_passes_a_bound_that_is_rounded),
         cmocka_unit_test(bad_requests_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -70,7 +70,7 @@ static trga_value *clamp_middle(trga_value *x) {
     return trga_clamp(x, -0.5, 1);
 }
 
-/* No half type holds its bounds, and both round them inward. */
+/* No half type holds its bounds, so its gradient reads its input. */
 static trga_value *clamp_inexact(trga_value *x) {
     return trga_clamp(x, -0.2501, 0.5001);
 }

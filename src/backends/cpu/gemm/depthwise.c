@@ -50,7 +50,7 @@ static void begin_task(depthwise_task *t, const depthwise *d, const cpu_call *ca
     t->plan = d;
     t->call = call;
     t->totals = NULL;
-    t->runs = (void *)scratch_of(call, d->runs, worker);
+    t->runs = (void *)((float *)call->workspace + d->runs.offset + worker * d->runs.stride);
     t->block = (gemm_block){
         .a_rows = t->a_rows, .c_rows = t->c_rows, .b_row_stride = d->b_stride, .runs = t->runs};
 }
