@@ -27,10 +27,12 @@ static const char *key_at(const inspected *it, int index) {
     return it->file == NULL ? NULL : trga_weights_metadata_key(it->file, index);
 }
 
-/* A tokenizer is a whole vocabulary, so just its size is shown. */
+/* A tokenizer is a whole vocabulary, and an imported model's config a whole graph, so just their
+ * sizes are shown. */
 static const char *value_of(const inspected *it, const char *key) {
     const char *value = trga_weights_metadata(it->file, key);
-    bool elided = strcmp(key, TOKENIZER_KEY) == 0 && strlen(value) > LONGEST_VALUE;
+    bool is_graph = strcmp(key, "triga.config") == 0 && strstr(value, "\"outline\":") != NULL;
+    bool elided = (is_graph || strcmp(key, TOKENIZER_KEY) == 0) && strlen(value) > LONGEST_VALUE;
     return elided ? text_of("(%s, not shown)", text_bytes(strlen(value))) : value;
 }
 

@@ -17,6 +17,7 @@ typedef struct subject {
     trga_tokenizer *tokenizer; /* NULL unless the model reads text */
     const char *text_columns[2];
     int64_t seq_len;
+    int image_size; /* of a model that has learned no reading, where no flag gives one; or 0 */
     trga_dataset *data;
     trga_dataset *held_out; /* or NULL */
 } subject;

@@ -42,7 +42,8 @@ static trga_status read_data(subject *opened, const settings *flags, bool with_h
     trga_dataset_options options =
         options_to_read(opened, learned_classes ? opened->learned : own_classes, flags);
     options.classes_path = flags->classes.text;
-    options.image_size = (int)flags->image_size.integer;
+    options.image_size =
+        given(&flags->image_size) ? (int)flags->image_size.integer : opened->image_size;
     options.val_resize = (int)flags->val_resize.integer;
     options.augment = (trga_augment)flags->augment.integer;
     options.task = opened->task;
@@ -127,6 +128,15 @@ static const char *without_normalization(const char *preprocessing) {
 /* What the data is has come out only by reading it. Returns whether to read it again. */
 static bool suit_reading_to_model(subject *opened) {
     reading own = reading_of_data(opened->data);
+    if (!is_builtin_model(opened->name) && opened->learned.preprocessing == NULL &&
+        preprocessing_is(own.preprocessing, "image")) {
+        trga_shape input = trga_model_input(opened->model, 0)->shape;
+        opened->image_size =
+            input.rank == 4 && input.dims[2] == input.dims[3] && input.dims[2] <= INT16_MAX
+                ? (int)input.dims[2]
+                : 0;
+        return opened->image_size > 0;
+    }
     if (strcmp(opened->name, "lenet") == 0 && opened->learned.preprocessing == NULL &&
         preprocessing_is(own.preprocessing, "image")) {
         opened->learned.preprocessing = without_normalization(own.preprocessing);

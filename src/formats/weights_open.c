@@ -2,6 +2,7 @@
 #include "formats/hub.h"
 #include "formats/hub_config.h"
 #include "formats/model_file.h"
+#include "formats/onnx/onnx.h"
 #include "formats/shards.h"
 #include "formats/torch_file.h"
 
@@ -11,8 +12,9 @@ static trga_status list_any_format(trga_weights *weights, const weights_part *pa
 }
 
 static trga_status add_file(trga_weights *weights, const char *path) {
-    return is_shard_index(path) ? shards_add(weights, path, list_any_format)
-                                : weights_add_file(weights, path, list_any_format);
+    return is_shard_index(path)
+               ? shards_add(weights, path, list_any_format)
+               : weights_add_file(weights, path, is_onnx_path(path) ? onnx_list : list_any_format);
 }
 
 static trga_status refuse_folder(const char *path) {

@@ -6,6 +6,8 @@
 #include "models/settings.h"
 #include "triga/model.h"
 
+struct blueprint;
+
 typedef struct architecture {
     const char *name;
     const setting *settings;
@@ -21,6 +23,9 @@ typedef struct architecture {
     /* A model of text has these. */
     const struct transformer *transformer;
     const char *tokenizer; /* the one that it comes with, or NULL */
+
+    /* An imported model has this, which declares the inputs. It may be of either kind. */
+    trga_value *(*import)(trga_graph *graph, const struct blueprint *b);
 } architecture;
 
 extern const architecture lenet_architecture;
@@ -31,6 +36,9 @@ extern const architecture resnet18_small_architecture;
 extern const architecture alexnet_architecture;
 extern const architecture bert_architecture, bert_tiny_architecture;
 extern const architecture gpt2_architecture, gpt2_tiny_architecture;
+
+/* Not among those: only a file has it. */
+extern const architecture onnx_architecture;
 
 /* NULL for an unknown name. */
 const architecture *architecture_find(const char *name);

@@ -26,9 +26,13 @@ trga_status blueprint_resolve(blueprint *b, json_t *given) {
     return a->transformer != NULL ? transformer_check_heads(a->transformer, b->settings) : TRGA_OK;
 }
 
-static bool has_task(const architecture *a, trga_task task) {
+static bool has_task(const blueprint *b, trga_task task) {
+    const architecture *a = b->architecture;
     if (task <= TRGA_TASK_INFER || task > TRGA_TASK_MLM) {
         return false;
+    }
+    if (a->import != NULL) { /* whose output is for sequences or for words, and stays so */
+        return is_language_task(task) == (b->outputs == 0);
     }
     return a->transformer != NULL ? a->transformer->classes[task] != NULL : !is_language_task(task);
 }
@@ -42,8 +46,9 @@ static trga_status read_config(blueprint *b, json_t *config) {
                              &outputs, "task", &task, "settings", &settings) == 0;
     b->outputs = outputs;
     b->task = model_task_from_name(task);
-    if (!valid || !json_is_object(settings) || !has_task(b->architecture, b->task) ||
-        (json_array_size(dims) == 0) != (b->architecture->transformer != NULL) ||
+    if (!valid || !json_is_object(settings) || !has_task(b, b->task) ||
+        (b->architecture->import == NULL &&
+         (json_array_size(dims) == 0) != (b->architecture->transformer != NULL)) ||
         json_array_size(dims) > TRGA_MAX_RANK) {
         return FAIL(TRGA_ERROR_INVALID,
                     "its " MODEL_KEY_CONFIG " is not one that triga %s writes; "
@@ -70,7 +75,7 @@ trga_status blueprint_parse(blueprint *b, const char *text) {
 static trga_status refuse_task(const blueprint *b) {
     short_text tasks = {""};
     for (trga_task task = TRGA_TASK_CLASSIFICATION; task <= TRGA_TASK_MLM; task++) {
-        if (has_task(b->architecture, task)) {
+        if (has_task(b, task)) {
             text_append(tasks.chars, sizeof tasks.chars, "%s%s",
                         tasks.chars[0] != '\0' ? " or " : "", model_task_name(task));
         }
@@ -81,8 +86,9 @@ static trga_status refuse_task(const blueprint *b) {
 }
 
 trga_status blueprint_check_options(const blueprint *b, const trga_model_options *options) {
-    bool takes_text = b->architecture->transformer != NULL;
-    if (!has_task(b->architecture, b->task)) {
+    bool takes_text = b->architecture->import != NULL ? b->input_shape.rank == 0
+                                                      : b->architecture->transformer != NULL;
+    if (!has_task(b, b->task)) {
         return refuse_task(b);
     }
     if (takes_text && options->input_shape.rank != 0) {
@@ -127,8 +133,8 @@ static trga_status check_sizes(const blueprint *b) {
 
 static trga_value *forward(trga_graph *graph, const blueprint *b) {
     const architecture *a = b->architecture;
-    if (a->transformer != NULL) {
-        return a->transformer->forward(graph, b);
+    if (a->import != NULL || a->transformer != NULL) {
+        return (a->import != NULL ? a->import : a->transformer->forward)(graph, b);
     }
     trga_value *x =
         trga_input(graph, a->input_name, TRGA_F32, shape_with(&b->input_shape, 0, TRGA_BATCH));

@@ -94,7 +94,9 @@ static trga_status open_builtin(trga_model **model, blueprint *b, trga_model_opt
 static trga_status find_architecture(blueprint *b, const trga_weights *file) {
     const char *name = trga_weights_metadata(file, MODEL_KEY_ARCHITECTURE);
     bool is_ours = trga_weights_metadata(file, MODEL_KEY_VERSION) != NULL;
-    b->architecture = name != NULL ? architecture_find(name) : NULL;
+    b->architecture = name == NULL                                ? NULL
+                      : strcmp(name, onnx_architecture.name) == 0 ? &onnx_architecture
+                                                                  : architecture_find(name);
     if (name != NULL && b->architecture == NULL) {
         return FAIL(TRGA_ERROR_UNSUPPORTED,
                     "its architecture is \"%.100s\", and triga %s has only %s; %s", name,
@@ -150,10 +152,33 @@ static trga_status change_head(blueprint *b, bool has_a_head, const trga_model_o
     return TRGA_OK;
 }
 
+/* An ONNX file does not say what its outputs mean, so it is given any task that they fit. */
+static trga_status adapt_import(blueprint *b, bool *new_head, const trga_model_options *options) {
+    if (options->config != NULL || options->init_std != 0) {
+        return FAIL(TRGA_ERROR_INVALID, "an imported model has its own config and weights");
+    }
+    b->task = options->task != TRGA_TASK_INFER ? options->task : b->task;
+    TRY(blueprint_check_options(b, options));
+    TRY(check_tokenizer(b, options->tokenizer));
+    b->input_shape = options->input_shape.rank != 0 ? options->input_shape : b->input_shape;
+    *new_head = options->outputs != 0 && options->outputs != b->outputs;
+    bool has_head = json_string_length(json_object_get(b->settings, "head")) > 0;
+    if (*new_head && !(options->replace_head && has_head)) {
+        return FAIL(TRGA_ERROR_INVALID, "it has %" PRId64 " outputs, not %" PRId64 "; %s",
+                    b->outputs, options->outputs,
+                    has_head ? "keep those, or set replace_head" : "export it with that many");
+    }
+    b->outputs = *new_head ? options->outputs : b->outputs;
+    return TRGA_OK;
+}
+
 /* Changes a saved model's blueprint as far as the options may. */
 static trga_status adapt(blueprint *b, bool *new_head, const trga_weights *file,
                          const trga_model_options *options) {
     const char *name = b->architecture->name;
+    if (b->architecture->import != NULL) {
+        return adapt_import(b, new_head, options);
+    }
     if (options->config != NULL) {
         return FAIL(
             TRGA_ERROR_INVALID,
@@ -218,7 +243,7 @@ static trga_status open_saved(trga_model **model, blueprint *b, const char *path
     if (strpbrk(path, "/.") == NULL && !is_hub_name(path) && !path_exists(path)) {
         return FAIL(TRGA_ERROR_INVALID,
                     "there is no model \"%.200s\"; name one of %s, a run folder, a .safetensors "
-                    "file or hf:OWNER/NAME",
+                    "or .onnx file, or hf:OWNER/NAME",
                     path, architecture_names().chars);
     }
     TRY(is_hub_name(path) ? check_before_download(b, path) : TRGA_OK);

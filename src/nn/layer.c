@@ -31,25 +31,31 @@ layer layer_start(const value *x, const char *kind, const char *name) {
     return (layer){x->graph, {.name = name != NULL ? name : "", .kind = kind}};
 }
 
+value *layer_adopt(layer *l, const variable *wanted) {
+    definition *d = l->graph->definition;
+    bool shared = definition_find_parameter(d, wanted->info.name) >= 0;
+    variable own = *wanted;
+    own.layer = d->layer_count + 1;
+    value *x = builder_parameter(d, &own);
+    if (usable(x) && !shared && !own.info.is_statistic) {
+        l->info.parameters += shape_elements(&own.info.shape);
+    }
+    return x;
+}
+
 value *layer_add(layer *l, variable wanted) {
     const char *prefix = l->info.name;
     char *name = memory_format("%s%s%s", prefix, prefix[0] != '\0' ? "." : "", wanted.info.name);
     if (name == NULL) {
         return graph_fail(l->graph, TRGA_ERROR_MEMORY);
     }
-    definition *d = l->graph->definition;
-    bool shared = definition_find_parameter(d, name) >= 0;
-    if (shared && prefix[0] == '\0') {
+    if (prefix[0] == '\0' && definition_find_parameter(l->graph->definition, name) >= 0) {
         GRAPH_FAIL(l->graph, "%s: a second layer has no name; give each its own", l->info.kind);
     }
     wanted.info.name = name;
     wanted.info.dtype = TRGA_F32;
-    wanted.layer = d->layer_count + 1;
-    value *x = builder_parameter(d, &wanted);
+    value *x = layer_adopt(l, &wanted);
     memory_free(name);
-    if (usable(x) && !shared && !wanted.info.is_statistic) {
-        l->info.parameters += shape_elements(&wanted.info.shape);
-    }
     return x;
 }
 

@@ -19,6 +19,15 @@ value *layer_finish(layer *l, value *y);
 /* Gives the layer a parameter. `wanted` has only the last part of its name. */
 value *layer_add(layer *l, variable wanted);
 
+/* The same for one that has all of its name, and its type. */
+value *layer_adopt(layer *l, const variable *wanted);
+
+/* Makes the layer a batch norm, and finishes it. The names are those of its weight, bias, running
+ * mean and running variance, in full; or NULL for the usual ones. */
+enum { BATCH_NORM_TENSORS = 4 };
+value *layer_batch_norm(layer *l, value *x, const char *const *names, double epsilon,
+                        double momentum);
+
 /* A weight or bias that starts as PyTorch's do, within 1 / sqrt(fan_in) of zero. */
 variable layer_usual(variable_role role, trga_shape shape, double fan_in);
 

@@ -7,19 +7,23 @@
 #include "ops/layer_norm.h"
 #include "ops/movement.h"
 
-static value *per_channel(layer *l, const char *name, int64_t channels, double first,
-                          bool is_statistic) {
-    return layer_add(l, (variable){.info = {name, TRGA_F32, TRGA_SHAPE(channels), is_statistic},
-                                   .init = TRGA_INIT_CONSTANT,
-                                   .scale = first});
+/* A layer norm has the first two. */
+static value *per_channel(layer *l, const char *const *names, int index, int64_t channels) {
+    static const char *const usual[] = {"weight", "bias", "running_mean", "running_var"};
+    variable wanted = {.info = {(names != NULL ? names : usual)[index], TRGA_F32,
+                                TRGA_SHAPE(channels), index >= 2},
+                       .init = TRGA_INIT_CONSTANT,
+                       .scale = index == 0 || index == 3};
+    return names != NULL ? layer_adopt(l, &wanted) : layer_add(l, wanted);
 }
 
-static value *normalize_image(layer *l, value *x, double epsilon, double momentum) {
+static value *normalize_image(layer *l, value *x, const char *const *names, double epsilon,
+                              double momentum) {
     int64_t channels = trga_value_shape(x).dims[1];
-    value *weight = per_channel(l, "weight", channels, 1, false);
-    value *bias = per_channel(l, "bias", channels, 0, false);
-    value *mean = per_channel(l, "running_mean", channels, 0, true);
-    value *variance = per_channel(l, "running_var", channels, 1, true);
+    value *weight = per_channel(l, names, 0, channels);
+    value *bias = per_channel(l, names, 1, channels);
+    value *mean = per_channel(l, names, 2, channels);
+    value *variance = per_channel(l, names, 3, channels);
     value *fixed = emit_fixed_statistics(mean, variance, epsilon);
     value *moments = emit_unary(&op_channel_moments, x);
     value *statistics = APPLY(&op_batch_statistics, &epsilon, NULL, moments);
@@ -37,6 +41,28 @@ static value *normalize_image(layer *l, value *x, double epsilon, double momentu
     return y;
 }
 
+value *layer_batch_norm(layer *l, value *x, const char *const *names, double epsilon,
+                        double momentum) {
+    trga_shape shape = x->type.shape;
+    if (shape.rank < 2 || !dim_has_batch(shape.dims[0]) || shape_has_symbols(&shape, 1) ||
+        shape.dims[1] == 0) {
+        return layer_finish(l, GRAPH_FAIL(x->graph,
+                                          "batch_norm: the input is %s, not [batch, channels, ...]",
+                                          shape_text(&shape).chars));
+    }
+    if (!(epsilon >= 0 && isfinite(epsilon) && momentum >= 0 && momentum <= 1)) {
+        return layer_finish(
+            l,
+            GRAPH_FAIL(x->graph, "batch_norm: epsilon must be positive, and momentum from 0 to 1"));
+    }
+    if (shape.rank != 4) {
+        x = emit_reshape(
+            x, &TRGA_SHAPE(shape.dims[0], shape.dims[1], shape_product(&shape, 2, shape.rank), 1));
+    }
+    x = normalize_image(l, x, names, epsilon, momentum);
+    return layer_finish(l, emit_reshape(x, &shape));
+}
+
 trga_value *trga_batch_norm(trga_value *x, const char *name,
                             const trga_batch_norm_options *options) {
     trga_batch_norm_options o;
@@ -44,24 +70,8 @@ trga_value *trga_batch_norm(trga_value *x, const char *name,
         return NULL;
     }
     layer l = layer_start(x, "batch_norm", name);
-    trga_shape shape = x->type.shape;
-    if (shape.rank < 2 || !dim_has_batch(shape.dims[0]) || shape_has_symbols(&shape, 1) ||
-        shape.dims[1] == 0) {
-        return layer_finish(
-            &l, GRAPH_FAIL(x->graph, "batch_norm: the input is %s, not [batch, channels, ...]",
-                           shape_text(&shape).chars));
-    }
-    if (!(o.epsilon >= 0 && isfinite(o.epsilon) && o.momentum >= 0 && o.momentum <= 1)) {
-        return layer_finish(
-            &l,
-            GRAPH_FAIL(x->graph, "batch_norm: epsilon must be positive, and momentum from 0 to 1"));
-    }
-    if (shape.rank != 4) {
-        x = emit_reshape(
-            x, &TRGA_SHAPE(shape.dims[0], shape.dims[1], shape_product(&shape, 2, shape.rank), 1));
-    }
-    x = normalize_image(&l, x, o.epsilon > 0 ? o.epsilon : 1e-5, o.momentum > 0 ? o.momentum : 0.1);
-    return layer_finish(&l, emit_reshape(x, &shape));
+    return layer_batch_norm(&l, x, NULL, o.epsilon != 0 ? o.epsilon : 1e-5,
+                            o.momentum != 0 ? o.momentum : 0.1);
 }
 
 trga_value *trga_layer_norm(trga_value *x, const char *name,
@@ -80,7 +90,7 @@ trga_value *trga_layer_norm(trga_value *x, const char *name,
                                            shape_text(shape).chars));
     }
     double epsilon = o.epsilon > 0 ? o.epsilon : 1e-5;
-    value *weight = per_channel(&l, "weight", shape->dims[shape->rank - 1], 1, false);
-    value *bias = per_channel(&l, "bias", shape->dims[shape->rank - 1], 0, false);
+    value *weight = per_channel(&l, NULL, 0, shape->dims[shape->rank - 1]);
+    value *bias = per_channel(&l, NULL, 1, shape->dims[shape->rank - 1]);
     return layer_finish(&l, APPLY(&op_layer_norm, &epsilon, NULL, x, weight, bias));
 }

@@ -136,6 +136,7 @@ trga_status model_write_parameter(trga_model *model, int index, const float *dat
 /* ---- Quantization ---- */
 
 /* The metadata that names a model's, unless it has none. */
+#define METADATA_TRAINING_WARNING "triga.training_warning"
 #define METADATA_QUANTIZATION "triga.quantization"
 
 #define INTEGERS_NEED_FP32 "what an INT8 model keeps in float is FP32; drop the half precision"

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "base/versioned.h"
 #include "runtime/company.h"
 #include "runtime/recipe.h"
@@ -73,6 +74,8 @@ trga_status trainer_create(trga_trainer **created, trga_model *model, const upda
     if (status != TRGA_OK) {
         trga_trainer_free(*created);
         *created = NULL;
+    } else if (trga_model_metadata(model, METADATA_TRAINING_WARNING) != NULL) {
+        log_line(TRGA_LOG_WARNING, "%s", trga_model_metadata(model, METADATA_TRAINING_WARNING));
     }
     return status;
 }

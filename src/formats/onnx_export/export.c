@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "formats/model_file.h"
+#include "formats/onnx/onnx.h"
 #include "formats/onnx_export/file.h"
 #include "formats/onnx_export/rules.h"
 #include "ops/movement.h"
@@ -152,6 +153,10 @@ static trga_status write_model(trga_model *model, const char *path, uint64_t lar
     TRY(check_model(model->definition));
     TRY(model_materialize(model));
     TRY(model_file_metadata(metadata, model));
+    const char *kind = trga_model_metadata(model, MODEL_KEY_ARCHITECTURE);
+    if (kind != NULL && strcmp(kind, ONNX_ARCHITECTURE) == 0) { /* whose config is a graph */
+        (void)json_object_del(metadata, MODEL_KEY_CONFIG);
+    }
     TRY(put_metadata(&head, n, metadata));
     TRY(build(n, model));
     return onnx_write_file(path, &head, n, model, largest_file);
