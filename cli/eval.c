@@ -180,8 +180,9 @@ const command eval_command = {
     .operand = "MODEL",
     .usage = "MODEL [--data DATA] [FLAGS]",
     .summary = "Score a model: loss, accuracy, macro F1, recall or perplexity",
-    .details = "MODEL is a run, a .safetensors file, a Hugging Face folder, hf:OWNER/NAME, or a "
-               "built-in name with --weights.",
+    .details =
+        "MODEL is a run, a .safetensors or .onnx file, a Hugging Face folder, hf:OWNER/NAME, or a "
+        "built-in name with --weights.",
     .example = "triga eval runs/lenet-1 --data fashion-mnist",
     .groups = (const flag_group *const[]){&data_flags, &reading_flags, &model_flags, &batch_flags,
                                           &precision_flags, &device_flags, &process_flags,

@@ -223,8 +223,9 @@ const command generate_command = {
     .operand = "MODEL",
     .usage = "MODEL [--prompt TEXT] [FLAGS]",
     .summary = "Continue a text with a language model",
-    .details = "MODEL is a run, a .safetensors file, a Hugging Face folder, hf:OWNER/NAME, or a "
-               "built-in name with --weights. The text ends early at the end-of-text token.",
+    .details =
+        "MODEL is a run, a .safetensors or .onnx file, a Hugging Face folder, hf:OWNER/NAME, or a "
+        "built-in name with --weights. The text ends early at the end-of-text token.",
     .example = "triga generate hf:openai-community/gpt2 --prompt 'Once upon a time'",
     .groups = (const flag_group *const[]){&sampling_flags, &model_flags, &precision_flags,
                                           &device_flags, &process_flags, &format_flags, NULL},

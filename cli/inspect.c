@@ -247,8 +247,9 @@ const command inspect_command = {
     .operand = "MODEL",
     .usage = "MODEL [FLAGS]",
     .summary = "Show a model's layers, tensors and metadata",
-    .details = "MODEL is a built-in name, a run, any .safetensors or .pt file, a Hugging Face "
-               "folder, or hf:OWNER/NAME. With a precision, it also lists each op and its types.",
+    .details =
+        "MODEL is a built-in name, a run, any .safetensors, .pt or .onnx file, a Hugging Face "
+        "folder, or hf:OWNER/NAME. With a precision, it also lists each op and its types.",
     .example = "triga inspect lenet",
     .groups = (const flag_group *const[]){&model_flags, &precision_flags, &format_flags, NULL},
     .run = inspect,

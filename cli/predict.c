@@ -313,10 +313,11 @@ const command predict_command = {
     .takes_inputs = true,
     .usage = "MODEL INPUT... [FLAGS]",
     .summary = "Predict a class or a value for each image, row or text",
-    .details = "MODEL is a run, a .safetensors file, a Hugging Face folder, hf:OWNER/NAME, or a "
-               "built-in name with --weights. INPUT is an image, a folder of them, an array file, "
-               "or a table. For a model of text it is a table, a file with a text on each line, or "
-               "a text itself. - is standard input.",
+    .details =
+        "MODEL is a run, a .safetensors or .onnx file, a Hugging Face folder, hf:OWNER/NAME, or a "
+        "built-in name with --weights. INPUT is an image, a folder of them, an array file, "
+        "or a table. For a model of text it is a table, a file with a text on each line, or "
+        "a text itself. - is standard input.",
     .example = "triga predict runs/resnet18-1 photos/ --out predictions.csv",
     .groups = (const flag_group *const[]){&output_flags, &model_flags, &text_flags, &batch_flags,
                                           &precision_flags, &device_flags, &process_flags, NULL},

@@ -276,8 +276,9 @@ const command quantize_command = {
     .operand = "MODEL",
     .usage = "MODEL --out DIR [FLAGS]",
     .summary = "Make an INT8 model, and compare its accuracy, size and latency",
-    .details = "MODEL is a run, a .safetensors file, a Hugging Face folder, hf:OWNER/NAME, or a "
-               "built-in name with --weights. eval, predict, generate and inspect take the result.",
+    .details =
+        "MODEL is a run, a .safetensors or .onnx file, a Hugging Face folder, hf:OWNER/NAME, or a "
+        "built-in name with --weights. eval, predict, generate and inspect take the result.",
     .example = "triga quantize runs/lenet-1 --mode static --out runs/lenet-int8",
     .groups = (const flag_group *const[]){&method_flags, &data_flags, &reading_flags, &model_flags,
                                           &batch_flags, &precision_flags, &device_flags,

@@ -360,7 +360,7 @@ static const flag model_table[] = {
     FLAG("model", model, TEXT, "MODEL",
          "resnet18, resnet34, resnet50, resnet18-small, alexnet, lenet, mlp, linear, bert, "
          "bert-tiny, gpt2, gpt2-tiny, a run, a "
-         ".safetensors file, a Hugging Face folder, or hf:OWNER/NAME"),
+         ".safetensors or .onnx file, a Hugging Face folder, or hf:OWNER/NAME"),
     MODEL_CONFIG_FLAG,
     WEIGHTS_FLAG,
     FLAG("init", init, TEXT, "normal:STD", "draw new weights from N(0, STD), with biases of 0"),
