@@ -86,7 +86,7 @@ struct step {
     const rule *rule;
     term **in, **out; /* with NULL for one that is left out */
     int in_count, out_count;
-    bool is_needed, is_done;
+    bool is_needed, is_lacking, is_done;
     bool is_postponed; /* until it is clear whether it is part of an attention */
     step *scores;      /* if it may end one, the product that begins it */
 };

@@ -147,7 +147,8 @@ static value *build_split(step *s) {
     int64_t start = 0;
     for (int i = 0; is_list ? start != total : i < s->out_count; i++) {
         int64_t length = 0;
-        value **piece = is_list ? ARENA_APPEND(&s->im->memory, list->pieces, list->piece_count)
+        value **piece = is_list ? arena_append(&s->im->memory, &list->pieces, &list->piece_count,
+                                               sizeof(value *))
                                 : &s->out[i]->value;
         if (!step_check(s,
                         piece != NULL ? piece_length(&length, s, i, total) : TRGA_ERROR_MEMORY)) {

@@ -200,8 +200,9 @@ static trga_dtype result_type(const step *s) {
                    ? TRGA_I64
                    : TRGA_F32;
     }
-    return step_is(s, "Cast") ? onnx_dtype(onnx_integer(s->node, "to", 0))
-                              : s->in[step_is(s, "Where") || step_is(s, "CastLike")]->dtype;
+    const term *like = operand(s, step_is(s, "Where") || step_is(s, "CastLike"));
+    return step_is(s, "Cast") || like == NULL ? onnx_dtype(onnx_integer(s->node, "to", 0))
+                                              : like->dtype;
 }
 
 /* Halves are left as floats, as they are in the graph. */

@@ -10,13 +10,17 @@ enum { OLDEST_OPSET = 13, MOST_TENSORS = 200000, USUAL_LENGTH = 224 };
 
 /* ---- Linking -------------------------------------------------------------------------------- */
 
+static bool has_term(const importer *im, const char *name) {
+    return json_object_get(im->places, name) != NULL;
+}
+
 static term *find_term(const importer *im, const char *name) {
     const json_t *place = json_object_get(im->places, name);
     return place != NULL ? &im->terms[json_integer_value(place)] : NULL;
 }
 
 static trga_status add_term(term **added, importer *im, const char *name) {
-    if (find_term(im, name) != NULL) {
+    if (has_term(im, name)) {
         return FAIL(TRGA_ERROR_INVALID, "two tensors are named '%.100s'" FILE_IS_DAMAGED, name);
     }
     *added = &im->terms[im->term_count];
@@ -26,6 +30,10 @@ static trga_status add_term(term **added, importer *im, const char *name) {
                    json_object_set_new_nocheck(im->places, name, json_integer(place)) == 0
                ? TRGA_OK
                : FAIL(TRGA_ERROR_MEMORY, "out of memory while reading the graph");
+}
+
+static const char *step_name(const step *s) {
+    return s->node->name[0] != '\0' ? s->node->name : s->node->output[0];
 }
 
 static const rule *find_rule(const onnx_node *n) {
@@ -58,7 +66,7 @@ static trga_status link_step(step *s, importer *im, const onnx_node *n) {
     bool is_whole = s->in_count >= least && s->out_count > 0;
     for (int i = 0; is_whole && i < s->in_count; i++) {
         s->in[i] = find_term(im, n->input[i]);
-        is_whole = s->in[i] != NULL || (n->input[i][0] == '\0' && i >= least && !is_list);
+        is_whole = has_term(im, n->input[i]) || (n->input[i][0] == '\0' && i >= least && !is_list);
     }
     if (!is_whole) {
         return FAIL(TRGA_ERROR_INVALID,
@@ -186,8 +194,7 @@ static trga_status link_graph(importer *im, const onnx_graph *g) {
         added->stored = g->initializer[i];
     }
     for (size_t i = 0; i < g->n_input; i++) {
-        TRY(find_term(im, g->input[i]->name) == NULL ? add_term(&added, im, g->input[i]->name)
-                                                     : TRGA_OK);
+        TRY(!has_term(im, g->input[i]->name) ? add_term(&added, im, g->input[i]->name) : TRGA_OK);
     }
     for (; (size_t)im->step_count < g->n_node; im->step_count++) {
         TRY(link_step(&im->steps[im->step_count], im, g->node[im->step_count]));
@@ -227,31 +234,44 @@ static bool foresee(step *s) {
     return folds || (s->rule != NULL && s->rule->build != NULL) || s->is_postponed;
 }
 
-/* Names each op once, with its first node. */
-static trga_status check_ops(importer *im) {
-    char list[ERROR_MESSAGE_SIZE] = "";
-    json_t *counts = json_object();
-    for (int pass = 0; pass < 2; pass++) {
-        for (step *s = im->steps; s < im->steps + im->step_count; s++) {
-            const onnx_node *n = s->node;
-            json_int_t count = json_integer_value(json_object_get(counts, n->op_type));
-            if (!s->is_needed || foresee(s) || (pass == 1 && count == 0)) {
-                continue;
-            }
-            (void)json_object_set_new_nocheck(counts, n->op_type,
-                                              json_integer(pass == 0 ? count + 1 : 0));
-            if (pass == 1) {
-                text_append(list, sizeof list, "%s%.30s%s%.40s%s (node '%.60s'",
-                            list[0] != '\0' ? ", " : "", n->domain, n->domain[0] != '\0' ? "." : "",
-                            n->op_type, s->rule != NULL ? " of activations" : "",
-                            n->name[0] != '\0' ? n->name : n->output[0]);
-                text_append(list, sizeof list, count > 1 ? " and %" PRId64 " more)" : ")",
-                            (int64_t)count - 1);
-            }
+/* Names each op once, and with `with_nodes` its first node. `counts` is by op. */
+static void list_lacking(char *list, const importer *im, json_t *counts, bool with_nodes) {
+    for (const step *s = im->steps; s < im->steps + im->step_count; s++) {
+        const onnx_node *n = s->node;
+        int64_t others = json_integer_value(json_object_get(counts, n->op_type)) - 1;
+        if (!s->is_lacking || others < 0) {
+            continue;
+        }
+        (void)json_object_del(counts, n->op_type);
+        text_append(list, ERROR_MESSAGE_SIZE, "%s%.30s%s%.40s%s", list[0] != '\0' ? ", " : "",
+                    n->domain, n->domain[0] != '\0' ? "." : "", n->op_type,
+                    s->rule != NULL ? " of activations" : "");
+        if (with_nodes) {
+            text_append(list, ERROR_MESSAGE_SIZE,
+                        others > 0 ? " (node '%.60s' and %" PRId64 " more)" : " (node '%.60s')",
+                        step_name(s), others);
         }
     }
+}
+
+static trga_status check_ops(importer *im) {
+    enum { ROOM = ERROR_MESSAGE_SIZE * 3 / 4 };
+    json_t *counts = json_object();
+    for (step *s = im->steps; s < im->steps + im->step_count; s++) {
+        s->is_lacking = s->is_needed && !foresee(s);
+        json_int_t before = json_integer_value(json_object_get(counts, s->node->op_type));
+        (void)json_object_set_new_nocheck(counts, s->node->op_type,
+                                          json_integer(before + s->is_lacking));
+    }
+    char lists[2][ERROR_MESSAGE_SIZE] = {""};
+    json_t *again = json_copy(counts);
+    list_lacking(lists[0], im, counts, true);
+    list_lacking(lists[1], im, again, false);
+    json_decref(again);
     json_decref(counts);
-    return list[0] == '\0' ? TRGA_OK : UNSUPPORTED("triga lacks these of its ops: %s", list);
+    return lists[0][0] == '\0'
+               ? TRGA_OK
+               : UNSUPPORTED("triga lacks these of its ops: %s", lists[strlen(lists[0]) > ROOM]);
 }
 
 static trga_status check_opset(const onnx_model *model) {
@@ -299,9 +319,7 @@ trga_status step_run(step *s) {
     s->is_done = true;
     trga_status status = translate_step(s);
     if (status != TRGA_OK) {
-        error_prefix("node '%.100s' (%s)",
-                     s->node->name[0] != '\0' ? s->node->name : s->node->output[0],
-                     s->node->op_type);
+        error_prefix("node '%.100s' (%s)", step_name(s), s->node->op_type);
     }
     return status;
 }
