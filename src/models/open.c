@@ -225,6 +225,9 @@ static trga_status rebuild(trga_model **model, blueprint *b, trga_weights **owne
     trga_shape saved_input = b->input_shape;
     status = status == TRGA_OK ? adapt(b, &new_head, file, options) : status;
     status = status == TRGA_OK ? blueprint_build(model, b, options) : status;
+    if (status != TRGA_OK && !shape_equal(&saved_input, &b->input_shape)) {
+        error_prefix("it was made for inputs of shape %s", shape_text(&saved_input).chars);
+    }
     if (status != TRGA_OK) {
         error_prefix("%s", file->path.chars);
         return status;

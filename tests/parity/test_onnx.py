@@ -99,7 +99,9 @@ class Encoder(nn.Module):
         x = self.words(input_ids) + self.places[:length]
         q, k, v = (t.view(rows, length, 2, 8).transpose(1, 2) for t in self.packed(x).split(16, 2))
         at = torch.arange(length)
-        hidden = self.hide(at[:, None], at[None, :], attention_mask[:, None, None, :])
+        hidden = self.hide(
+            at[:, None], at[None, :], attention_mask[:, None, None, :], input_ids[:, None, None, :]
+        )
         scores = (q @ k.transpose(2, 3) / 8**0.5).masked_fill(hidden, -torch.inf)
         x = F.gelu((scores.softmax(-1) @ v).transpose(1, 2).flatten(2), approximate="tanh")
         weights = attention_mask[..., None].to(x.dtype)
@@ -238,19 +240,65 @@ class Imported(unittest.TestCase):
             self.check_logits(net)
 
     def test_masks_are_known_by_what_they_hide(self):
-        for hide in (lambda q, k, mask: mask == 0, lambda q, k, mask: (k > q) | (mask == 0)):
+        for hide in (
+            lambda q, k, mask, ids: mask == 0,
+            lambda q, k, mask, ids: (k > q) | (mask == 0),
+            lambda q, k, mask, ids: ids == 0,
+        ):
             net = prepared(lambda hide=hide: Encoder(hide))
             self.export(net, training=False, opset_version=14)
             self.assertIn("attention", self.ops())
             self.assertNotIn("tanh", self.ops())
             self.check_logits(net)
 
-    def test_a_window_is_not_taken_for_a_causal_mask(self):
-        for width in (3, 40):
-            self.export(Encoder(lambda q, k, mask, w=width: (k > q) | (q - k > w) | (mask == 0)))
-            done = command("inspect", self.path, "--precision", "fp32")
-            self.assertEqual(done.returncode, 2)
-            self.assertIn("(Where)", done.stderr)
+    def test_a_mask_that_small_batches_would_not_show_is_refused(self):
+        for index, hide in enumerate(
+            (
+                lambda q, k, mask, ids: (k > q) | (q - k > 3),
+                lambda q, k, mask, ids: (k > q) | (q - k > 12),
+                lambda q, k, mask, ids: k < q - 40,
+                lambda q, k, mask, ids: (q - k).abs() / 16 > 1,
+                lambda q, k, mask, ids: k < ids.shape[-1] - 20,
+                lambda q, k, mask, ids: ((q + k) >= 0).triu(12),
+                lambda q, k, mask, ids: ids == 5,
+                lambda q, k, mask, ids: ids > 3,
+            )
+        ):
+            with self.subTest(index):
+                self.export(Encoder(hide))
+                done = command("inspect", self.path, "--precision", "fp32")
+                self.assertEqual(done.returncode, 2)
+                self.assertIn("a mask that is causal", done.stderr)
+
+    def test_pytorchs_own_layers_and_a_buffer_for_a_mask(self):
+        class Mixed(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.patches, self.norm = nn.Conv2d(3, 16, 8, 8), nn.GroupNorm(4, 16)
+                self.encoder = nn.TransformerEncoderLayer(16, 2, 32, 0.0, batch_first=True)
+                self.register_buffer("seen", torch.ones(1, 1, 20, 20).tril(), persistent=False)
+                self.heat, self.head = nn.Parameter(torch.tensor(2.0)), nn.Linear(16, CLASSES)
+
+            def forward(self, image):
+                x = self.encoder(self.norm(self.patches(image)).flatten(2).transpose(1, 2))[:, None]
+                scores = (x @ x.transpose(2, 3) / 16).masked_fill(
+                    self.seen[:, :, :16, :16] == 0, -1e9
+                )
+                return self.head(F.normalize((scores.softmax(-1) @ x).mean((1, 2)))) * self.heat
+
+        net = prepared(Mixed)
+        for dynamo in (False, True):
+            self.export(net, dynamo)
+            self.check_logits(net)
+            self.check_gradients(net)
+
+    def test_parameters_are_not_tied_or_untied_in_silence(self):
+        norm = nn.BatchNorm1d(CLASSES)
+        layers = [nn.Flatten(), nn.Linear(3072, CLASSES), nn.Dropout()]
+        self.export(nn.Sequential(*layers, norm, nn.ReLU(), norm))
+        self.assertIn("called twice", command("inspect", self.path, "--precision", "fp32").stderr)
+        self.export(nn.Sequential(*layers, *(nn.LayerNorm(CLASSES) for _ in "ab")), True, False)
+        self.assertIn("several layers share", self.train())
 
     def test_a_causal_model_is_a_language_model_that_generates(self):
         class Logits(nn.Module):

@@ -75,6 +75,17 @@ SCALAR(either, a != 0 || b != 0)
 SCALAR(opposite, a == 0)
 SCALAR(not_a_number, isnan(a) != 0)
 
+static trga_status fold_remainder(numbers *y, const step *s, int probe) {
+    TRY(make_broadcast(y, s, 2, probe));
+    for (int64_t i = 0, count = shape_elements(&y->shape); i < count; i++) {
+        double divisor = number_at(&s->in[1]->at[probe], &y->shape, i);
+        double rest = fmod(number_at(&s->in[0]->at[probe], &y->shape, i), divisor);
+        bool as_divisor = onnx_integer(s->node, "fmod", 0) == 0;
+        y->data[i] = as_divisor && rest != 0 && (rest < 0) != (divisor < 0) ? rest + divisor : rest;
+    }
+    return TRGA_OK;
+}
+
 /* ---- Elementwise ---- */
 
 static value *input(step *s, int index) {
@@ -237,14 +248,14 @@ static trga_status read_axes(axis_set *axes, const step *s, int rank) {
 static value *reduce_kept(const step *s, value *x, axis_set axes) {
     const axis_set pixels = 3U << 2;
     bool averages = step_is(s, "ReduceMean");
-    if (averages && axes == pixels && x->type.shape.rank == 4 &&
+    if (averages && x != NULL && axes == pixels && x->type.shape.rank == 4 &&
         !shape_has_symbols(&x->type.shape, 1)) {
         return trga_adaptive_avg_pool2d(x, 1, 1);
     }
     value *(*reduce)(value *, int, bool) = averages                  ? trga_mean
-                                           : step_is(s, "ReduceSum") ? trga_sum
                                            : step_is(s, "ReduceMax") ? trga_amax
-                                                                     : trga_amin;
+                                           : step_is(s, "ReduceMin") ? trga_amin
+                                                                     : trga_sum;
     for (int axis = 0; axis < TRGA_MAX_RANK; axis++) {
         x = (axes >> axis & 1U) != 0 ? reduce(x, axis, true) : x;
     }
@@ -257,7 +268,8 @@ static value *build_reduction(step *s) {
     if (!usable(x) || !step_check(s, read_axes(&axes, s, x->type.shape.rank))) {
         return NULL;
     }
-    value *y = reduce_kept(s, x, axes);
+    value *y = step_is(s, "ReduceL2") ? trga_sqrt(reduce_kept(s, trga_square(x), axes))
+                                      : reduce_kept(s, x, axes);
     trga_shape rest = trga_value_shape(y);
     for (int axis = rest.rank - 1; axis >= 0 && onnx_integer(s->node, "keepdims", 1) == 0; axis--) {
         rest = (axes >> axis & 1U) != 0 ? shape_without(&rest, axis) : rest;
@@ -304,9 +316,11 @@ const rule arithmetic_rules[] = {
     {"LogSoftmax", 1, .build = build_softmax},
     {"ReduceMean", 1, .build = build_reduction},
     {"ReduceSum", 1, .build = build_reduction},
+    {"ReduceL2", 1, .build = build_reduction},
     {"ReduceMax", 1, .build = build_reduction},
     {"ReduceMin", 1, .build = build_reduction},
 
+    {"Mod", 2, fold_remainder, .scalar = fmod},
     {"Floor", 1, fold_scalar, .scalar = below},
     {"Ceil", 1, fold_scalar, .scalar = above},
     {"Equal", 2, fold_scalar, .scalar = equal, .gives_truth = true, .compares = true},

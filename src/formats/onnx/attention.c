@@ -225,6 +225,9 @@ value *build_attention(step *product) {
     for (step *s = following(product->scores); s != product; s = following(s)) {
         if (step_is(s, "Where") && zeroing_of(s->in[2]) == s) {
             s->out[0]->value = s->in[2]->value; /* a query that sees no key then gets NaN */
+        } else if (step_is(s, "Where")) {
+            return REFUSE_STEP(s, "its attention must have four dimensions, and a mask that is "
+                                  "causal, an input's padding, or both");
         } else if (!step_check(s, step_run(s))) {
             break;
         }

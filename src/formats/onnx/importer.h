@@ -26,12 +26,15 @@ typedef struct step step;
 typedef struct term {
     const char *name;
     step *producer, *consumer; /* the first; either may be NULL */
-    int uses;
+    int uses;                  /* of more than its type */
+    bool is_needed;
     const onnx_tensor *stored; /* of an initializer */
 
     bool is_known;
-    bool varies;   /* between the probes */
-    bool doubtful; /* it may follow another rule at sizes beyond theirs */
+    bool varies;    /* between the probes */
+    bool doubtful;  /* it may follow another rule at sizes beyond theirs */
+    bool has_ids;   /* it holds an input's ids, of which the probes have only a few */
+    bool is_scaled; /* it varies, and has been worked on with a number other than 0, 1 or -1 */
     trga_dtype dtype;
     numbers at[PROBES];
 

@@ -93,6 +93,10 @@ trga_status read_axis(int *axis, int64_t given, int rank) {
     return TRGA_OK;
 }
 
+static bool reads_elements(const step *s, int input) {
+    return !s->rule->reads_shape && !(step_is(s, "CastLike") && input == 1);
+}
+
 /* ---- What the probes cannot show ---- */
 
 static bool shape_varies(const term *t) {
@@ -104,20 +108,50 @@ static bool shape_varies(const term *t) {
     return false;
 }
 
-/* Whether it has a number that a size may reach, though none of the probes' does. */
+/* Whether it is fixed, and has a number at which something might change beyond the probes. */
 static bool has_threshold(const term *t) {
-    for (int64_t i = 0; t != NULL && i < shape_elements(&t->at[0].shape); i++) {
-        if (fabs(t->at[0].data[i]) >= LONGEST_PROBE && fabs(t->at[0].data[i]) < INT32_MAX) {
+    for (int64_t i = 0; t != NULL && !t->varies && i < shape_elements(&t->at[0].shape); i++) {
+        double size = fabs(t->at[0].data[i]);
+        if (size != 0 && size != 1) {
             return true;
         }
     }
     return false;
 }
 
-static bool compares_with_threshold(const step *s) {
-    bool is_grid = shape_varies(s->out[0]);
+static bool has_any_threshold(const step *s) {
+    bool found = false;
     for (int i = 0; i < s->in_count; i++) {
-        if ((is_grid || !s->in[i]->varies) && has_threshold(s->in[i])) {
+        found |= has_threshold(s->in[i]);
+    }
+    return found;
+}
+
+/* A slice to the end has a number that no size reaches. */
+static bool has_bound(const term *t) {
+    return has_threshold(t) &&
+           !(shape_elements(&t->at[0].shape) == 1 && fabs(t->at[0].data[0]) >= INT32_MAX);
+}
+
+static bool is_equal_to(const step *s, double number) {
+    double other = 0;
+    return step_is(s, "Equal") && !s->in[1]->varies && is_uniform(&other, s->in[1]) &&
+           other == number;
+}
+
+static bool scales(const step *s) {
+    bool is_linear = step_is(s, "Add") || step_is(s, "Sub") || step_is(s, "Mul") ||
+                     step_is(s, "Neg") || step_is(s, "Range");
+    return is_linear ? has_any_threshold(s)
+                     : s->rule->scalar != NULL && !s->rule->compares && !s->rule->gives_truth;
+}
+
+/* Ids may be moved, and compared with 0. */
+static bool works_on_ids(const step *s) {
+    for (int i = 0; i < s->in_count; i++) {
+        bool is_moved = i == 0 && s->rule->scalar == NULL && !step_is(s, "Where");
+        if (s->in[i] != NULL && s->in[i]->has_ids && !is_moved && !step_is(s, "CastLike") &&
+            !is_equal_to(s, 0)) {
             return true;
         }
     }
@@ -162,19 +196,44 @@ static bool picks_from_constant(const step *s) {
 
 /* Of a step with an input that varies. */
 static bool is_doubtful(const step *s) {
-    if (s->rule->compares) {
-        return compares_with_threshold(s);
+    if (works_on_ids(s)) {
+        return true;
+    }
+    if (s->rule->compares) { /* but an exporter looks for -1 in any shape */
+        return has_any_threshold(s) ||
+               (s->out[0]->is_scaled && (shape_varies(s->out[0]) || !is_equal_to(s, -1)));
     }
     if (step_is(s, "Div") && !dtype_is_float(s->out[0]->dtype)) {
         return leaves_remainder(s);
     }
     if (step_is(s, "Slice") && shape_varies(s->in[0])) {
-        return (!s->in[1]->varies && has_threshold(s->in[1])) ||
-               (!s->in[2]->varies && has_threshold(s->in[2]));
+        return has_bound(s->in[1]) || has_bound(s->in[2]) || s->out[0]->is_scaled;
     }
-    return step_is(s, "Floor") || step_is(s, "Ceil") || picks_from_constant(s) ||
-           (step_is(s, "Trilu") && has_threshold(operand(s, 1))) ||
-           (step_is(s, "Range") && has_threshold(s->in[2]));
+    if (step_is(s, "Cast") || step_is(s, "CastLike")) { /* which may round */
+        return s->in[0]->is_scaled &&
+               (s->out[0]->dtype == TRGA_BOOL ||
+                (dtype_is_float(s->in[0]->dtype) && !dtype_is_float(s->out[0]->dtype)));
+    }
+    return step_is(s, "Floor") || step_is(s, "Ceil") || step_is(s, "Mod") ||
+           picks_from_constant(s) ||
+           (step_is(s, "Trilu") && (has_threshold(operand(s, 1)) || s->out[0]->is_scaled));
+}
+
+/* Passes on the marks of the inputs whose elements the step reads. */
+static void mark_result(const step *s) {
+    term *y = s->out[0];
+    bool varies = false;
+    for (int i = 0; i < s->in_count; i++) {
+        const term *x = s->in[i];
+        bool is_read = x != NULL && reads_elements(s, i);
+        varies |= is_read && x->varies;
+        y->is_scaled |= is_read && x->is_scaled && (i == 0 || s->rule->shape == NULL);
+        y->has_ids |= is_read && x->has_ids && y->dtype != TRGA_BOOL;
+        y->doubtful |= x != NULL && x->doubtful;
+    }
+    y->is_scaled |= varies && scales(s);
+    y->doubtful |= varies && is_doubtful(s);
+    y->is_scaled &= y->dtype != TRGA_BOOL;
 }
 
 /* ---- Folding ---- */
@@ -182,8 +241,7 @@ static bool is_doubtful(const step *s) {
 bool can_fold(const step *s) {
     bool known = s->rule->fold != NULL;
     for (int i = 0; known && i < s->in_count; i++) {
-        bool needs_elements = !s->rule->reads_shape && !(step_is(s, "CastLike") && i == 1);
-        known = s->in[i] == NULL || s->in[i]->is_known || !needs_elements;
+        known = s->in[i] == NULL || s->in[i]->is_known || !reads_elements(s, i);
     }
     return known;
 }
@@ -224,7 +282,6 @@ trga_status fold_step(step *s) {
     bool may_vary = s->rule->reads_shape;
     for (int i = 0; i < s->in_count; i++) {
         may_vary |= s->in[i] != NULL && s->in[i]->varies;
-        y->doubtful |= s->in[i] != NULL && s->in[i]->doubtful;
     }
     if ((y->dtype = result_type(s)) == TRGA_SAME_DTYPE) {
         return UNSUPPORTED("its result is of a type that triga lacks");
@@ -237,7 +294,7 @@ trga_status fold_step(step *s) {
             y->varies |= !numbers_equal(&y->at[probe], &y->at[0]);
         }
     }
-    y->doubtful |= may_vary && is_doubtful(s);
+    mark_result(s);
     y->is_known = true;
     return TRGA_OK;
 }

@@ -143,6 +143,19 @@ static value *build_layer_norm(step *s) {
                : NULL;
 }
 
+/* PyTorch's group norm is one of these, on a reshaped image. */
+static value *build_instance_norm(step *s) {
+    value *x = value_of(s->im, s->in[0]);
+    if (!usable(x) || x->type.shape.rank < 3) {
+        return REFUSE_STEP(s, "its input must have the batch, channels and more");
+    }
+    trga_shape channels = {x->type.shape.rank - 1, {x->type.shape.dims[1], 1, 1, 1, 1, 1, 1, 1}};
+    term one = {.name = "", .value = emit_scalar(x->graph, 1)};
+    value *y = layer_norm_of(s->im, x, 2, &one, NULL, onnx_float(s->node, "epsilon", 1e-5));
+    y = trga_mul(y, reshaped(value_of(s->im, s->in[1]), channels));
+    return trga_add(y, reshaped(value_of(s->im, s->in[2]), channels));
+}
+
 /* Whether it uses the batch's statistics is for the trainer to say, and not `training_mode`. */
 static value *build_batch_norm(step *s) {
     value *x = value_of(s->im, s->in[0]);
@@ -150,7 +163,8 @@ static value *build_batch_norm(step *s) {
     for (int i = 0; i < BATCH_NORM_TENSORS; i++) {
         const term *t = s->in[1 + i];
         if (!is_weight(t, 1) || t->uses > 1) {
-            return REFUSE_STEP(s, "its weights and statistics must be initializers of its own");
+            return REFUSE_STEP(s, "its weights and statistics must be initializers of its own; a "
+                                  "batch norm cannot be called twice");
         }
         names[i] = t->name;
     }
@@ -166,6 +180,7 @@ const rule layer_rules[] = {
     {"MatMul", 2, .build = build_matmul},
     {"Gemm", 2, .build = build_gemm},
     {"LayerNormalization", 2, .build = build_layer_norm},
+    {"InstanceNormalization", 3, .build = build_instance_norm},
     {"BatchNormalization", 1 + BATCH_NORM_TENSORS, .build = build_batch_norm},
     {NULL},
 };

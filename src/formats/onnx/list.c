@@ -205,14 +205,17 @@ static trga_status infer_task(trga_task *task, const definition *d, const trga_s
     return TRGA_OK;
 }
 
-/* The last layer with parameters, if it makes the outputs. */
+/* The last layer with parameters, if it makes the outputs and is not the whole model. */
 static const char *find_head(const definition *d, int64_t outputs) {
     for (int i = d->layer_count - 1; i >= 0; i--) {
         const trga_layer_info *layer = &d->layers[i];
         if (layer->parameters > 0) {
             int weight = definition_find_parameter(d, path_format("%s.weight", layer->name).chars);
-            return weight >= 0 && d->parameters[weight].info.shape.dims[0] == outputs ? layer->name
-                                                                                      : "";
+            const trga_shape *shape = weight >= 0 ? &d->parameters[weight].info.shape : NULL;
+            return shape != NULL && shape->rank >= 2 && shape->dims[0] == outputs &&
+                           d->parameter_count > 2
+                       ? layer->name
+                       : "";
         }
     }
     return "";
@@ -279,7 +282,7 @@ static trga_status list(listing *l, const uint8_t *bytes, size_t size) {
     onnx_spans spans = {0};
     char *outline = NULL;
     TRY(onnx_parse(&l->model, &spans, bytes, size, &l->memory));
-    TRY(onnx_find_parameters(&l->found, l->model->graph, &spans, &l->memory));
+    TRY(onnx_find_parameters(&l->found, l->model, &spans, &l->memory));
     TRY(make_outline(&outline, l));
     TRY(add_metadata(l));
 

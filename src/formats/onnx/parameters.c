@@ -1,5 +1,5 @@
 /* An initializer of floats is a parameter if a layer has it as a weight. Any other is one too,
- * unless it is a scalar, a setting of an op, a buffer, or something that the exporter made. */
+ * unless it is a setting of an op, a buffer, or something that the exporter made. */
 #include "formats/onnx/parameters.h"
 
 #include <fnmatch.h>
@@ -12,8 +12,9 @@
 #define FOLDED_NOTE "pkg.onnxscript.optimizer.folded_from"
 
 typedef struct usage {
-    int count;
-    bool as_weight, as_setting, as_statistic, is_buffer;
+    int count, as_vector; /* the second are its uses as a norm's weight, or a bias */
+    bool as_weight, as_setting, as_statistic;
+    const char *kind;        /* as the dynamo exporter notes it, or NULL */
     const onnx_node *matmul; /* that multiplies by it */
     const char *folded_from;
 } usage;
@@ -23,6 +24,8 @@ typedef struct search {
     initializers *found;
     json_t *places; /* by name */
     usage *usages;
+    json_t *compared; /* the names of what is, or is cut to be, compared */
+    bool is_pytorchs, has_notes;
     arena *memory;
 } search;
 
@@ -38,6 +41,10 @@ static bool matches(const char *name, const char *const *patterns) {
         }
     }
     return false;
+}
+
+static bool is_pytorchs(const onnx_model *model) {
+    return model->producer_name != NULL && strcmp(model->producer_name, "pytorch") == 0;
 }
 
 static bool is_generated(const char *name) {
@@ -88,6 +95,7 @@ static void note_use(usage *u, const onnx_node *n, size_t input, const onnx_tens
     static const char *const settings[] = {"Clip", "Pow", "Resize", "Dropout", "Pad", NULL};
     bool is_matrix = tensor->n_dims == 2;
     u->count++;
+    u->as_vector += onnx_node_is(n, "Add") || matches(n->op_type, layers);
     u->matmul = onnx_node_is(n, "MatMul") && input == 1 && is_matrix ? n : u->matmul;
     u->as_statistic |= onnx_node_is(n, "BatchNormalization") && input > 0;
     u->as_setting |= input > 0 && matches(n->op_type, settings);
@@ -112,15 +120,29 @@ static trga_status find_uses(search *s) {
     for (size_t i = 0; i < g->n_value_info; i++) {
         int place = place_of(s, g->value_info[i]->name);
         if (place >= 0) {
-            const char *kind = onnx_port_note(g->value_info[i], KIND_NOTE, s->memory);
-            s->usages[place].is_buffer = kind != NULL && strcmp(kind, "PARAMETER") != 0;
+            s->usages[place].kind = onnx_port_note(g->value_info[i], KIND_NOTE, s->memory);
+            s->has_notes |= s->usages[place].kind != NULL;
             s->usages[place].folded_from = onnx_port_note(g->value_info[i], FOLDED_NOTE, s->memory);
         }
     }
     return TRGA_OK;
 }
 
-/* Each batch norm gets tensors of its own, where equal ones have been merged without a trace. */
+/* Such as a triangle of ones that is a buffer, which the TorchScript exporter does not mark. */
+static void find_compared(search *s) {
+    static const char *const tests[] = {"Equal", "Less*", "Greater*", NULL};
+    static const char *const cuts[] = {"Slice", "Unsqueeze", "Expand", "Cast", NULL};
+    for (size_t i = s->graph->n_node; i-- > 0;) {
+        const onnx_node *n = s->graph->node[i];
+        if (n->n_input > 0 && n->n_output > 0 &&
+            (matches(n->op_type, tests) ||
+             (matches(n->op_type, cuts) && json_object_get(s->compared, n->output[0]) != NULL))) {
+            (void)json_object_set_new_nocheck(s->compared, n->input[0], json_true());
+        }
+    }
+}
+
+/* Each batch norm gets tensors of its own, where the dynamo exporter has merged equal ones. */
 static trga_status separate_norms(search *s, onnx_node *n, int listed) {
     static const char *const parts[] = {"", "weight", "bias", "running_mean", "running_var"};
     for (size_t i = 1; n->n_output > 0 && i < n->n_input && i < COUNT_OF(parts); i++) {
@@ -208,12 +230,18 @@ static trga_status restore_weights(search *s) {
 
 /* ---- Deciding ---- */
 
-static void decide(initializer *entry, const usage *u) {
+static void decide(const search *s, initializer *entry, const usage *u) {
     const onnx_tensor *t = entry->tensor;
-    bool is_free = !u->as_setting && !is_generated(t->name) && u->folded_from == NULL;
-    entry->is_parameter = dtype_is_float(onnx_dtype(t->data_type)) && t->n_dims > 0 &&
-                          (u->as_statistic || (!u->is_buffer && (u->as_weight || is_free)));
+    bool is_noted = u->kind != NULL && strcmp(u->kind, "PARAMETER") == 0;
+    bool is_named =
+        s->has_notes ? is_noted : !is_generated(t->name) && (t->n_dims > 0 || s->is_pytorchs);
+    bool is_free = is_named && !u->as_setting && json_object_get(s->compared, t->name) == NULL;
+    bool is_weight = u->as_statistic || (u->as_weight && (u->kind == NULL || is_noted));
+    entry->is_parameter =
+        dtype_is_float(onnx_dtype(t->data_type)) && ((is_weight && t->n_dims > 0) || is_free);
     entry->nameless = entry->is_parameter && is_generated(t->name);
+    entry->may_be_merged =
+        entry->is_parameter && s->has_notes && t->n_dims == 1 && u->as_vector > 1;
 }
 
 static trga_status search_graph(search *s, const onnx_spans *spans) {
@@ -224,23 +252,30 @@ static trga_status search_graph(search *s, const onnx_spans *spans) {
     TRY(restore_copies(s));
     TRY(find_uses(s));
     int listed = s->found->count;
-    for (size_t i = 0; i < g->n_node; i++) {
+    for (size_t i = 0; s->has_notes && i < g->n_node; i++) {
         TRY(onnx_node_is(g->node[i], "BatchNormalization") ? separate_norms(s, g->node[i], listed)
                                                            : TRGA_OK);
     }
     TRY(find_uses(s));
     TRY(restore_weights(s));
+    find_compared(s);
     for (int i = 0; i < s->found->count; i++) {
-        decide(&s->found->all[i], &s->usages[i]);
+        decide(s, &s->found->all[i], &s->usages[i]);
     }
     return TRGA_OK;
 }
 
-trga_status onnx_find_parameters(initializers *found, onnx_graph *g, const onnx_spans *spans,
+trga_status onnx_find_parameters(initializers *found, onnx_model *model, const onnx_spans *spans,
                                  arena *memory) {
-    search s = {.graph = g, .found = found, .places = json_object(), .memory = memory};
+    search s = {.graph = model->graph,
+                .found = found,
+                .places = json_object(),
+                .compared = json_object(),
+                .is_pytorchs = is_pytorchs(model),
+                .memory = memory};
     trga_status status = search_graph(&s, spans);
     json_decref(s.places);
+    json_decref(s.compared);
     return status;
 }
 
@@ -259,13 +294,14 @@ trga_status onnx_describe_losses(const char **text, const onnx_model *model,
                                  const initializers *found, arena *memory) {
     bool folded = false;
     const char *nameless = NULL;
+    const char *shared = NULL;
     for (const initializer *i = found->all; i < found->all + found->count; i++) {
         folded |=
             i->nameless &&
             matches(i->tensor->name, (const char *const[]){"onnx::Conv_*", "*weight_bias", NULL});
+        shared = i->may_be_merged ? i->tensor->name : shared;
         nameless = nameless == NULL && i->nameless ? i->tensor->name : nameless;
     }
-    bool is_pytorchs = model->producer_name != NULL && strcmp(model->producer_name, "pytorch") == 0;
     bool lacks_dropout = !has_node(model->graph, "Dropout") &&
                          (nameless != NULL || !has_node(model->graph, "BatchNormalization"));
     char line[ERROR_MESSAGE_SIZE] = "";
@@ -275,14 +311,19 @@ trga_status onnx_describe_losses(const char **text, const onnx_model *model,
     if (nameless != NULL) {
         text_append(line, sizeof line, "weights such as %.100s have lost their names; ", nameless);
     }
+    if (shared != NULL) {
+        text_append(line, sizeof line,
+                    "several layers share %.100s, as they do when equal tensors are merged; ",
+                    shared);
+    }
     if (lacks_dropout) {
         text_append(line, sizeof line, "it has no dropout, which an export for inference drops; ");
     }
     char whole[ERROR_MESSAGE_SIZE] = "";
-    if (is_pytorchs && line[0] != '\0') {
+    if (is_pytorchs(model) && line[0] != '\0') {
         text_append(whole, sizeof whole,
-                    "the ONNX model may not train as its module does: %sexport module.train() "
-                    "with optimize=False, or with dynamo=False, do_constant_folding=False and "
+                    "about the ONNX model: %sif the module is not so, export module.train() with "
+                    "optimize=False, or with dynamo=False, do_constant_folding=False and "
                     "training=TrainingMode.TRAINING",
                     line);
     }

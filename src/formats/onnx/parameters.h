@@ -8,8 +8,9 @@ typedef struct initializer {
     onnx_tensor *tensor;
     range span; /* as in onnx_spans */
     bool is_parameter;
-    bool transposed; /* the file has the transpose of the matrix that `tensor` now describes */
-    bool nameless;   /* it is a parameter whose name in its module is lost */
+    bool transposed;    /* the file has the transpose of the matrix that `tensor` now describes */
+    bool nameless;      /* it is a parameter whose name in its module is lost */
+    bool may_be_merged; /* with another that was equal to it */
 } initializer;
 
 typedef struct initializers {
@@ -18,7 +19,7 @@ typedef struct initializers {
 } initializers;
 
 /* Undoes what it can of an exporter's merging and folding, by editing the graph's nodes. */
-trga_status onnx_find_parameters(initializers *found, onnx_graph *g, const onnx_spans *spans,
+trga_status onnx_find_parameters(initializers *found, onnx_model *model, const onnx_spans *spans,
                                  arena *memory);
 
 /* What the model lacks for training because of how it was exported, or "". */

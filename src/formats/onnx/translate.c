@@ -106,6 +106,7 @@ static trga_status declare_tokens(importer *im, term *t, const Onnx__TensorShape
         }
     }
     t->is_known = t->varies = true;
+    t->has_ids = kinds > 2;
     t->ids = trga_input(im->model, t->name, TRGA_I64, TRGA_SHAPE(TRGA_BATCH, TRGA_SEQUENCE));
     im->token_inputs[im->token_input_count++] = t;
     return graph_status(im->graph);
@@ -145,7 +146,7 @@ static trga_status declare_input(importer *im, term *t, const onnx_port *given) 
 static trga_status declare_inputs(importer *im, const onnx_graph *g) {
     for (size_t i = 0; i < g->n_input; i++) {
         term *t = find_term(im, g->input[i]->name);
-        bool is_read = t != NULL && t->uses > 0 && t->stored == NULL;
+        bool is_read = t != NULL && t->is_needed && t->stored == NULL;
         trga_status status = is_read ? declare_input(im, t, g->input[i]) : TRGA_OK;
         if (status != TRGA_OK) {
             error_prefix("input '%.100s'", t->name);
@@ -211,12 +212,16 @@ static term *before_softmax(term *y) {
 
 static void count_uses(importer *im, term *output) {
     output->uses++;
+    output->is_needed = true;
     for (step *s = im->steps + im->step_count; s-- > im->steps;) {
         for (int i = 0; i < s->out_count; i++) {
-            s->is_needed |= s->out[i]->uses > 0;
+            s->is_needed |= s->out[i]->is_needed;
         }
         for (int i = 0; s->is_needed && i < s->in_count; i++) {
             if (s->in[i] != NULL) {
+                s->in[i]->is_needed = true;
+            }
+            if (s->in[i] != NULL && !(step_is(s, "CastLike") && i == 1)) {
                 s->in[i]->uses++;
                 s->in[i]->consumer = s;
             }
@@ -336,7 +341,7 @@ static trga_status translate(value **y, importer *im, const char *outline) {
     output = before_softmax(output);
     count_uses(im, output);
     for (term *t = im->terms; t < im->terms + im->term_count; t++) {
-        TRY(t->stored != NULL && t->uses > 0 ? declare_initializer(im, t) : TRGA_OK);
+        TRY(t->stored != NULL && t->is_needed ? declare_initializer(im, t) : TRGA_OK);
     }
     TRY(declare_inputs(im, model->graph));
     TRY(check_ops(im));
@@ -344,6 +349,9 @@ static trga_status translate(value **y, importer *im, const char *outline) {
         TRY(s->is_needed && !s->is_done && !s->is_postponed ? step_run(s) : TRGA_OK);
     }
     *y = value_of(im, output);
+    if (*y != NULL && shape_equal(&(*y)->type.shape, &TRGA_SHAPE(TRGA_BATCH))) {
+        *y = reshaped(*y, TRGA_SHAPE(TRGA_BATCH, 1));
+    }
     return graph_status(im->graph);
 }
 
