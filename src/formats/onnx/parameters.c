@@ -295,7 +295,8 @@ trga_status onnx_describe_losses(const char **text, const onnx_model *model,
     bool folded = false;
     const char *nameless = NULL;
     const char *shared = NULL;
-    for (const initializer *i = found->all; i < found->all + found->count; i++) {
+    for (int index = 0; index < found->count; index++) {
+        const initializer *i = &found->all[index];
         folded |=
             i->nameless &&
             matches(i->tensor->name, (const char *const[]){"onnx::Conv_*", "*weight_bias", NULL});
