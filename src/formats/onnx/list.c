@@ -226,6 +226,10 @@ static trga_status describe(listing *l, const definition *d, const value *y, con
     TRY(infer_task(&task, d, &y->type.shape));
     const port *input = &d->inputs[0];
     int64_t outputs = y->type.shape.rank == 2 ? y->type.shape.dims[1] : 0;
+    int64_t vocabulary = 0;
+    for (int i = 0; i < d->input_count; i++) {
+        vocabulary = max_i64(vocabulary, d->inputs[i].class_count);
+    }
     json_t *dims = json_array();
     for (int axis = 1; !port_has_sequence(input) && axis < input->info.shape.rank; axis++) {
         (void)json_array_append_new(dims, json_integer(input->info.shape.dims[axis]));
@@ -233,7 +237,7 @@ static trga_status describe(listing *l, const definition *d, const value *y, con
     json_t *config =
         json_pack("{so sI ss s{ss sI ss}}", "input_shape", dims, "outputs", (json_int_t)outputs,
                   "task", model_task_name(task), "settings", "head", find_head(d, outputs),
-                  "vocab_size", (json_int_t)input->class_count, "outline", outline);
+                  "vocab_size", (json_int_t)vocabulary, "outline", outline);
     char *text = NULL;
     trga_status status = config != NULL
                              ? json_print(&text, config, JSON_COMPACT)
