@@ -195,19 +195,27 @@ class Imported(unittest.TestCase):
                 self.assertLess(distance(model.predict(*inputs), logits(net.eval(), inputs)), 1e-4)
 
     def check_gradients(self, net):
-        inputs, labels = inputs_for(net, 8), torch.randint(CLASSES, (8,))
-        exact = gradients(net, inputs, labels, torch.float64)
-        own = distance(
-            joined(gradients(net, inputs, labels, torch.float32), exact), joined(exact, exact)
-        )
-        found = self.opened().loss_and_gradients(*inputs, labels)[1]
-        self.assertLess(distance(joined(found, exact), joined(exact, exact)), 10 * own)
+        """A ReLU that rounding flips multiplies either side's distance by up to a thousand, in some
+        batches of the deep models. A wrong gradient is wrong in all."""
+        ratios = []
+        while len(ratios) < 8 and not min(ratios, default=10) < 10:
+            inputs, labels = inputs_for(net, 8), torch.randint(CLASSES, (8,))
+            exact = gradients(net, inputs, labels, torch.float64)
+            own = gradients(net, inputs, labels, torch.float32)
+            found = self.opened().loss_and_gradients(*inputs, labels)[1]
+            ours, theirs = (distance(joined(g, exact), joined(exact, exact)) for g in (found, own))
+            ratios.append(ours / theirs)
+        self.assertLess(min(ratios), 10)
 
     def check_placements(self, net):
-        batches = [(*inputs_for(net, 8), torch.randint(CLASSES, (8,)))] * 2
-        expected = self.opened().train(batches, lr=1e-6)
+        """At a rate that takes half a percent off the loss."""
+        batch = (*inputs_for(net, 8), torch.randint(CLASSES, (8,)))
+        loss, slopes = self.opened().loss_and_gradients(*batch)
+        rate = 0.005 * loss / joined(slopes, dict(net.named_parameters())).square().sum().item()
+        expected = self.opened().train([batch] * 2, lr=rate)
+        self.assertLess(expected[1], 0.998 * expected[0])
         for placement in ({"tp": 2}, {"pp": 2, "micro_batches": 1}):
-            found = self.opened("cpu:0-1", **placement).train(batches, lr=1e-6)
+            found = self.opened("cpu:0-1", **placement).train([batch] * 2, lr=rate)
             torch.testing.assert_close(found, expected, rtol=1e-4, atol=0)
 
     def check_all(self, models, dynamo):

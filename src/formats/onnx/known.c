@@ -129,14 +129,14 @@ static bool has_any_threshold(const step *s) {
 
 /* A slice to the end has a number that no size reaches. */
 static bool has_bound(const term *t) {
-    return has_threshold(t) &&
-           !(shape_elements(&t->at[0].shape) == 1 && fabs(t->at[0].data[0]) >= INT32_MAX);
+    double only = 0;
+    return !(is_scalar(&only, t) && fabs(only) >= INT32_MAX) && has_threshold(t);
 }
 
 static bool is_equal_to(const step *s, double number) {
+    const term *t = step_is(s, "Equal") ? operand(s, 1) : NULL;
     double other = 0;
-    return step_is(s, "Equal") && !s->in[1]->varies && is_uniform(&other, s->in[1]) &&
-           other == number;
+    return t != NULL && !t->varies && is_uniform(&other, t) && other == number;
 }
 
 static bool scales(const step *s) {
