@@ -91,8 +91,8 @@ static __global__ void rescale(integer_product_job job) {
                                  *job.residual_multiplier);
         }
         if (job.ceiling != nullptr) {
- y = capped(y, *job.ceiling);
-}
+            y = capped(y, *job.ceiling);
+        }
         if (job.floats != nullptr) {
             job.floats[at] = y;
         } else {
