@@ -279,7 +279,7 @@ static void check_within(const value *result, tolerance within) {
     node fused = run_unfused(operands);
     for (int i = 0; i < COUNT_OF(names); i++) {
         setenv("TRIGA_ISA", names[i], 1);
-        if (isa_choose(&(isa_choice){0}) == TRGA_OK) {
+        if (is_worth_running(names[i]) && isa_choose(&(isa_choice){0}) == TRGA_OK) {
             compare(&fused, within);
             compare_storages(&fused);
         }

@@ -33,7 +33,7 @@ static void equals_the_reference(void **state) {
     const variant *v = *state;
     assert_int_equal(setenv("TRIGA_ISA", v->isa, 1) | setenv("TRIGA_INT8_DOT", v->dot, 1), 0);
     isa_choice choice;
-    if (isa_choose(&choice) != TRGA_OK ||
+    if (!is_worth_running(v->isa) || isa_choose(&choice) != TRGA_OK ||
         strcmp(integer_routines_for(choice.routines, strcmp(v->dot, "off") != 0)->name, v->name) !=
             0) {
         skip();

@@ -9,7 +9,8 @@ foreach(script ${scripts})
   add_dependencies(test_cli_${name} triga)
   add_test(NAME cli/${name} COMMAND "${Python3_EXECUTABLE}" -B -m unittest ${script}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(cli/${name} PROPERTIES TIMEOUT 1500 ENVIRONMENT TRIGA=$<TARGET_FILE:triga>)
+  set_tests_properties(cli/${name} PROPERTIES TIMEOUT 1500 ENVIRONMENT
+                                              "TRIGA=$<TARGET_FILE:triga>;TRIGA_SANITIZE=${TRIGA_SANITIZE}")
   if(NOT Python3_FOUND)
     set_tests_properties(cli/${name} PROPERTIES DISABLED TRUE)
   endif()

@@ -1,9 +1,11 @@
 """`triga bench` over precisions and batch sizes, and on the workloads of text."""
 
 import csv
+import os
 import re
 import signal
 import subprocess
+import unittest
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -111,6 +113,7 @@ class Study(CommandTest):
                 self.refused(f"{LINEAR} {flags}", words)
 
 
+@unittest.skipIf(os.environ.get("TRIGA_SANITIZE"), "minutes under a sanitizer")
 class Transformers(CommandTest):
     def test_bert_and_gpt2_have_the_sizes_of_their_originals(self):
         for line, parameters in [("bert", 109_483_778), ("gpt2 --inference", 124_439_808)]:

@@ -17,6 +17,9 @@ static void compare_kernels(half_runs *runs, trial *t, const outcome *expected, 
         char isa[32] = "";
         text_append(isa, sizeof isa, "%.*s", (int)strcspn(rest, " "), rest);
         rest += strlen(isa);
+        if (!is_worth_running(isa)) {
+            continue;
+        }
         assert_int_equal(setenv("TRIGA_ISA", isa, 1), 0);
         char name[64] = "";
         text_append(name, sizeof name, "%s with %s", t->name, isa);
@@ -37,8 +40,10 @@ static void try_seed(half_runs *runs, trial *t, const outcome *expected) {
         if (strcmp(trga_device_kind(kind), "reference") != 0) {
             compare_kernels(runs, t, expected, trga_device_kind(kind));
         }
-        compare_grids(runs, t, expected, trga_device_kind(kind), 4);
-        compare_placements(runs, t, expected, trga_device_kind(kind), 4);
+        if (!TRIGA_EMULATED || t->rng.seed % 4 == 0) { /* the passes are alike on any processor */
+            compare_grids(runs, t, expected, trga_device_kind(kind), 4);
+            compare_placements(runs, t, expected, trga_device_kind(kind), 4);
+        }
     }
 }
 

@@ -134,7 +134,7 @@ void check_launches(const node *n) {
     float **expected = audit_begin(n, inputs, NULL);
     for (int i = 0; i < COUNT_OF(names); i++) {
         setenv("TRIGA_ISA", names[i], 1);
-        if (isa_choose(&(isa_choice){0}) == TRGA_OK) {
+        if (is_worth_running(names[i]) && isa_choose(&(isa_choice){0}) == TRGA_OK) {
             static const int several[] = {2, 3, 7, 64};
             audit_launch(n, inputs, expected, 1);
             audit_launch(n, inputs, expected, several[rng_int(&random_numbers, 0, 3)]);

@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include <cmocka.h>
 
@@ -35,5 +36,10 @@ void check_status(trga_status actual, trga_status expected, const char *words, c
                   int line);
 void check_contains(const char *text, const char *words, const char *file, int line);
 void check_close(double actual, double expected, double tolerance, const char *file, int line);
+
+/* An emulator is slow, and the portable kernels are the host's own too. */
+static inline bool is_worth_running(const char *isa) {
+    return !TRIGA_EMULATED || strcmp(isa, "portable") != 0;
+}
 
 #endif
