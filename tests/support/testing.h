@@ -38,8 +38,8 @@ void check_contains(const char *text, const char *words, const char *file, int l
 void check_close(double actual, double expected, double tolerance, const char *file, int line);
 
 /* An emulator is slow, and the portable kernels are the host's own too. */
-static inline bool is_worth_running(const char *isa) {
-    return !TRIGA_EMULATED || strcmp(isa, "portable") != 0;
+static inline bool is_worth_running(const char *isa_name) {
+    return !TRIGA_EMULATED || strcmp(isa_name, "portable") != 0;
 }
 
 #endif
