@@ -40,8 +40,8 @@ static void try_seed(half_runs *runs, trial *t, const outcome *expected) {
         if (strcmp(trga_device_kind(kind), "reference") != 0) {
             compare_kernels(runs, t, expected, trga_device_kind(kind));
         }
-        if (!TRIGA_EMULATED || t->rng.seed % 4 == 0) { /* the passes are alike on any processor */
-            compare_grids(runs, t, expected, trga_device_kind(kind), 4);
+        compare_grids(runs, t, expected, trga_device_kind(kind), 4);
+        if (!TRIGA_EMULATED || t->rng.seed % 3 == 0) { /* the passes are alike on any processor */
             compare_placements(runs, t, expected, trga_device_kind(kind), 4);
         }
     }
