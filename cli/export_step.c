@@ -1,7 +1,6 @@
 #include "export_step.h"
 
-#include <string.h>
-
+#include "past_run.h"
 #include "recipe.h"
 #include "setup.h"
 
@@ -11,31 +10,16 @@ static const flag step_table[] = {
     FLAG("seq-len", seq_len, COUNT, "N", "tokens in a sample"),
     FLAG("optimizer", optimizer, CHOICE, "sgd|adam|adamw",
          "start from PyTorch's defaults for it, in place of the run's recipe or the usual one"),
-    FLAG("lr", lr, POSITIVE, "RATE", "the learning rate"),
-    FLAG("momentum", momentum, FRACTION, "M", "for sgd"),
-    FLAG("nesterov", nesterov, SWITCH, "", "for sgd with momentum"),
-    FLAG("weight-decay", weight_decay, NONNEGATIVE, "W", "decoupled for adamw, L2 for the others"),
-    FLAG("weight-decay-on", weight_decay_on, CHOICE, "all|matrices",
-         "matrices leaves biases and norms without decay"),
+    LR_FLAG,
+    UPDATE_FLAGS,
     FLAG("steps", steps, COUNT, "N", "the schedule's length; without one the rate is constant"),
     FLAG("schedule", schedule, CHOICE, "constant|cosine|linear",
          "how the rate moves after the warm-up"),
-    FLAG("warmup", warmup, WHOLE, "STEPS", "raise the rate linearly over the first steps"),
-    FLAG("clip-norm", clip_norm, NONNEGATIVE, "NORM",
-         "scale the gradient down to at most this norm; 0 is off"),
-    FLAG("label-smoothing", label_smoothing, FRACTION, "S", "of the cross-entropy"),
+    STEADYING_FLAGS,
     FREEZE_FLAG,
 };
 
 const flag_group step_flags = FLAG_GROUP("StableHLO's shapes and training step", step_table);
-
-/* The folder of the run that a name stands for, if it is one. */
-static const char *run_folder(const char *name) {
-    static const char file[] = "model.safetensors";
-    const char *slash = strrchr(name, '/');
-    const char *last = slash != NULL ? slash + 1 : name;
-    return strcmp(last, file) == 0 ? text_of("%.*s.", (int)(last - name), name) : name;
-}
 
 static bool inherit(settings *flags) {
     if (is_builtin_model(flags->operand)) {

@@ -10,12 +10,16 @@ static const char *lasting_string(const json_t *object, const char *key) {
     return text_copy(json_string_value(json_object_get(object, key)));
 }
 
-bool read_past_run(past_run *run, const char *weights) {
+const char *run_folder(const char *weights) {
     const char *slash = strrchr(weights, '/');
-    const char *name = slash == NULL ? weights : slash + 1;
-    const char *path = strcmp(name, "model.safetensors") == 0
-                           ? text_of("%.*sconfig.json", (int)(name - weights), weights)
-                           : text_of("%s/config.json", weights);
+    if (strcmp(slash == NULL ? weights : slash + 1, "model.safetensors") != 0) {
+        return weights;
+    }
+    return slash == NULL ? "." : text_of("%.*s", (int)(slash - weights), weights);
+}
+
+bool read_past_run(past_run *run, const char *weights) {
+    const char *path = text_of("%s/config.json", run_folder(weights));
     json_t *file = NULL;
     bool shared = share_file(&file, path);
     if (file == NULL) {

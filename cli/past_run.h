@@ -12,6 +12,9 @@ typedef struct past_run {
     bool skip_bad, class_weights;
 } past_run;
 
+/* The folder that holds `weights`, if that is a run's model file, or else `weights` itself. */
+const char *run_folder(const char *weights);
+
 /* `weights` is a run's folder or its model's file. For anything else `run` is left as it is.
  * Returns false after printing why it cannot be read. */
 bool read_past_run(past_run *run, const char *weights);

@@ -21,23 +21,16 @@ static const flag optimizer_table[] = {
     FLAG("optimizer", optimizer, CHOICE, "sgd|adam|adamw",
          "start from PyTorch's defaults for it, with a constant rate, in place of the model's own "
          "recipe"),
-    FLAG("lr", lr, POSITIVE, "RATE", "the learning rate"),
+    LR_FLAG,
     FLAG("scale-lr", scale_lr, CHOICE, "linear|sqrt",
          "multiply the rate by the number of devices, or by its root"),
-    FLAG("momentum", momentum, FRACTION, "M", "for sgd"),
-    FLAG("nesterov", nesterov, SWITCH, "", "for sgd with momentum"),
-    FLAG("weight-decay", weight_decay, NONNEGATIVE, "W", "decoupled for adamw, L2 for the others"),
-    FLAG("weight-decay-on", weight_decay_on, CHOICE, "all|matrices",
-         "matrices leaves biases and norms without decay"),
+    UPDATE_FLAGS,
     FLAG("schedule", schedule, CHOICE, "constant|cosine|linear|step",
          "how the rate moves after the warm-up"),
     FLAG("lr-milestones", lr_milestones, COUNTS, "EPOCHS",
          "epochs after which a step schedule drops, such as 30,60"),
     FLAG("lr-gamma", lr_gamma, POSITIVE, "G", "the factor of each drop; default 0.1"),
-    FLAG("warmup", warmup, WHOLE, "STEPS", "raise the rate linearly over the first steps"),
-    FLAG("clip-norm", clip_norm, NONNEGATIVE, "NORM",
-         "scale the gradient down to at most this norm; 0 is off"),
-    FLAG("label-smoothing", label_smoothing, FRACTION, "S", "of the cross-entropy"),
+    STEADYING_FLAGS,
 };
 
 const flag_group length_flags = FLAG_GROUP("Length", length_table);

@@ -133,10 +133,12 @@ trga_status model_check_device(const trga_model *model, const trga_tensor *tenso
 trga_status model_read_parameter(trga_model *model, int index, float *data);
 trga_status model_write_parameter(trga_model *model, int index, const float *data);
 
+/* The metadata that says how an imported model trains differently from its source, if it does. */
+#define METADATA_TRAINING_WARNING "triga.training_warning"
+
 /* ---- Quantization ---- */
 
 /* The metadata that names a model's, unless it has none. */
-#define METADATA_TRAINING_WARNING "triga.training_warning"
 #define METADATA_QUANTIZATION "triga.quantization"
 
 #define INTEGERS_NEED_FP32 "what an INT8 model keeps in float is FP32; drop the half precision"
