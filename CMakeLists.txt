@@ -2,10 +2,12 @@ cmake_minimum_required(VERSION 3.21)
 
 file(STRINGS include/triga/common.h version_line REGEX "define TRGA_VERSION ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
-project(triga VERSION ${version} LANGUAGES C)
+project(triga VERSION ${version} LANGUAGES C
+        DESCRIPTION "Train neural networks on every device you have")
 
 option(TRIGA_CORE_ONLY "Leave out the command, file readers, downloads and their libraries" OFF)
-option(TRIGA_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
+option(TRIGA_TESTS "Build the tests and examples" OFF)
+option(TRIGA_INSTALL "Have rules to install and package triga" ${PROJECT_IS_TOP_LEVEL})
 option(TRIGA_WERROR "Treat compiler warnings as errors" OFF)
 option(TRIGA_FUZZ "Build the fuzz targets, with clang's libFuzzer, ASan and UBSan" OFF)
 set(TRIGA_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
@@ -32,6 +34,13 @@ include(cmake/OneDnn.cmake)
 
 if(NOT TRIGA_CORE_ONLY)
   add_subdirectory(cli)
+endif()
+
+if(SKBUILD)
+  include(cmake/Wheel.cmake)
+elseif(TRIGA_INSTALL)
+  include(cmake/Install.cmake)
+  include(cmake/Package.cmake)
 endif()
 
 if(TRIGA_TESTS)

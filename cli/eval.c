@@ -12,7 +12,7 @@ typedef enum part { PART_TRAIN, PART_VAL, PART_ALL } part;
 
 /* Smoothing would make a language model's loss something else than its log perplexity. */
 static void choose_loss(subject *opened, const past_run *run) {
-    bool language = is_language_task(reading_of_data(opened->data).task);
+    bool language = is_language_task(data_task(opened->data));
     if (run->label_smoothing > 0) {
         opened->options.label_smoothing = language ? 0 : run->label_smoothing;
         print_notice("The loss %s the run's label smoothing of %g.",

@@ -1,6 +1,5 @@
 /* `triga export`: resolves the flags, guards what --out holds and runs trga_model_export. */
 #include <dirent.h>
-#include <errno.h>
 #include <string.h>
 #include <strings.h>
 
@@ -104,18 +103,6 @@ static bool check_place(const settings *flags) {
                                        may_replace(flags, text_of("%s.data", out)));
 }
 
-/* The folder that --out is in. */
-static const char *folder_above(const char *out) {
-    size_t length = strlen(out);
-    while (length > 1 && out[length - 1] == '/') {
-        length--;
-    }
-    while (length > 0 && out[length - 1] != '/') {
-        length--;
-    }
-    return length > 0 ? text_of("%.*s", (int)length, out) : ".";
-}
-
 /* ---- The run -------------------------------------------------------------------------------- */
 
 /* The model is opened as `train` would, in FP32: --precision is only for what is written. */
@@ -134,19 +121,11 @@ static bool prepare(trga_export_options *options, subject *opened, const setting
 }
 
 static int write_model(trga_model *model, const char *out, const trga_export_options *options) {
-    const char *folder = folder_above(out);
-    size_t existing_length = path_existing_length(folder);
-    int exit_status = EXIT_USAGE;
-    if (path_make_folders(folder)) {
-        trga_status status = trga_model_export(model, out, options);
-        exit_status = succeeded(status) ? EXIT_DONE : exit_status_of(status);
-    } else {
-        print_error("cannot write in %s: %s; choose another --out", folder, strerror(errno));
+    size_t existing_length = 0;
+    if (!out_file_begin(&existing_length, out)) {
+        return EXIT_USAGE;
     }
-    if (exit_status != EXIT_DONE) {
-        path_remove_new_folders(folder, existing_length);
-    }
-    return exit_status;
+    return out_file_end(trga_model_export(model, out, options), out, existing_length);
 }
 
 static void report(const settings *flags) {

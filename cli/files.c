@@ -20,6 +20,11 @@ bool path_is_folder(const char *path) {
     return stat(path, &file) == 0 && S_ISDIR(file.st_mode);
 }
 
+bool path_is_file(const char *path) {
+    struct stat file;
+    return stat(path, &file) == 0 && S_ISREG(file.st_mode);
+}
+
 bool paths_match(const char *a, const char *b) {
     struct stat first;
     struct stat second;
@@ -66,6 +71,36 @@ void path_remove_new_folders(const char *path, size_t existing_length) {
         rmdir(start);
     }
     free(start);
+}
+
+static const char *folder_above(const char *out) {
+    size_t length = strlen(out);
+    while (length > 1 && out[length - 1] == '/') {
+        length--;
+    }
+    while (length > 0 && out[length - 1] != '/') {
+        length--;
+    }
+    return length > 0 ? text_of("%.*s", (int)length, out) : ".";
+}
+
+bool out_file_begin(size_t *existing_length, const char *out) {
+    const char *folder = folder_above(out);
+    *existing_length = path_existing_length(folder);
+    if (path_make_folders(folder)) {
+        return true;
+    }
+    print_error("cannot write in %s: %s; choose another --out", folder, strerror(errno));
+    path_remove_new_folders(folder, *existing_length);
+    return false;
+}
+
+int out_file_end(trga_status status, const char *out, size_t existing_length) {
+    if (succeeded(status)) {
+        return EXIT_DONE;
+    }
+    path_remove_new_folders(folder_above(out), existing_length);
+    return exit_status_of(status);
 }
 
 const char *path_quoted(const char *path) {

@@ -6,6 +6,7 @@
 
 bool path_exists(const char *path);
 bool path_is_folder(const char *path);
+bool path_is_file(const char *path); /* a regular one */
 
 /* Whether two names are equal, or lead to one file. */
 bool paths_match(const char *a, const char *b);
@@ -21,6 +22,12 @@ bool path_make_folders(const char *path);
 
 /* Removes the empty folders that have been made along the path since it had that length. */
 void path_remove_new_folders(const char *path, size_t existing_length);
+
+/* Around a call of the library that writes --out: the first makes the folders above it, or prints
+ * why not. The second removes them after a failure, which it prints, and returns the exit status.
+ */
+bool out_file_begin(size_t *existing_length, const char *out);
+int out_file_end(trga_status status, const char *out, size_t existing_length);
 
 /* The path as one word of a shell command. */
 const char *path_quoted(const char *path);

@@ -7,8 +7,7 @@
 #include "files.h"
 #include "processes.h"
 
-/* The `index`th flag of a command, over all its groups, or NULL past the last. */
-static const flag *flag_at(const command *chosen, int index) {
+const flag *flag_at(const command *chosen, int index) {
     for (const flag_group *const *group = chosen->groups; *group != NULL; group++) {
         if (index < (*group)->count) {
             return &(*group)->flags[index];
@@ -231,7 +230,7 @@ static bool read_flag(settings *flags, const command *chosen, int count, char *c
 }
 
 static bool read_operand(settings *flags, const command *chosen, const char *argument) {
-    bool takes_more = chosen->takes_inputs || chosen->runs_operand;
+    bool takes_more = chosen->repeats_operand || chosen->takes_inputs || chosen->runs_operand;
     if (chosen->operand == NULL || (flags->operand != NULL && !takes_more) ||
         (argument[0] == '\0' && flags->operand == NULL)) {
         return REFUSE("unexpected argument '%s'; usage: triga %s %s", argument, chosen->name,
@@ -333,16 +332,14 @@ void flags_print_help(const command *chosen) {
 
 bool refuse_other_flags(const settings *flags, const command *chosen, const setting *const *used,
                         int used_count) {
-    for (const flag_group *const *group = chosen->groups; *group != NULL; group++) {
-        for (const flag *entry = (*group)->flags; entry < (*group)->flags + (*group)->count;
-             entry++) {
-            bool idle = given(setting_of(flags, entry));
-            for (int i = 0; i < used_count; i++) {
-                idle = idle && used[i]->flag != entry;
-            }
-            if (idle) {
-                return REFUSE("--%s does nothing for %s; drop it", entry->name, flags->operand);
-            }
+    const flag *entry = NULL;
+    for (int index = 0; (entry = flag_at(chosen, index)) != NULL; index++) {
+        bool idle = given(setting_of(flags, entry));
+        for (int i = 0; i < used_count; i++) {
+            idle = idle && used[i]->flag != entry;
+        }
+        if (idle) {
+            return REFUSE("--%s does nothing for %s; drop it", entry->name, flags->operand);
         }
     }
     return true;

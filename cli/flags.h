@@ -53,7 +53,7 @@ typedef struct settings {
     setting schedule, lr_milestones, lr_gamma, warmup, clip_norm, label_smoothing;
     setting precision, opt_level, keep_fp32, loss_scale, recompute;
     setting mode, ranges, percentile, calibration_samples, max_drop, qat, prune;
-    setting precisions, batch_sizes;
+    setting precisions, batch_sizes, device_counts;
     setting format, dtype;
     setting trace, profile, trace_steps;
     setting devices, threads, memory_limit, timeout, local_bn;
@@ -61,7 +61,7 @@ typedef struct settings {
     setting workload, cluster;
     setting balance, ps, servers, dedicated_servers, staleness;
     setting nproc_per_node, nnodes, node_rank, master_addr, master_port, max_restarts;
-    setting out, log_every, overwrite, json, config, keep_columns, logits;
+    setting out, log_every, overwrite, json, config, keep_columns, logits, plots;
 } settings;
 
 typedef struct flag {
@@ -86,9 +86,10 @@ typedef struct flag_group {
 
 typedef struct command {
     const char *name;
-    const char *operand; /* the name of the one that it requires, or NULL */
-    bool takes_inputs;   /* one or more, after the operand */
-    bool runs_operand;   /* so all that follows it is its own, as inputs */
+    const char *operand;  /* the name of the one that it requires, or NULL */
+    bool repeats_operand; /* the others go in `inputs` */
+    bool takes_inputs;    /* one or more, after the operand */
+    bool runs_operand;    /* so all that follows it is its own, as inputs */
     const char *usage;
     const char *summary;
     const char *details;
@@ -99,7 +100,13 @@ typedef struct command {
 
 extern const command train_command, eval_command, predict_command, generate_command,
     quantize_command, export_command, bench_command, devices_command, inspect_command, plan_command,
-    launch_command;
+    launch_command, report_command, manual_command, completion_command;
+
+/* All of them, and then NULL. */
+extern const command *const commands[];
+
+/* The `index`th flag of a command, over all its groups, or NULL past the last. */
+const flag *flag_at(const command *chosen, int index);
 
 /* How often `launch` has started its ranks again. */
 #define RESTART_COUNT_VARIABLE "TRIGA_RESTART_COUNT"
@@ -136,6 +143,10 @@ bool setting_parse(setting *value, const char *text, origin from, const char *su
 
 /* Gives the setting this value if it has none. */
 void setting_default(setting *value, const char *text);
+void setting_default_choice(setting *value, int64_t place);
+
+/* Gives it this value, which is valid, as if from the command line. */
+void setting_impose(setting *value, const char *text);
 
 void setting_clear(setting *value);
 

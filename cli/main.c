@@ -1,12 +1,13 @@
 /* The `triga` command: finds the subcommand, and answers --help and --version. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "processes.h"
 
-static const command *const commands[] = {&train_command,    &eval_command,     &predict_command,
-                                          &generate_command, &quantize_command, &export_command,
-                                          &bench_command,    &devices_command,  &inspect_command,
-                                          &plan_command,     &launch_command};
+const command *const commands[] = {
+    &train_command,  &eval_command,   &predict_command, &generate_command,   &quantize_command,
+    &export_command, &report_command, &bench_command,   &devices_command,    &inspect_command,
+    &plan_command,   &launch_command, &manual_command,  &completion_command, NULL};
 
 static void print_overview(void) {
     print_result("Usage: triga COMMAND [FLAGS]");
@@ -14,8 +15,8 @@ static void print_overview(void) {
     print_result("Trains neural networks on every device you have.");
     print_result("%s", "");
     print_result("Commands:");
-    for (int i = 0; i < COUNT_OF(commands); i++) {
-        print_result("  %-10s%s", commands[i]->name, commands[i]->summary);
+    for (int i = 0; commands[i] != NULL; i++) {
+        print_result("  %-12s%s", commands[i]->name, commands[i]->summary);
     }
     print_result("%s", "");
     print_result("`triga COMMAND --help` lists its flags. `triga --version` prints the version.");
@@ -49,7 +50,7 @@ static bool has_flag(int count, char *const *arguments, const char *name) {
 static const command *find_command(const char *name) {
     guess best = {.word = name};
     const char *names = "";
-    for (int i = 0; i < COUNT_OF(commands); i++) {
+    for (int i = 0; commands[i] != NULL; i++) {
         if (strcmp(commands[i]->name, name) == 0) {
             return commands[i];
         }
@@ -114,7 +115,12 @@ static void put_command_first(int count, char **arguments) {
     }
 }
 
+static void *allocate_or_end(size_t size) {
+    return allocated(malloc(size));
+}
+
 int main(int count, char **arguments) {
+    json_set_alloc_funcs(allocate_or_end, free); /* so that no result lacks a member */
     output_open();
     put_command_first(count - 1, arguments + 1);
     return output_close(dispatch(count - 1, arguments + 1));

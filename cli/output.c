@@ -109,6 +109,12 @@ void print_failure(trga_status status) {
     print_error("%s", trga_error_message());
 }
 
+int exit_status_of(trga_status status) {
+    bool refused = status == TRGA_ERROR_INVALID || status == TRGA_ERROR_UNSUPPORTED ||
+                   status == TRGA_ERROR_MEMORY;
+    return refused ? EXIT_USAGE : EXIT_FAILED;
+}
+
 bool output_blames_another(void) {
     return blames_another;
 }

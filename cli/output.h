@@ -69,6 +69,9 @@ static inline bool succeeded(trga_status status) {
     return status == TRGA_OK || (print_failure(status), false);
 }
 
+/* The exit status for a failed call that both checks its input and does the work. */
+int exit_status_of(trga_status status);
+
 /* The columns that a status line may fill, or 0 if standard error is not a terminal. */
 int status_width(void);
 

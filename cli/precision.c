@@ -23,7 +23,8 @@ static const mode modes[] = {
 
 static const flag table[] = {
     FLAG("precision", precision, CHOICE, "fp32|tf32|bf16|fp16|fp16-true|int8",
-         "default fp32; tf32 is for GPUs, bf16 and fp16 are mixed, with FP32 weights, "
+         "the types to compute in; default fp32. tf32 is for GPUs, bf16 and fp16 are mixed, with "
+         "FP32 weights, "
          "fp16-true is fp16 at O3, and int8 is for an INT8 model or bench --inference"),
     FLAG("opt-level", opt_level, CHOICE, "O0|O1|O2|O3",
          "Apex's levels: FP32; half products (the default); half weights over FP32 masters; half "

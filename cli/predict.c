@@ -253,7 +253,7 @@ static int stream(const subject *opened, const settings *flags, bool texts) {
             "the inputs hold no sample that can be read; name images, tables with rows, or texts");
         to.status = EXIT_USAGE;
     }
-    if (to_file && !sheet_end(&to.out, to.status == EXIT_DONE)) {
+    if (to_file && !draft_end(&to.out.draft, to.status == EXIT_DONE)) {
         return to.status != EXIT_DONE ? to.status : EXIT_FAILED;
     }
     if (to_file && !flags->json.integer) {

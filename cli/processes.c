@@ -53,7 +53,8 @@ bool check_backend(settings *flags, int device_count) {
 
 /* ---- Sharing ---- */
 
-bool share_text(const char **text) {
+/* Replaces text, which may be NULL, by rank 0's. */
+static bool share_text(const char **text) {
     uint64_t size = *text != NULL ? strlen(*text) + 1 : 0;
     if (!succeeded(trga_world_broadcast(&size, sizeof size, 0))) {
         return false;

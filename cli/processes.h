@@ -16,9 +16,6 @@ trga_world_info processes(void);
 /* Refuses a --backend that cannot connect these devices of this process. */
 bool check_backend(settings *flags, int device_count);
 
-/* Replaces text, which may be NULL, by rank 0's. */
-bool share_text(const char **text);
-
 /* The JSON object in rank 0's file, which the caller releases, or NULL if it has no such file. */
 bool share_file(json_t **object, const char *path);
 

@@ -39,6 +39,18 @@ static trga_task task_member(const char *object_text) {
     return TRGA_TASK_INFER;
 }
 
+trga_task given_task(const settings *flags) {
+    return given(&flags->task) ? (trga_task)(flags->task.integer + 1) : TRGA_TASK_INFER;
+}
+
+trga_task weights_task(const trga_weights *weights) {
+    return task_member(trga_weights_metadata(weights, "triga.config"));
+}
+
+trga_task data_task(const trga_dataset *data) {
+    return task_member(trga_dataset_preprocessing(data));
+}
+
 trga_task model_task(const trga_model *model) {
     return task_member(trga_model_metadata(model, "triga.config"));
 }
@@ -46,44 +58,4 @@ trga_task model_task(const trga_model *model) {
 bool model_reads_text(const trga_model *model) {
     trga_shape shape = trga_model_input(model, 0)->shape;
     return shape.rank > 1 && shape.dims[1] == TRGA_SEQUENCE;
-}
-
-reading reading_of_model(const trga_model *model) {
-    trga_task task = model_task(model);
-    int64_t count = is_language_task(task) ? 0 : trga_model_class_count(model);
-    const char **names = allocate_lasting((size_t)count, sizeof *names);
-    for (int64_t i = 0; i < count; i++) {
-        names[i] = text_copy(trga_model_class_name(model, i));
-    }
-    return (reading){text_copy(trga_model_metadata(model, PREPROCESSING_KEY)),
-                     names[0] != NULL ? names : NULL, count, task};
-}
-
-reading reading_of_weights(const trga_weights *weights) {
-    json_t *list = parse_json(trga_weights_metadata(weights, "triga.class_names"));
-    size_t count = json_array_size(list);
-    const char **names = allocate_lasting(count, sizeof *names);
-    bool named = count > 0;
-    for (size_t i = 0; i < count; i++) {
-        names[i] = text_copy(json_string_value(json_array_get(list, i)));
-        named = named && names[i] != NULL;
-    }
-    json_decref(list);
-    return (reading){text_copy(trga_weights_metadata(weights, PREPROCESSING_KEY)),
-                     named ? names : NULL, named ? (int64_t)count : 0,
-                     task_member(trga_weights_metadata(weights, "triga.config"))};
-}
-
-reading reading_of_data(const trga_dataset *data) {
-    int64_t count = trga_dataset_class_count(data);
-    const char **names = allocate_lasting((size_t)count, sizeof *names);
-    for (int64_t i = 0; i < count; i++) {
-        names[i] = trga_dataset_class_name(data, i);
-    }
-    const char *preprocessing = trga_dataset_preprocessing(data);
-    trga_task task = task_member(preprocessing);
-    if (!is_language_task(task)) {
-        task = count > 0 ? TRGA_TASK_CLASSIFICATION : TRGA_TASK_REGRESSION;
-    }
-    return (reading){preprocessing, names[0] != NULL ? names : NULL, count, task};
 }

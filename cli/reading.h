@@ -2,7 +2,7 @@
 #ifndef TRIGA_CLI_READING_H
 #define TRIGA_CLI_READING_H
 
-#include "output.h"
+#include "flags.h"
 
 /* The choices of --task: the library's tasks in order, after TRGA_TASK_INFER. */
 #define TASK_NAMES "classification|regression|lm|mlm"
@@ -10,21 +10,12 @@
 #define TOKENIZER_KEY "triga.tokenizer"
 #define PREPROCESSING_KEY "triga.preprocessing"
 
-/* What is not known is zero. A language model's vocabulary does not count as classes. */
-typedef struct reading {
-    const char *preprocessing;
-    const char *const *class_names;
-    int64_t class_count;
-    trga_task task;
-} reading;
-
-reading reading_of_model(const trga_model *model);
-reading reading_of_weights(const trga_weights *weights);
-
-/* Borrows from the data. */
-reading reading_of_data(const trga_dataset *data);
-
+/* Each gives TRGA_TASK_INFER if it is not known. */
+trga_task given_task(const settings *flags);
 trga_task model_task(const trga_model *model);
+trga_task weights_task(const trga_weights *weights);
+trga_task data_task(const trga_dataset *data);
+
 bool model_reads_text(const trga_model *model);
 
 static inline bool is_language_task(trga_task task) {

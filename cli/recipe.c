@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 #include "past_run.h"
 #include "precision.h"
@@ -39,108 +38,8 @@ const flag_group optimizer_flags = FLAG_GROUP("Optimizer", optimizer_table);
 enum { SCALE_LINEAR, SCALE_SQRT };
 enum { DECAY_ALL, DECAY_MATRICES };
 
-/* Each has AdamW and, unless it names another, a cosine schedule. */
-typedef struct usual_recipe {
-    int64_t batch_size, epochs;
-    const char *lr, *weight_decay;
-    int64_t fewest_steps; /* that little data gets, by more epochs */
-    const char *schedule;
-} usual_recipe;
-
-enum { MOST_USUAL_EPOCHS = 500, LARGEST_TINY_IMAGE = 64, LARGEST_TINY_TRANSFORMER = 20000000 };
-
-/* A transformer warms up over a tenth of its run, within this. */
-enum { LONGEST_USUAL_WARMUP = 2000 };
-
-static bool is_deep(const char *architecture) {
-    return strncmp(architecture, "resnet", strlen("resnet")) == 0 ||
-           strcmp(architecture, "alexnet") == 0;
-}
-
-static bool is_trained(const settings *flags) {
-    return given(&flags->weights) || !is_builtin_model(flags->model.text);
-}
-
 static int64_t divide_up(int64_t a, int64_t b) {
     return (a + b - 1) / b;
-}
-
-/* An exported training step has no data, so what the model has learned stands in. */
-static reading reading_of_run(const subject *opened) {
-    return opened->data != NULL ? reading_of_data(opened->data) : reading_of_model(opened->model);
-}
-
-static bool is_for_text(const subject *opened) {
-    return opened->data != NULL ? opened->tokenizer != NULL : model_reads_text(opened->model);
-}
-
-static usual_recipe usual_transformer_recipe(const settings *flags, const subject *opened) {
-    static const usual_recipe tuning = {16, 3, "0.00003", "0.01", 0, "linear"};
-    static const usual_recipe tiny_tuning = {16, 3, "0.0003", "0.01", 0, "linear"};
-    static const usual_recipe large = {16, 3, "0.0001", "0.1", 0, "linear"};
-    static const usual_recipe tiny_encoder = {16, 3, "0.0005", "0.1", 1000, "linear"};
-    static const usual_recipe tiny_decoder = {16, 1, "0.002", "0.1", 1500, "linear"};
-    enum { BATCH_TOKENS = 1024 };
-
-    trga_task task = reading_of_run(opened).task;
-    bool tiny = count_parameters(opened->model) <= LARGEST_TINY_TRANSFORMER;
-    usual_recipe usual = large;
-    if (is_trained(flags)) {
-        usual = tiny ? tiny_tuning : tuning;
-    } else if (tiny) {
-        usual = task == TRGA_TASK_LM ? tiny_decoder : tiny_encoder;
-    }
-    if (task == TRGA_TASK_LM) {
-        int64_t length = opened->data != NULL ? subject_seq_len(opened) : opened->seq_len;
-        usual.batch_size = divide_up(BATCH_TOKENS, length);
-    }
-    return usual;
-}
-
-static usual_recipe usual_recipe_for(const settings *flags, const subject *opened) {
-    static const usual_recipe lenet = {64, 4, "0.008", "0.01", 0, NULL};
-    static const usual_recipe mlp = {128, 10, "0.002", "0.01", 0, NULL};
-    static const usual_recipe linear = {128, 10, "0.003", "0.01", 0, NULL};
-    static const usual_recipe mlp_on_table = {64, 10, "0.003", "0.01", 1500, NULL};
-    static const usual_recipe linear_on_table = {64, 10, "0.02", "0.01", 1500, NULL};
-    static const usual_recipe resnet = {64, 30, "0.001", "0.05", 0, NULL};
-    static const usual_recipe alexnet = {64, 30, "0.0002", "0.05", 0, NULL};
-    static const usual_recipe deep_tuning = {32, 5, "0.0003", "0.01", 0, NULL};
-    static const usual_recipe tuning = {64, 3, "0.001", "0.01", 0, NULL};
-
-    if (is_for_text(opened)) {
-        return usual_transformer_recipe(flags, opened);
-    }
-    const char *name = subject_architecture(opened);
-    bool table = preprocessing_is(reading_of_run(opened).preprocessing, "table");
-    if (is_deep(name) && is_trained(flags)) {
-        return deep_tuning;
-    }
-    if (!is_builtin_model(flags->model.text)) {
-        return tuning;
-    }
-    if (is_deep(name)) {
-        return strcmp(name, "alexnet") == 0 ? alexnet : resnet;
-    }
-    if (strcmp(name, "linear") == 0) {
-        return table ? linear_on_table : linear;
-    }
-    if (strcmp(name, "mlp") == 0) {
-        return table ? mlp_on_table : mlp;
-    }
-    return lenet;
-}
-
-const char *recipe_usual_augment(const settings *flags, const subject *opened,
-                                 const char *preprocessing) {
-    if (!preprocessing_is(preprocessing, "image")) {
-        return NULL;
-    }
-    if (given(&flags->optimizer) || !is_deep(subject_architecture(opened))) {
-        return "none";
-    }
-    bool tiny = preprocessing_number(preprocessing, "size", 0) <= LARGEST_TINY_IMAGE;
-    return tiny || is_trained(flags) ? "crop-flip" : "imagenet";
 }
 
 trga_recipe recipe_of_optimizer(trga_optimizer optimizer) {
@@ -186,53 +85,59 @@ bool recipe_check(settings *flags) {
            resolve_schedule(flags, given(&flags->optimizer) ? "constant" : "cosine");
 }
 
-static int64_t usual_epochs(const usual_recipe *usual, int64_t steps_per_epoch) {
-    int64_t epochs = divide_up(usual->fewest_steps, steps_per_epoch > 0 ? steps_per_epoch : 1);
-    epochs = epochs < MOST_USUAL_EPOCHS ? epochs : MOST_USUAL_EPOCHS;
-    return epochs > usual->epochs ? epochs : usual->epochs;
-}
-
 static int64_t count_steps(const settings *flags, int64_t samples) {
     return given(&flags->steps)
                ? flags->steps.integer
                : flags->epochs.integer * divide_up(samples, flags->batch_size.integer);
 }
 
+/* With the batch and the length that the flags have so far. An exported step has no data. */
+static bool find_usual(trga_recipe *usual, const settings *flags, const subject *opened) {
+    trga_recipe_options settled = TRGA_INIT(trga_recipe_options);
+    settled.batch_size = flags->batch_size.integer;
+    settled.epochs = flags->epochs.integer;
+    settled.steps = flags->steps.integer;
+    settled.seq_len = opened->data == NULL ? opened->seq_len : 0;
+    settled.weights = opened->weights;
+    *usual = (trga_recipe)TRGA_INIT(trga_recipe);
+    return succeeded(trga_recipe_for(usual, opened->model, opened->data, &settled));
+}
+
 /* A run that is resumed for longer keeps the warm-up that it began with. */
-static bool add_transformer_defaults(settings *flags, int64_t samples) {
-    int64_t tenth = count_steps(flags, samples) / 10;
-    past_run before = {.warmup = tenth < LONGEST_USUAL_WARMUP ? tenth : LONGEST_USUAL_WARMUP};
+static bool add_steadying_defaults(settings *flags, const trga_recipe *usual) {
+    past_run before = {.warmup = usual->warmup_steps};
     if (flags->resume.integer && !read_past_run(&before, flags->out.text)) {
         return false;
     }
     setting_default(&flags->warmup, text_of("%" PRId64, before.warmup));
-    setting_default(&flags->weight_decay_on, "matrices");
-    setting_default(&flags->clip_norm, "1");
+    setting_default_choice(&flags->weight_decay_on, usual->decay_matrices_only);
+    setting_default(&flags->clip_norm, text_of("%g", usual->clip_norm));
     return true;
 }
 
 bool recipe_resolve(settings *flags, const subject *opened) {
-    usual_recipe usual = usual_recipe_for(flags, opened);
+    trga_recipe usual;
     int device_count = 0;
-    if (!resolve_batch(&device_count, flags, usual.batch_size)) {
+    if (!find_usual(&usual, flags, opened) ||
+        !resolve_batch(&device_count, flags, usual.batch_size) ||
+        !find_usual(&usual, flags, opened)) {
         return false;
     }
     if (!given(&flags->steps)) {
-        int64_t per_epoch = divide_up(trga_dataset_size(opened->data), flags->batch_size.integer);
-        setting_default(&flags->epochs, text_of("%" PRId64, usual_epochs(&usual, per_epoch)));
+        int64_t per_epoch = divide_up(trga_dataset_size(opened->data), usual.batch_size);
+        setting_default(&flags->epochs, text_of("%" PRId64, usual.steps / per_epoch));
     }
     if (given(&flags->optimizer)) {
-        trga_recipe defaults = recipe_of_optimizer((trga_optimizer)flags->optimizer.integer);
-        usual.lr = text_of("%g", defaults.lr);
-        usual.weight_decay = text_of("%g", defaults.weight_decay);
-    } else if (is_for_text(opened) &&
-               !add_transformer_defaults(flags, trga_dataset_size(opened->data))) {
+        usual = recipe_of_optimizer((trga_optimizer)flags->optimizer.integer);
+    } else if (usual.clip_norm > 0 && !add_steadying_defaults(flags, &usual)) {
         return false;
-    } else if (usual.schedule != NULL && flags->schedule.integer != TRGA_SCHEDULE_STEP) {
-        (void)setting_parse(&flags->schedule, usual.schedule, ORIGIN_DEFAULT, "schedule");
+    } else if (flags->schedule.origin == ORIGIN_DEFAULT &&
+               flags->schedule.integer != TRGA_SCHEDULE_STEP) {
+        setting_clear(&flags->schedule);
+        setting_default_choice(&flags->schedule, usual.schedule);
     }
-    setting_default(&flags->lr, usual.lr);
-    setting_default(&flags->weight_decay, usual.weight_decay);
+    setting_default(&flags->lr, text_of("%g", usual.lr));
+    setting_default(&flags->weight_decay, text_of("%g", usual.weight_decay));
     if (given(&flags->scale_lr)) {
         flags->lr.number *=
             flags->scale_lr.integer == SCALE_SQRT ? sqrt(device_count) : device_count;

@@ -27,11 +27,6 @@ trga_recipe recipe_of_optimizer(trga_optimizer optimizer);
 /* Refuses flags that contradict each other or would do nothing, before any data is read. */
 bool recipe_check(settings *flags);
 
-/* The choice of --augment that suits the model on samples of this preprocessing, or NULL if they
- * are not known to be images. */
-const char *recipe_usual_augment(const settings *flags, const subject *opened,
-                                 const char *preprocessing);
-
 /* Gives the checked flags their final values, so that they repeat the run on any devices. */
 bool recipe_resolve(settings *flags, const subject *opened);
 

@@ -14,8 +14,7 @@ bool scoring_resolve_flags(settings *flags, past_run *run, bool wants_val) {
     bool builtin = is_builtin_model(model);
     if (builtin && !given(&flags->weights)) {
         if (flags->data.text != NULL) { /* subject_open_alone warns otherwise */
-            print_warning("%s has random weights; give --weights, or a run, for trained ones",
-                          model);
+            warn_of_random_weights(model);
         }
     } else if (!read_past_run(run, given(&flags->weights) ? flags->weights.text : model)) {
         return false;
@@ -42,7 +41,7 @@ bool scoring_resolve_flags(settings *flags, past_run *run, bool wants_val) {
 bool scoring_choose_batch(const subject *opened, settings *flags) {
     enum { USUAL_BATCH = 256, TEXT_BATCH = 32, MOST_LOGITS = 1 << 25 };
     int64_t usual = opened->tokenizer != NULL ? TEXT_BATCH : USUAL_BATCH;
-    if (is_language_task(reading_of_data(opened->data).task)) {
+    if (is_language_task(data_task(opened->data))) {
         int64_t fitting =
             MOST_LOGITS / (subject_seq_len(opened) * trga_tokenizer_size(opened->tokenizer));
         usual = fitting < usual ? fitting + 1 : usual;

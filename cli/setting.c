@@ -180,6 +180,18 @@ void setting_default(setting *value, const char *text) {
     }
 }
 
+void setting_default_choice(setting *value, int64_t place) {
+    const char *word = value->flag->value_name;
+    for (; place > 0; place--) {
+        word = strchr(word, '|') + 1;
+    }
+    setting_default(value, text_of("%.*s", (int)strcspn(word, "|"), word));
+}
+
+void setting_impose(setting *value, const char *text) {
+    (void)setting_parse(value, text, ORIGIN_COMMAND_LINE, value->flag->name);
+}
+
 void setting_clear(setting *value) {
     *value = (setting){.flag = value->flag};
 }

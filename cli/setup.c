@@ -359,12 +359,6 @@ int64_t count_parameters(const trga_model *model) {
     return count;
 }
 
-int exit_status_of(trga_status status) {
-    bool refused = status == TRGA_ERROR_INVALID || status == TRGA_ERROR_UNSUPPORTED ||
-                   status == TRGA_ERROR_MEMORY;
-    return refused ? EXIT_USAGE : EXIT_FAILED;
-}
-
 double seconds_now(void) {
     struct timespec now = {0};
     clock_gettime(CLOCK_MONOTONIC, &now);

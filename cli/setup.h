@@ -96,9 +96,6 @@ int64_t count_elements(trga_shape shape);
 /* Without the running statistics. */
 int64_t count_parameters(const trga_model *model);
 
-/* The exit status for a failed call that both checks its input and does the work. */
-int exit_status_of(trga_status status);
-
 /* From an arbitrary start. Safe in a signal handler. */
 double seconds_now(void);
 

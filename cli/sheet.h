@@ -3,12 +3,10 @@
 #ifndef TRIGA_CLI_SHEET_H
 #define TRIGA_CLI_SHEET_H
 
-#include <stdbool.h>
-#include <stdio.h>
+#include "draft.h"
 
 typedef struct sheet {
-    FILE *file; /* the draft, beside `destination` */
-    const char *path, *destination, *draft_path;
+    draft draft; /* which draft_end ends */
     bool in_row;
 } sheet;
 
@@ -18,9 +16,5 @@ bool sheet_begin(sheet *out, const char *path);
 void sheet_text(sheet *out, const char *text);
 void sheet_number(sheet *out, double number);
 bool sheet_end_row(sheet *out);
-
-/* Ends a sheet that was begun: it takes its path if `keep`, and is otherwise removed. Returns
- * whether it took it. */
-bool sheet_end(sheet *out, bool keep);
 
 #endif

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "draft.h"
 #include "files.h"
 #include "precision.h"
 #include "random_batch.h"
@@ -79,9 +80,7 @@ static uint64_t source_bytes(const shrinking *s) {
 static bool write_config(const shrinking *s) {
     json_t *config =
         json_pack("{so}", "triga", s->run.flags != NULL ? parse_json(s->run.flags) : json_object());
-    const char *path = in_folder(s, "config.json");
-    bool written = json_dump_file(config, path, JSON_INDENT(2)) == 0 ||
-                   REFUSE("cannot write %s: %s", path, strerror(errno));
+    bool written = write_json(in_folder(s, "config.json"), allocated(config));
     json_decref(config);
     return written;
 }

@@ -11,10 +11,15 @@
 #include "setup.h"
 #include "subject.h"
 
+enum { MOST_CELLS = 2000 }; /* as in a report */
+
 static const flag study_table[] = {
     FLAG("precisions", precisions, TEXTS, "LIST", "compare these, such as fp32,fp16,bf16"),
     FLAG("batch-sizes", batch_sizes, COUNTS, "LIST", "at each of these, such as 128,256,512"),
-    FLAG("out", out, TEXT, "DIR", "write the table and plots of time and memory here"),
+    FLAG(
+        "device-counts", device_counts, COUNTS, "LIST",
+        "on this many of --devices, such as 1,2,4; the batch stays, unless it is given per device"),
+    FLAG("out", out, TEXT, "DIR", "write the table, the plots and a report here"),
     FLAG("overwrite", overwrite, SWITCH, "", "replace a study that --out holds"),
 };
 
@@ -50,10 +55,6 @@ bool study_is_wanted(settings *flags) {
         }
     }
     return false;
-}
-
-static void impose(setting *value, const char *text) {
-    (void)setting_parse(value, text, ORIGIN_COMMAND_LINE, value->flag->name);
 }
 
 /* ---- Flags ---------------------------------------------------------------------------------- */
@@ -112,7 +113,7 @@ static void choose_precision(settings *flags, const char *precision) {
     for (int i = 0; i < COUNT_OF(companions); i++) {
         companions[i]->origin = given(companions[i]) ? ORIGIN_CONFIG : companions[i]->origin;
     }
-    impose(&flags->precision, precision);
+    setting_impose(&flags->precision, precision);
 }
 
 static bool check_companions(const study *grid) {
@@ -136,22 +137,33 @@ static bool resolve(study *grid, settings *flags, int64_t usual_batch) {
         return REFUSE("a study starts processes of its own, so it cannot run under a launcher; "
                       "give it several --devices");
     }
-    if (given(&flags->batch_size_per_device)) {
-        return REFUSE("a study takes global batches; give --batch-sizes in place of "
-                      "--batch-size-per-device");
+    const setting *share = &flags->batch_size_per_device;
+    if (given(share) && (!given(&flags->device_counts) || given(&flags->batch_sizes))) {
+        return REFUSE("a study of batch sizes or precisions takes global batches; give "
+                      "--batch-sizes in place of --batch-size-per-device");
     }
     if (!settings_exclude(&flags->precision, &flags->precisions) ||
         !settings_exclude(&flags->batch_size, &flags->batch_sizes) ||
+        !settings_exclude(&flags->batch_size, &flags->batch_size_per_device) ||
         !check_training_flags(flags) || !read_precisions(grid, flags) || !check_companions(grid)) {
         return false;
     }
     setting_default(
         &flags->batch_sizes,
         text_of("%" PRId64, given(&flags->batch_size) ? flags->batch_size.integer : usual_batch));
-    grid->batch_count = (int)flags->batch_sizes.integer;
+    int64_t cells =
+        grid->precision_count * flags->batch_sizes.integer * at_least_one(&flags->device_counts);
+    if (cells > MOST_CELLS) {
+        return REFUSE("the study would have %s; the limit is %d", text_plural(cells, "cell"),
+                      MOST_CELLS);
+    }
+    grid->cell_count = (int)cells;
     if (!given(&flags->out)) {
         return !flags->overwrite.integer ||
                REFUSE("--overwrite does nothing without --out; name the study to replace");
+    }
+    if (path_exists(text_of("%s/metrics.jsonl", flags->out.text))) {
+        return REFUSE("%s holds a run; choose another --out", flags->out.text);
     }
     return flags->overwrite.integer || !path_exists(text_of("%s/study.csv", flags->out.text)) ||
            REFUSE("%s holds a study already; give --overwrite, or another --out", flags->out.text);
@@ -161,22 +173,55 @@ static bool resolve(study *grid, settings *flags, int64_t usual_batch) {
 
 typedef struct cell {
     const char *precision, *batch_size;
+    const char *devices;      /* NULL for those of --devices */
     const char *name, *place; /* such as "bf16 at batch 128" and "3 of 20" */
+    const char *run;          /* the name of the folder that it trains in */
 } cell;
+
+/* Also begins its line. */
+static cell cell_at(json_t **line, const study *grid, int index) {
+    const settings *flags = grid->flags;
+    const setting *share = &flags->batch_size_per_device;
+    int64_t column = index / grid->precision_count % at_least_one(&flags->device_counts);
+    int64_t row = index / grid->precision_count / at_least_one(&flags->device_counts);
+    int64_t batch_size = given(share) ? share->integer : flags->batch_sizes.items[row];
+    cell at = {.precision = grid->precisions[index % grid->precision_count],
+               .batch_size = text_of("%" PRId64, batch_size),
+               .place = text_of("%d of %d", index + 1, grid->cell_count)};
+    at.name = text_of("%s at batch %s", at.precision, at.batch_size);
+    at.run = text_of("%s-%s", at.precision, at.batch_size);
+    *line = allocated(json_pack("{ss sI}", "precision", at.precision,
+                                given(share) ? "batch_size_per_device" : "batch_size",
+                                (json_int_t)batch_size));
+    if (given(&flags->device_counts)) {
+        int64_t count = flags->device_counts.items[column];
+        at.devices = grid->device_lists[column];
+        at.name = text_of("%s on %s%s", at.name, given(share) && count > 1 ? "each of " : "",
+                          text_plural(count, "device"));
+        at.run = text_of("%s-%" PRId64, at.run, count);
+        json_object_set_new(*line, "device_count", json_integer(count));
+    }
+    return at;
+}
 
 static settings flags_of(const cell *at, const command *chosen, const settings *whole) {
     settings flags;
     flags_derive(&flags, chosen, whole);
     choose_precision(&flags, at->precision);
-    impose(&flags.batch_size, at->batch_size);
-    impose(&flags.json, "true");
+    setting_impose(given(&flags.batch_size_per_device) ? &flags.batch_size_per_device
+                                                       : &flags.batch_size,
+                   at->batch_size);
+    if (at->devices != NULL) {
+        flags.devices = (setting){flags.devices.flag, ORIGIN_DEFAULT, .text = at->devices};
+    }
+    setting_impose(&flags.json, "true");
     return flags;
 }
 
 static outcome train_cell(const cell *at, const settings *whole, const char *model) {
     settings flags = flags_of(at, &train_command, whole);
-    impose(&flags.model, model);
-    impose(&flags.out, text_of("%s/runs/%s-%s", whole->out.text, at->precision, at->batch_size));
+    setting_impose(&flags.model, model);
+    setting_impose(&flags.out, text_of("%s/runs/%s", whole->out.text, at->run));
     print_status(text_of("Training %s (%s)", at->name, at->place));
     return run_apart(&train_command, &flags, at->name);
 }
@@ -213,17 +258,11 @@ static outcome measure(json_t *line, const cell *at, const settings *flags, cons
  * nothing could be timed is a failure, that of its first cell. */
 static int measure_all(study *grid, const char *model) {
     const settings *flags = grid->flags;
-    int count = grid->precision_count * grid->batch_count;
     outcome first = {.error = ""};
     bool timed = false;
-    for (int i = 0; i < count; i++) {
-        int64_t batch_size = flags->batch_sizes.items[i / grid->precision_count];
-        cell at = {.precision = grid->precisions[i % grid->precision_count],
-                   .batch_size = text_of("%" PRId64, batch_size),
-                   .place = text_of("%d of %d", i + 1, count)};
-        at.name = text_of("%s at batch %s", at.precision, at.batch_size);
-        json_t *line = allocated(
-            json_pack("{ss sI}", "precision", at.precision, "batch_size", (json_int_t)batch_size));
+    for (int i = 0; i < grid->cell_count; i++) {
+        json_t *line = NULL;
+        cell at = cell_at(&line, grid, i);
         outcome ended = measure(line, &at, flags, model);
         if (ended.signal != 0) {
             json_decref(line);
@@ -253,16 +292,21 @@ int study_run(settings *flags, const char *model, int64_t usual_batch) {
     if (!resolve(&grid, flags, usual_batch)) {
         return EXIT_USAGE;
     }
+    int status = study_find_devices(&grid, flags);
+    if (status != EXIT_DONE) {
+        return status;
+    }
     const char *out = given(&flags->out) ? flags->out.text : "";
     size_t existing_length = path_existing_length(out);
     grid.cells = allocated(json_array());
-    int status = EXIT_USAGE;
+    status = EXIT_USAGE;
     if (!given(&flags->out) || path_make_folders(out) ||
         REFUSE("--out: cannot write in a folder %s: %s", out, strerror(errno))) {
         status = measure_all(&grid, model);
     }
     bool interrupted = status > EXIT_SIGNALLED && json_array_size(grid.cells) > 0;
     if (status == EXIT_DONE || interrupted) {
+        study_compare(&grid);
         bool written = !given(&flags->out) || study_write(&grid);
         study_print(&grid);
         status = written ? status : EXIT_FAILED;

@@ -1,4 +1,4 @@
-/* The precision study: `triga bench` over a grid of precisions and batch sizes. */
+/* Studies: `triga bench` over a grid of precisions, batch sizes and device counts. */
 #ifndef TRIGA_CLI_STUDY_H
 #define TRIGA_CLI_STUDY_H
 
@@ -12,19 +12,28 @@ bool study_is_wanted(settings *flags);
 /* `model` is what --data trains. Returns the exit status. */
 int study_run(settings *flags, const char *model, int64_t usual_batch);
 
-/* ---- Between study.c and study_report.c ------------------------------------------------------ */
+/* ---- Between the files of a study ------------------------------------------------------------ */
 
 /* A cell is bench's JSON line, with the scores of its training and an "error" if it has them. */
 typedef struct study {
     const settings *flags;
     const char **precisions;
-    int precision_count, batch_count;
-    json_t *cells; /* those that are done; each batch size's precisions are together */
+    int precision_count, cell_count;
+    const char **device_lists; /* by --device-counts */
+    const char *hardware;
+    json_t *cells; /* those that are done: by batch size, then device count, then precision */
 } study;
+
+/* Sets the two members before `cells`, and the threads of CPUs that are counted. Returns the exit
+ * status. */
+int study_find_devices(study *grid, settings *flags);
+
+/* Gives each cell of a scaling study its "speedup" and "efficiency". */
+void study_compare(const study *grid);
 
 void study_print(const study *grid);
 
-/* Writes the table and the plots in --out. Returns false after printing the error. */
+/* Writes the table, the plots and the report in --out. Returns false after printing the error. */
 bool study_write(const study *grid);
 
 #endif

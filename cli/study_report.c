@@ -1,19 +1,19 @@
-/* A study's table, as text, CSV and JSON, and its plots. */
+/* A study's table, as text, CSV and JSON. */
 #include <errno.h>
 #include <math.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "plot.h"
 #include "sheet.h"
 #include "study.h"
 
 /* Keys of a cell. One that no cell has is left out. */
 static const char *const sheet_keys[] = {
-    "precision",     "opt_level",       "batch_size",    "step_ms",        "samples_per_s",
-    "peak_rss_mib",  "peak_device_mib", "planned_mib",   "parameters_mib", "gradients_mib",
-    "optimizer_mib", "activations_mib", "workspace_mib", "micro_batches",  "recompute",
-    "val_accuracy",  "val_loss",        "error"};
+    "precision",     "opt_level",      "device_count",  "batch_size",    "step_ms",
+    "samples_per_s", "speedup",        "efficiency",    "peak_rss_mib",  "peak_device_mib",
+    "planned_mib",   "parameters_mib", "gradients_mib", "optimizer_mib", "activations_mib",
+    "workspace_mib", "micro_batches",  "recompute",     "val_accuracy",  "val_loss",
+    "error"};
 
 /* NaN if the cell, which may be NULL, has no such figure. */
 static double figure_of(const json_t *cell, const char *key) {
@@ -41,6 +41,20 @@ static const char *memory_key(const study *grid) {
     return first_with(grid, "peak_device_mib") != NULL ? "peak_device_mib" : "peak_rss_mib";
 }
 
+/* With the cell that has the fewest devices, and is otherwise the same. */
+void study_compare(const study *grid) {
+    size_t precisions = (size_t)grid->precision_count;
+    size_t counts = (size_t)grid->flags->device_counts.integer;
+    for (size_t i = 0; counts > 0 && i < json_array_size(grid->cells); i++) {
+        json_t *cell = json_array_get(grid->cells, i);
+        const json_t *base = json_array_get(grid->cells, i - i / precisions % counts * precisions);
+        double speedup = figure_of(cell, "samples_per_s") / figure_of(base, "samples_per_s");
+        double growth = figure_of(cell, "device_count") / figure_of(base, "device_count");
+        json_object_set_new(cell, "speedup", json_figure(speedup));
+        json_object_set_new(cell, "efficiency", json_figure(speedup / growth));
+    }
+}
+
 /* ---- Text ----------------------------------------------------------------------------------- */
 
 static const char *column(double figure, int decimals, const char *unit) {
@@ -62,13 +76,30 @@ static const char *remarks(const json_t *cell) {
     return text[0] != '\0' ? text_of("  %s", text) : "";
 }
 
-/* Time and memory are also given as a share of the first precision's, at the same batch size. */
+/* A scaling study has these columns before and after the others. The header, if the cell is NULL.
+ */
+static const char *scaling_columns(const study *grid, const json_t *cell, bool before) {
+    if (!given(&grid->flags->device_counts)) {
+        return "";
+    }
+    if (before) {
+        return text_of("%7s ",
+                       cell != NULL ? column(figure_of(cell, "device_count"), 0, "") : "devices");
+    }
+    return cell != NULL ? text_of(" %9s %11s", column(figure_of(cell, "speedup"), 2, ""),
+                                  column(100 * figure_of(cell, "efficiency"), 0, "%"))
+                        : "  speed-up  efficiency";
+}
+
+/* Time and memory are also given as a share of the first precision's, in the same row of the grid.
+ */
 static void print_table(const study *grid) {
-    static const char row[] = "%6s  %-9s %10s %6s %10s %9s %6s %11s%s%s";
+    static const char row[] = "%s%6s  %-9s %10s %6s %10s %9s %6s %11s%s%s%s";
     bool scored = given(&grid->flags->data);
     const char *memory = memory_key(grid);
-    print_result(row, "batch", "precision", "step ms", "ratio", "samples/s", "peak MiB", "ratio",
-                 "planned MiB", scored ? "  accuracy   val loss" : "", "");
+    print_result(row, scaling_columns(grid, NULL, true), "batch", "precision", "step ms", "ratio",
+                 "samples/s", "peak MiB", "ratio", "planned MiB",
+                 scaling_columns(grid, NULL, false), scored ? "  accuracy   val loss" : "", "");
     for (size_t i = 0; i < json_array_size(grid->cells); i++) {
         const json_t *cell = json_array_get(grid->cells, i);
         const json_t *base = json_array_get(grid->cells, i - i % (size_t)grid->precision_count);
@@ -76,20 +107,32 @@ static void print_table(const study *grid) {
             text_of(" %9s %10s", column(100 * figure_of(cell, "val_accuracy"), 2, "%"),
                     column(figure_of(cell, "val_loss"), 4, ""));
         print_result(
-            row, column(figure_of(cell, "batch_size"), 0, ""), string_of(cell, "precision"),
-            column(figure_of(cell, "step_ms"), 3, ""),
+            row, scaling_columns(grid, cell, true), column(figure_of(cell, "batch_size"), 0, ""),
+            string_of(cell, "precision"), column(figure_of(cell, "step_ms"), 3, ""),
             column(figure_of(cell, "step_ms") / figure_of(base, "step_ms"), 2, ""),
             column(figure_of(cell, "samples_per_s"), 0, ""), column(figure_of(cell, memory), 1, ""),
             column(figure_of(cell, memory) / figure_of(base, memory), 2, ""),
-            column(figure_of(cell, "planned_mib"), 1, ""), scored ? scores : "", remarks(cell));
+            column(figure_of(cell, "planned_mib"), 1, ""), scaling_columns(grid, cell, false),
+            scored ? scores : "", remarks(cell));
     }
+}
+
+static json_t *study_to_json(const study *grid) {
+    const settings *flags = grid->flags;
+    return allocated(json_pack(
+        "{ss so so* so* sO}", "workload", flags->operand, "hardware", json_text(grid->hardware),
+        "threads", given(&flags->threads) ? json_integer(flags->threads.integer) : NULL, "data",
+        given(&flags->data) ? json_text(flags->data.text) : NULL, "cells", grid->cells));
 }
 
 void study_print(const study *grid) {
     const setting *out = &grid->flags->out;
     if (grid->flags->json.integer) {
-        print_json(json_pack("{ss sO so*}", "workload", grid->flags->operand, "cells", grid->cells,
-                             "out", given(out) ? json_text(out->text) : NULL));
+        json_t *line = study_to_json(grid);
+        if (given(out)) {
+            json_object_set_new(line, "out", json_text(out->text));
+        }
+        print_json(line);
         return;
     }
     print_table(grid);
@@ -127,82 +170,32 @@ static bool write_sheet(const study *grid) {
     for (size_t i = 0; written && i < json_array_size(grid->cells); i++) {
         written = write_row(&table, grid, json_array_get(grid->cells, i));
     }
-    return sheet_end(&table, written);
+    return draft_end(&table.draft, written);
 }
 
-typedef struct chart {
-    const char *file, *title, *key;
-    double factor;
-    bool inverse; /* plots factor / figure */
-    plot_axis y;
-} chart;
-
-static const char *describe_study(const study *grid, const chart *kind) {
-    const settings *flags = grid->flags;
-    if (!kind->y.from_zero) {
-        return text_of("%s, trained on %s", flags->operand, flags->data.text);
-    }
-    const json_t *timed = first_with(grid, "step_ms");
-    return text_of("%s, %s on %s%s", flags->operand, string_of(timed, "mode"),
-                   string_of(timed, "devices"),
-                   given(&flags->threads)
-                       ? text_of(" with %s each", text_plural(flags->threads.integer, "thread"))
-                       : "");
-}
-
-/* A plot with nothing to show is removed, since it would be an earlier study's. */
-static bool write_chart(const study *grid, const chart *kind) {
-    const char *path = path_of(grid, kind->file);
-    if (first_with(grid, kind->key) == NULL) {
-        return unlink(path) == 0 || errno == ENOENT ||
-               REFUSE("%s: cannot remove it: %s", path, strerror(errno));
-    }
-    size_t count = (size_t)grid->batch_count;
-    size_t precisions = (size_t)grid->precision_count;
-    double *batch_sizes = allocate_lasting(count, sizeof *batch_sizes);
-    plot_series *series = allocate_lasting(precisions, sizeof *series);
-    for (size_t p = 0; p < precisions; p++) {
-        double *y = allocate_lasting(count, sizeof *y);
-        for (size_t b = 0; b < count; b++) {
-            double figure = figure_of(json_array_get(grid->cells, b * precisions + p), kind->key);
-            batch_sizes[b] = (double)grid->flags->batch_sizes.items[b];
-            y[b] = kind->inverse ? kind->factor / figure : kind->factor * figure;
+/* An earlier study may have had plots that this one lacks. */
+static bool remove_plots(const study *grid) {
+    static const char *const names[] = {"speedup", "efficiency", "time",
+                                        "memory",  "accuracy",   "loss"};
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        const char *path = path_of(grid, text_of("%s.svg", names[i]));
+        if (unlink(path) != 0 && errno != ENOENT) {
+            return REFUSE("%s: cannot remove it: %s", path, strerror(errno));
         }
-        series[p] = (plot_series){grid->precisions[p], batch_sizes, y, count};
     }
-    sheet out;
-    if (!sheet_begin(&out, path)) {
-        return false;
-    }
-    plot_write(out.file, &(plot){.title = kind->title,
-                                 .subtitle = describe_study(grid, kind),
-                                 .x = {"batch size", .logarithmic = true, .ticks = batch_sizes,
-                                       .tick_count = grid->batch_count},
-                                 .y = kind->y,
-                                 .series = series,
-                                 .series_count = grid->precision_count});
-    return sheet_end(&out, sheet_end_row(&out));
+    return true;
 }
 
 bool study_write(const study *grid) {
-    bool slow = figure_of(first_with(grid, "samples_per_s"), "samples_per_s") < 1000;
-    const chart charts[] = {
-        {"time.svg",
-         "Time per sample",
-         "samples_per_s",
-         slow ? 1e3 : 1e6,
-         true,
-         {slow ? "milliseconds" : "microseconds", .from_zero = true}},
-        {"memory.svg", "Peak memory", memory_key(grid), 1, false, {"MiB", .from_zero = true}},
-        {"accuracy.svg", "Validation accuracy", "val_accuracy", 100, false, {.label = "percent"}},
-        {"loss.svg", "Validation loss", "val_loss", 1, false, {.label = "loss"}},
-    };
-    bool written = write_sheet(grid);
-    for (int i = 0; written && i < COUNT_OF(charts); i++) {
-        written = write_chart(grid, &charts[i]);
-    }
+    const char *out = grid->flags->out.text;
+    json_t *whole = study_to_json(grid);
+    bool written = write_sheet(grid) && write_json(path_of(grid, "study.json"), whole) &&
+                   remove_plots(grid) &&
+                   succeeded(trga_report(path_of(grid, "report.html"), &out, 1,
+                                         TRGA_OPTIONS(trga_report_options, .plots = out)));
+    json_decref(whole);
     if (written) {
-        print_notice("The table and the plots are in %s", grid->flags->out.text);
+        print_notice("The table and the plots are in %s", path_of(grid, "report.html"));
     }
     return written;
 }

@@ -11,6 +11,7 @@
 
 static bool reopen(subject *opened) {
     trga_model_free(opened->model);
+    opened->is_stand_in = false;
     return open_model(&opened->model, opened->name, &opened->options);
 }
 
@@ -19,70 +20,33 @@ static bool open_unsized(subject *opened) {
     trga_model_options options = opened->options;
     options.replace_head = false;
     options.label_smoothing = 0;
+    trga_model_free(opened->model);
+    opened->is_stand_in = false;
     return open_model(&opened->model, opened->name, &options);
 }
 
-static bool learn_from_weights(subject *opened, const char *path) {
-    trga_weights *weights = NULL;
-    if (!open_weights(&weights, path)) {
-        return false;
-    }
-    reading learned = reading_of_weights(weights);
-    trga_weights_free(weights);
-    if (is_builtin_model(opened->name) || learned.preprocessing != NULL) {
-        opened->learned = learned;
-    }
-    return true;
+static bool open_stand_in(subject *opened) {
+    output_mute(true);
+    trga_status status = trga_model_open(&opened->model, opened->name, NULL);
+    output_mute(false);
+    opened->is_stand_in = true;
+    return succeeded(status);
 }
 
 bool subject_begin(subject *opened, settings *flags, const char *name, trga_model_options options) {
     options.config = flags->model_config.text;
     *opened = (subject){.name = name, .options = options};
-    if (!precision_resolve(flags)) {
+    if (!precision_resolve(flags) ||
+        !(is_builtin_model(name) ? open_stand_in(opened) : open_unsized(opened)) ||
+        (given(&flags->weights) && !open_weights(&opened->weights, flags->weights.text))) {
         return false;
     }
-    opened->task = given(&flags->task) ? (trga_task)(flags->task.integer + 1) : TRGA_TASK_INFER;
-    bool builtin = is_builtin_model(name);
-    if (!builtin) {
-        if (!open_unsized(opened)) {
-            return false;
-        }
-        opened->learned = reading_of_model(opened->model);
-    }
-    if (given(&flags->weights) && !learn_from_weights(opened, flags->weights.text)) {
-        return false;
-    }
-    if (!(builtin ? builtin_reads_text(name) : model_reads_text(opened->model))) {
+    if (!model_reads_text(opened->model)) {
         return subject_refuse_text_flags(opened, flags);
     }
-    if (!subject_open_given_tokenizer(opened, flags)) {
-        return false;
-    }
-    if (builtin || opened->tokenizer != NULL) {
-        trga_model_free(opened->model);
-        if (!open_unsized(opened)) {
-            return false;
-        }
-    }
-    return subject_settle_text(opened, flags);
-}
-
-/* A model of text takes sequences of any length, and a language model's outputs are its
- * vocabulary. */
-static void size_from_data(subject *opened) {
-    trga_model_options *options = &opened->options;
-    reading own = reading_of_data(opened->data);
-    bool text = opened->tokenizer != NULL;
-    options->task = text || own.task == TRGA_TASK_REGRESSION ? own.task : TRGA_TASK_INFER;
-    options->outputs = own.class_count;
-    const trga_field *field = NULL;
-    for (int i = 0; (field = trga_dataset_field(opened->data, i)) != NULL; i++) {
-        if (!field->is_target && !text) {
-            options->input_shape = field->shape;
-        } else if (field->is_target && own.task == TRGA_TASK_REGRESSION) {
-            options->outputs = count_elements(field->shape);
-        }
-    }
+    return subject_open_given_tokenizer(opened, flags) &&
+           (!(opened->is_stand_in || opened->tokenizer != NULL) || open_unsized(opened)) &&
+           subject_settle_text(opened, flags);
 }
 
 /* Whether opening the model again with these options would give the same one. */
@@ -121,14 +85,9 @@ static int64_t head_size(const trga_weights *weights, const trga_model *model) {
 }
 
 /* The library would keep the model's untrained head, which only training can make up for. */
-static bool check_head(const trga_model *model, const char *path) {
-    trga_weights *weights = NULL;
-    if (!open_weights(&weights, path)) {
-        return false;
-    }
+static bool check_head(const trga_model *model, const trga_weights *weights, const char *path) {
     int64_t theirs = head_size(weights, model);
-    trga_task their_task = reading_of_weights(weights).task;
-    trga_weights_free(weights);
+    trga_task their_task = weights_task(weights);
     trga_task task = model_task(model);
     if (is_language_task(task) || is_language_task(their_task)) {
         return their_task == TRGA_TASK_INFER || their_task == task ||
@@ -145,7 +104,7 @@ static bool check_head(const trga_model *model, const char *path) {
 /* Weights bring their tokenizer, which must not displace the one that reads the data. */
 static bool load_weights(subject *opened, const char *path) {
     const char *tokenizer = text_copy(trga_model_metadata(opened->model, TOKENIZER_KEY));
-    return (opened->options.replace_head || check_head(opened->model, path)) &&
+    return (opened->options.replace_head || check_head(opened->model, opened->weights, path)) &&
            succeeded(trga_model_load(opened->model, path)) &&
            (tokenizer == NULL ||
             succeeded(trga_model_set_metadata(opened->model, TOKENIZER_KEY, tokenizer)));
@@ -165,13 +124,13 @@ bool subject_place_model(subject *opened, const settings *flags) {
 }
 
 bool subject_size_model(subject *opened) {
-    size_from_data(opened);
-    bool sized = opened->model != NULL && is_sized(opened->model, &opened->options);
-    return sized || reopen(opened);
+    return succeeded(trga_model_options_for(&opened->options, opened->data)) &&
+           ((!opened->is_stand_in && is_sized(opened->model, &opened->options)) || reopen(opened));
 }
 
 /* A file that triga saved records its model's sizes. Any other tells only its head's. */
-static void size_from_weights(subject *opened, const trga_weights *weights) {
+static void size_from_weights(subject *opened) {
+    const trga_weights *weights = opened->weights;
     trga_model_options *options = &opened->options;
     json_t *config = parse_json(trga_weights_metadata(weights, "triga.config"));
     const json_t *dims = opened->tokenizer == NULL ? json_object_get(config, "input_shape") : NULL;
@@ -181,7 +140,7 @@ static void size_from_weights(subject *opened, const trga_weights *weights) {
         shape->dims[shape->rank] = json_integer_value(json_array_get(dims, (size_t)shape->rank));
     }
     json_decref(config);
-    options->task = opened->learned.task;
+    options->task = weights_task(weights);
     bool language = is_language_task(options->task) || is_language_task(model_task(opened->model));
     options->outputs = language ? 0 : head_size(weights, opened->model);
 }
@@ -204,19 +163,20 @@ static bool choose_image_size(subject *opened, const settings *flags) {
     return true;
 }
 
+void warn_of_random_weights(const char *name) {
+    print_warning("%s has random weights; give --weights, or a run, for trained ones", name);
+}
+
 /* Leaves the options of a built-in model as --weights needs them. */
-static bool size_alone(subject *opened, const settings *flags) {
-    if (!given(&flags->weights)) {
-        print_warning("%s has random weights; give --weights, or a run, for trained ones",
-                      opened->name);
-        return true;
-    }
-    trga_weights *weights = NULL;
-    if (!open_weights(&weights, flags->weights.text)) {
+static bool size_alone(subject *opened) {
+    if (opened->is_stand_in && !open_unsized(opened)) {
         return false;
     }
-    size_from_weights(opened, weights);
-    trga_weights_free(weights);
+    if (opened->weights != NULL) {
+        size_from_weights(opened);
+    } else {
+        warn_of_random_weights(opened->name);
+    }
     return true;
 }
 
@@ -225,8 +185,7 @@ bool subject_open_alone(subject *opened, settings *flags, const char *name) {
         return false;
     }
     bool builtin = is_builtin_model(name);
-    bool ready = (opened->model != NULL || open_unsized(opened)) &&
-                 (!builtin || size_alone(opened, flags)) && choose_image_size(opened, flags) &&
+    bool ready = (!builtin || size_alone(opened)) && choose_image_size(opened, flags) &&
                  (!builtin || reopen(opened)) && subject_place_model(opened, flags);
     if (ready) {
         mention_gpus(opened->model, flags);
@@ -235,14 +194,9 @@ bool subject_open_alone(subject *opened, settings *flags, const char *name) {
 }
 
 void subject_free(subject *opened) {
+    trga_weights_free(opened->weights);
     trga_tokenizer_free(opened->tokenizer);
     trga_model_free(opened->model);
     trga_dataset_free(opened->data);
     trga_dataset_free(opened->held_out);
-}
-
-const char *subject_architecture(const subject *opened) {
-    const char *saved =
-        opened->model == NULL ? NULL : trga_model_metadata(opened->model, "triga.architecture");
-    return saved != NULL ? saved : opened->name;
 }

@@ -11,27 +11,27 @@ extern const flag_group reading_flags;
 typedef struct subject {
     const char *name; /* of the model */
     trga_model_options options;
-    reading learned; /* by a saved model, or by --weights */
-    trga_task task;  /* that the data is read for */
+    trga_weights *weights; /* NULL without --weights */
     trga_model *model;
+    bool is_stand_in; /* a built-in model without the options, which may not suit its usual input */
     trga_tokenizer *tokenizer; /* NULL unless the model reads text */
     const char *text_columns[2];
     int64_t seq_len;
-    int image_size; /* of a model that has learned no reading, where no flag gives one; or 0 */
     trga_dataset *data;
     trga_dataset *held_out; /* or NULL */
 } subject;
 
 /* The steps of opening, in order. The caller frees the subject, after a failure too.
  *
- * With `options.replace_head` the data may have other classes than were learned. The data can be
- * opened again with other flags, and `options` changed, until the model is sized. Placing it also
- * loads
- * --weights. */
+ * With `options.replace_head` the data is for training, and may have other classes than were
+ * learned. `options` can be changed until the model is sized. Placing it also loads --weights. */
 bool subject_begin(subject *opened, settings *flags, const char *name, trga_model_options options);
 bool subject_open_data(subject *opened, const settings *flags, bool with_held_out);
 bool subject_size_model(subject *opened);
 bool subject_place_model(subject *opened, const settings *flags);
+
+/* For a built-in name without --weights. */
+void warn_of_random_weights(const char *name);
 
 /* Opens and places a model without data. A built-in one is sized by --weights. */
 bool subject_open_alone(subject *opened, settings *flags, const char *name);
@@ -44,9 +44,6 @@ trga_status subject_split(subject *opened, double fraction, int64_t seed);
 
 void subject_free(subject *opened);
 
-/* The built-in name of the model's architecture. */
-const char *subject_architecture(const subject *opened);
-
 /* The root of a regression's mean squared error, in the target's own units. */
 double subject_rmse(const subject *opened, double loss);
 
@@ -55,7 +52,6 @@ int64_t subject_seq_len(const subject *opened);
 
 /* A model of text that triga has trained from the start has learned only the positions that its
  * samples had. Training records how many; for any other model the number is 0. */
-bool subject_record_positions(subject *opened, const settings *flags);
 int64_t subject_trained_positions(const subject *opened);
 
 /* Of the data as it stands. A run saves that of the data that it splits under this key. */

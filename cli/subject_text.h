@@ -4,8 +4,6 @@
 
 #include "subject.h"
 
-bool builtin_reads_text(const char *name);
-
 /* Refuses the flags for text, which the model does not read. */
 bool subject_refuse_text_flags(const subject *opened, settings *flags);
 
@@ -13,7 +11,7 @@ bool subject_refuse_text_flags(const subject *opened, settings *flags);
  * that comes with --weights, if any. */
 bool subject_open_given_tokenizer(subject *opened, const settings *flags);
 
-/* Once the model is open: its tokenizer, and the task, length and columns to read text with. */
+/* Once the model is open: its tokenizer, and the length and columns to read text with. */
 bool subject_settle_text(subject *opened, const settings *flags);
 
 /* Outside training, if samples may be longer than any that the finished model has seen. */

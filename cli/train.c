@@ -131,27 +131,18 @@ static json_t *recorded_flags(const training *run) {
 
 /* ---- Data ----------------------------------------------------------------------------------- */
 
-/* The usual augmentation depends on what the samples are. Unless the model has learned that, it
- * takes a first reading to find out. */
+/* The flags then record what the library has chosen. */
 static bool open_training_data(subject *opened, settings *flags) {
-    bool with_held_out = !given(&flags->val_data) && !given(&flags->val_split);
-    const char *usual = recipe_usual_augment(flags, opened, opened->learned.preprocessing);
-    if (usual != NULL) {
-        setting_default(&flags->augment, usual);
-    }
-    if (!subject_open_data(opened, flags, with_held_out)) {
+    if (!subject_open_data(opened, flags, !given(&flags->val_data) && !given(&flags->val_split))) {
         return false;
     }
     if (opened->tokenizer != NULL) {
         setting_default(&flags->seq_len, text_of("%" PRId64, subject_seq_len(opened)));
     }
-    usual = recipe_usual_augment(flags, opened, trga_dataset_preprocessing(opened->data));
-    if (usual == NULL || flags->augment.text != NULL) {
-        return true;
+    if (preprocessing_is(trga_dataset_preprocessing(opened->data), "image")) {
+        setting_default_choice(&flags->augment, trga_dataset_augment(opened->data));
     }
-    setting_default(&flags->augment, usual);
-    return flags->augment.integer == TRGA_AUGMENT_NONE ||
-           subject_open_data(opened, flags, with_held_out);
+    return true;
 }
 
 static bool choose_validation(training *run) {
@@ -168,7 +159,7 @@ static bool choose_validation(training *run) {
         return true;
     }
     setting_default(split, "0.1");
-    bool running_text = is_language_task(reading_of_data(run->subject.data).task);
+    bool running_text = is_language_task(data_task(run->subject.data));
     run->validation_source = text_of("a %s %g%% of the data",
                                      running_text ? "contiguous" : "seeded", 100 * split->number);
     if (split->number == 0) {
@@ -202,11 +193,11 @@ static bool check_validation_flags(const training *run) {
 
 /* Gives each class of the training samples the same weight in all. One without samples gets 1. */
 static bool balance_classes(subject *opened) {
-    reading own = reading_of_data(opened->data);
-    int64_t count = own.class_count;
+    int64_t count = trga_dataset_class_count(opened->data);
     if (count == 0) {
         return REFUSE("--class-weights does nothing for %s; drop it",
-                      is_language_task(own.task) ? "a language model" : "a regression");
+                      is_language_task(data_task(opened->data)) ? "a language model"
+                                                                : "a regression");
     }
     int64_t *sizes = allocate_lasting((size_t)count, sizeof *sizes);
     if (!succeeded(trga_dataset_class_sizes(sizes, count, opened->data))) {
@@ -285,7 +276,7 @@ static bool prepare(training *run) {
            (!given(&flags->class_weights) || balance_classes(opened)) &&
            subject_size_model(opened) && freeze_model(opened->model, flags) &&
            choose_placement(run) && subject_place_model(opened, flags) &&
-           make_aware(opened, flags) && subject_record_positions(opened, flags) &&
+           make_aware(opened, flags) &&
            (run->split_source == NULL ||
             succeeded(trga_model_set_metadata(opened->model, SPLIT_SOURCE_KEY, run->split_source)));
 }
@@ -358,9 +349,9 @@ static int train(settings *flags) {
 
 static const flag model_table[] = {
     FLAG("model", model, TEXT, "MODEL",
-         "resnet18, resnet34, resnet50, resnet18-small, alexnet, lenet, mlp, linear, bert, "
-         "bert-tiny, gpt2, gpt2-tiny, a run, a "
-         ".safetensors or .onnx file, a Hugging Face folder, or hf:OWNER/NAME"),
+         "what to train: resnet18, resnet34, resnet50, resnet18-small, alexnet, lenet, mlp, "
+         "linear, bert, bert-tiny, gpt2, gpt2-tiny, a run, a .safetensors or .onnx file, a Hugging "
+         "Face folder, or hf:OWNER/NAME"),
     MODEL_CONFIG_FLAG,
     WEIGHTS_FLAG,
     FLAG("init", init, TEXT, "normal:STD", "draw new weights from N(0, STD), with biases of 0"),
@@ -373,9 +364,8 @@ static const flag model_table[] = {
  * library's enums. */
 static const flag data_table[] = {
     FLAG("data", data, TEXT, "DATA",
-         "folders or tar shards of images, a CSV, TSV or JSON Lines table, text files, CIFAR, "
-         "NumPy or IDX files, or "
-         "fashion-mnist"),
+         "what to train on: folders or tar shards of images, a CSV, TSV or JSON Lines table, text "
+         "files, CIFAR, NumPy or IDX files, or fashion-mnist"),
     FLAG("augment", augment, CHOICE, "none|crop-flip|imagenet",
          "by default what suits the model, and none with --optimizer"),
     FLAG("class-weights", class_weights, CHOICE, "balanced",

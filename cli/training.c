@@ -225,6 +225,7 @@ void training_report_result(const training *run, const trga_progress *result) {
     print_result("Saved in %s. To %s %s", run->out,
                  generates ? "sample from it: triga generate" : "score it: triga eval",
                  path_quoted(run->out));
+    print_result("Its plots are in %s/report.html", run->out);
     if (finished && model_is_aware(run->subject.model)) {
         print_result("To make it INT8: triga quantize %s --out DIR", path_quoted(run->out));
     }

@@ -6,6 +6,12 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
+# Kernels without optimization are of no use, so a project that fetches triga and names no build type
+# still gets it.
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-O3>)
+endif()
+
 add_compile_definitions(_XOPEN_SOURCE=700 _FILE_OFFSET_BITS=64)
 set(c_options -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wvla -Wformat=2 -Wundef
               -Wstrict-prototypes -Wmissing-prototypes)

@@ -98,3 +98,4 @@ target_compile_options(
 set_target_properties(
   triga_cuda PROPERTIES OUTPUT_NAME triga-cuda PREFIX "" CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden
                         INSTALL_RPATH_USE_LINK_PATH ON)
+set_property(GLOBAL APPEND PROPERTY TRIGA_MODULES triga_cuda)

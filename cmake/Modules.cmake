@@ -11,6 +11,7 @@ function(triga_add_module name source includes libraries)
   set_target_properties(triga_${name} PROPERTIES OUTPUT_NAME triga-${name} PREFIX "" CXX_STANDARD 17
                                                  INSTALL_RPATH_USE_LINK_PATH ON)
   add_dependencies(triga_modules triga_${name})
+  set_property(GLOBAL APPEND PROPERTY TRIGA_MODULES triga_${name})
 endfunction()
 
 # Sets `has_cxx`. A compiler that is missing is looked for again at the next configuration.

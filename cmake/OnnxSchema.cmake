@@ -5,8 +5,11 @@ set(TRIGA_ONNX_STRUCTS "" CACHE PATH "A folder with onnx.pb-c.c and onnx.pb-c.h,
 if(TRIGA_ONNX_STRUCTS)
   set(onnx_folder ${TRIGA_ONNX_STRUCTS})
 else()
-  find_program(PROTOC_C protoc-c REQUIRED)
-  find_file(ONNX_SCHEMA onnx/onnx.proto REQUIRED)
+  find_program(PROTOC_C protoc-c)
+  find_file(ONNX_SCHEMA onnx/onnx.proto)
+  if(NOT PROTOC_C OR NOT ONNX_SCHEMA)
+    triga_ask_for_packages("protoc-c, or ONNX's onnx/onnx.proto")
+  endif()
 
   set(onnx_folder ${PROJECT_BINARY_DIR}/generated)
   get_filename_component(schema_folder ${ONNX_SCHEMA} DIRECTORY)

@@ -22,6 +22,9 @@ if(NOT TRIGA_CORE_ONLY)
   add_example(custom_loop)
   add_example(mixed_precision)
 
+  add_executable(example_classify classify.c) # the tutorial's test runs it
+  target_link_libraries(example_classify PRIVATE triga::shared)
+
   # LeNet's test learns from a few drawn images, so that it is quick and downloads nothing.
   set(images ${CMAKE_CURRENT_BINARY_DIR}/images)
   add_executable(draw_images ${checks}/draw_images.c)

@@ -32,6 +32,10 @@ foreach(source ${tests})
                                           ENVIRONMENT "CUDA_VISIBLE_DEVICES=;TRIGA_ONEDNN=off")
 endforeach()
 
+if(TARGET test_formats_allocations)
+  target_link_options(test_formats_allocations PRIVATE LINKER:--wrap=calloc,--wrap=posix_memalign,--wrap=free)
+endif()
+
 set_tests_properties(ops/ops PROPERTIES COST 2) # the longest go first
 
 # The whole harness again, with every product on oneDNN. A build of that from conda-forge may need

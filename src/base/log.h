@@ -6,4 +6,7 @@
 
 void log_line(trga_log_level level, const char *format, ...) PRINTF_LIKE(2);
 
+/* Drops this thread's lines, or takes them again. */
+void log_mute(bool muted);
+
 #endif

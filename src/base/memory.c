@@ -8,6 +8,7 @@
 #include "base/text.h"
 
 static _Atomic uint64_t allocation_count;
+static _Thread_local uint64_t failure_count;
 
 static size_t product_or_max(size_t count, size_t size) {
     size_t bytes = 0;
@@ -17,6 +18,7 @@ static size_t product_or_max(size_t count, size_t size) {
 static void *counted(void *memory, size_t bytes) {
     atomic_fetch_add_explicit(&allocation_count, 1, memory_order_relaxed);
     if (memory == NULL) {
+        failure_count++;
         error_set("out of memory: cannot allocate %s", text_bytes(bytes).chars);
     }
     return memory;
@@ -61,6 +63,10 @@ void memory_free(void *memory) {
 
 uint64_t memory_allocation_count(void) {
     return atomic_load(&allocation_count);
+}
+
+uint64_t memory_failure_count(void) {
+    return failure_count;
 }
 
 enum { ARENA_BLOCK_BYTES = 16 * 1024 };

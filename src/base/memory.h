@@ -20,6 +20,9 @@ void memory_free(void *memory);
 /* How many allocations the process has made, for tests of code that must make none. */
 uint64_t memory_allocation_count(void);
 
+/* How many of this thread's have failed, for code that takes TRGA_ERROR_MEMORY to mean a limit. */
+uint64_t memory_failure_count(void);
+
 /* `TRY(ALLOCATE(items, count));` sets `items` to `count` zeroed elements. */
 #define ALLOCATE(pointer, count)                                                                   \
     (((pointer) = memory_allocate((size_t)(count), sizeof *(pointer))) != NULL                     \

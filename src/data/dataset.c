@@ -176,10 +176,6 @@ static bool sources_hold(const trga_dataset *data, int field, bool all) {
                                                   : sources_hold(data->parts[1], field, all);
 }
 
-bool dataset_holds(const trga_dataset *data, int field) {
-    return sources_hold(data, field, true);
-}
-
 size_t field_bytes(const trga_field *field) {
     return (size_t)shape_elements(&field->shape) * dtype_size(field->dtype);
 }
@@ -192,7 +188,7 @@ int dataset_class_field(const trga_dataset *data) {
     for (int i = 0; i < data->field_count; i++) {
         const trga_field *field = &data->fields[i];
         if (field->is_target && !dtype_is_float(field->dtype) &&
-            shape_elements(&field->shape) == 1 && dataset_holds(data, i)) {
+            shape_elements(&field->shape) == 1 && sources_hold(data, i, true)) {
             return i;
         }
     }
@@ -269,6 +265,11 @@ const char *dataset_name(const trga_dataset *data) {
 
 const char *trga_dataset_preprocessing(const trga_dataset *dataset) {
     return dataset != NULL ? dataset->preprocessing : NULL;
+}
+
+trga_augment trga_dataset_augment(const trga_dataset *dataset) {
+    int64_t first = 0;
+    return dataset != NULL ? dataset_locate(dataset, &first)->augment : TRGA_AUGMENT_NONE;
 }
 
 int64_t trga_dataset_size(const trga_dataset *dataset) {

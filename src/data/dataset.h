@@ -78,9 +78,6 @@ static inline int64_t dataset_length(const trga_dataset *data, int64_t index, in
     return source->length != NULL ? source->length(source, index) : otherwise;
 }
 
-/* Whether every source behind `data` holds this field. */
-bool dataset_holds(const trga_dataset *data, int field);
-
 /* Of one sample. */
 size_t field_bytes(const trga_field *field);
 

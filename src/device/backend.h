@@ -2,8 +2,8 @@
 #ifndef TRIGA_DEVICE_BACKEND_H
 #define TRIGA_DEVICE_BACKEND_H
 
+#include "device/packing.h"
 #include "graph/op.h"
-#include "ops/packing.h"
 #include "triga/collective.h"
 #include "triga/profile.h"
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/numbers.h"
 #include "base/system.h"
 
 static bool look_in(file_path *path, const char *folder, size_t length, const char *name) {
@@ -21,9 +22,15 @@ static bool find(file_path *path, const char *name) {
     }
     file_path own = {""};
     system_own_file(own.chars, sizeof own.chars);
-    const char *slash = strrchr(own.chars, '/');
-    return (slash != NULL && look_in(path, own.chars, (size_t)(slash - own.chars), name)) ||
-           look_in(path, TRIGA_MODULE_FOLDER, strlen(TRIGA_MODULE_FOLDER), name);
+    /* In a build; and once installed, from the library and from the command. */
+    static const char *const nearby[] = {"", "/triga", "/" TRIGA_MODULES_FROM_COMMAND};
+    for (int i = 0; own.chars[0] != '\0' && i < COUNT_OF(nearby); i++) {
+        file_path folder = path_format("%s%s", path_folder(own.chars).chars, nearby[i]);
+        if (look_in(path, folder.chars, strlen(folder.chars), name)) {
+            return true;
+        }
+    }
+    return look_in(path, TRIGA_MODULE_FOLDER, strlen(TRIGA_MODULE_FOLDER), name);
 }
 
 bool module_exists(const char *name) {
@@ -35,8 +42,8 @@ trga_status module_open(void **symbol, file_path *path, const char *name, const 
                         const char *needed) {
     if (!find(path, name)) {
         return FAIL(TRGA_ERROR_DEVICE,
-                    "triga-%s.so is not beside triga, in " TRIGA_MODULE_FOLDER
-                    " or on TRIGA_MODULE_PATH; build triga where %s is installed",
+                    "triga-%s.so is not installed with triga, or on TRIGA_MODULE_PATH; build triga "
+                    "where %s is installed",
                     name, needed);
     }
     void *library = dlopen(path->chars, RTLD_NOW | RTLD_LOCAL);

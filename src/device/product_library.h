@@ -18,7 +18,7 @@ typedef struct product_operand {
     int64_t strides[TRGA_MAX_RANK]; /* in elements */
 } product_operand;
 
-/* A matrix of I8 has no strides. It is packed, as ops/packing.h says, in panels of this many
+/* A matrix of I8 has no strides. It is packed, as device/packing.h says, in panels of this many
  * columns and steps of that many rows, and its depth is a multiple of the first. Its `a` is U8, and
  * its `c` I32. */
 enum { BYTE_TILE_SIDE = 64, BYTE_TILE_STEP = 4 };

@@ -18,7 +18,8 @@ static bool is_space(uint32_t c) {
            c == 0x202F || c == 0x3000;
 }
 
-size_t cell_space_at(const char *text) {
+/* The length of a space of any width at `text`, or 0. */
+static size_t cell_space_at(const char *text) {
     const uint8_t *start = (const uint8_t *)text;
     if (*start < 0x80) {
         return is_space(*start);

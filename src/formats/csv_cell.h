@@ -18,9 +18,6 @@ cell_key cell_name_key(const char *text);
  * are stored. */
 cell_key cell_word_key(const char *text);
 
-/* The length of a space of any width at `text`, or 0. */
-size_t cell_space_at(const char *text);
-
 /* Cuts the spaces off both ends. */
 char *cell_trim(char *text);
 

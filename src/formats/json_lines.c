@@ -46,23 +46,24 @@ static trga_status parse(json_lines *j, const text_line *line) {
         text_append(j->fault.chars, sizeof j->fault.chars, NOT_TEXT);
         return TRGA_OK;
     }
-    json_error_t error;
-    j->object = json_loadb(line->chars, line->length, JSON_REJECT_DUPLICATES, &error);
+    json_fault fault;
+    TRY(json_decode(&j->object, &fault, line->chars, line->length));
     if (j->object == NULL) {
         char *lenient = arena_copy_string(&j->memory, line->chars);
         TRY(lenient != NULL ? TRGA_OK : TRGA_ERROR_MEMORY);
         empty_nans(lenient);
-        bool overflows = json_error_code(&error) == json_error_numeric_overflow;
-        size_t flags = JSON_REJECT_DUPLICATES | (overflows ? JSON_DECODE_INT_AS_REAL : 0);
-        j->object = json_loads(lenient, flags, &error);
+        TRY(json_decode(&j->object, &fault, lenient, strlen(lenient)));
     }
-    if (j->object == NULL && json_error_code(&error) == json_error_null_character) {
+    if (j->object == NULL && strcmp(fault.cause, JSON_HOLDS_NUL) == 0) {
         text_append(j->fault.chars, sizeof j->fault.chars,
-                    "it holds \\u0000, which is not text; remove it");
+                    "it holds " JSON_HOLDS_NUL "; remove it");
     } else if (!json_is_object(j->object)) {
         text_append(j->fault.chars, sizeof j->fault.chars,
-                    "it is not a JSON object (%.100s); write one whole object on each line",
-                    j->object != NULL ? "it is an array" : error.text);
+                    "it is not a JSON object (it %s%s); write one whole object on each line",
+                    j->object == NULL ? "has " : "is ",
+                    j->object == NULL          ? fault.cause
+                    : json_is_array(j->object) ? "an array"
+                                               : "one value");
         json_decref(j->object);
         j->object = NULL;
     }

@@ -3,6 +3,7 @@
 #ifndef TRIGA_FORMATS_MODEL_FILE_H
 #define TRIGA_FORMATS_MODEL_FILE_H
 
+#include "formats/run_files.h"
 #include "formats/safetensors.h"
 
 enum { MODEL_FORMAT_VERSION = 1 };
@@ -12,10 +13,6 @@ enum { MODEL_FORMAT_VERSION = 1 };
 #define MODEL_KEY_CONFIG "triga.config"
 #define MODEL_KEY_CLASS_NAMES "triga.class_names"
 #define MODEL_KEY_PREPROCESSING "triga.preprocessing"
-
-/* In a run folder: its model, and that of the run it replaces until it has one of its own. */
-#define RUN_MODEL_FILE "model.safetensors"
-#define RUN_REPLACED_MODEL_FILE "model.replaced.safetensors"
 
 /* A task as MODEL_KEY_CONFIG spells it, and back. An unknown name gives TRGA_TASK_INFER. */
 const char *model_task_name(trga_task task);

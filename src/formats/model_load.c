@@ -76,16 +76,14 @@ static trga_status rescale_preprocessing(trga_model *model) {
     }
     json_t *object = NULL;
     const char *kind = "";
-    int size = 0;
-    int resize = 0;
+    int64_t size = 0;
+    int64_t resize = 0;
     int64_t side = input->shape.dims[2];
     char *text = NULL;
-    trga_status status = TRGA_OK;
-    if (json_parse(&object, JSON_OBJECT, saved, strlen(saved), MODEL_KEY_PREPROCESSING) ==
-            TRGA_OK &&
-        json_unpack(object, "{s:s, s:i, s:i}", "kind", &kind, "size", &size, "resize", &resize) ==
-            0 &&
-        strcmp(kind, "image") == 0 && size > 0 && size != side) {
+    trga_status status = json_decode_if_any(&object, saved);
+    if (JSON_TAKE(object, {"kind", .text = &kind}, {"size", .integer = &size},
+                  {"resize", .integer = &resize}) &&
+        strcmp(kind, "image") == 0 && size > 0 && size != side && resize == (int)resize) {
         (void)json_integer_set(json_object_get(object, "size"), side);
         (void)json_integer_set(json_object_get(object, "resize"), side * resize / size);
         status = json_print(&text, object, JSON_COMPACT);

@@ -12,8 +12,7 @@ static trga_status put_class_names(json_t *metadata, const trga_model *model) {
     trga_status status = TRGA_OK;
     for (int64_t i = 0; i < trga_model_class_count(model) && status == TRGA_OK; i++) {
         if (json_array_append_new(names, json_string(model->class_names[i])) != 0) {
-            status = FAIL(TRGA_ERROR_INVALID, "class name \"%s\" cannot be stored: it is not UTF-8",
-                          model->class_names[i]);
+            status = json_not_made("class name", model->class_names[i]);
         }
     }
     char *text = NULL;

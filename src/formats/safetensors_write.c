@@ -50,7 +50,7 @@ static trga_status put_tensors(json_t *header, const trga_tensor_info *tensors, 
         json_t *shape = json_object_get(json_object_get(header, tensor->name), "shape");
         for (int axis = 0; axis < tensor->shape.rank; axis++) {
             if (json_array_append_new(shape, json_integer(tensor->shape.dims[axis])) != 0) {
-                return FAIL(TRGA_ERROR_MEMORY, "out of memory while writing JSON");
+                return json_out_of_memory();
             }
         }
         begin = end;

@@ -47,17 +47,10 @@ bool folder_has_tokenizer(const char *folder) {
 
 /* ---- Reading the files ---------------------------------------------------------------------- */
 
-static trga_status read_json(json_t **object, const char *path) {
-    char *text = NULL;
-    TRY(text_file_read(&text, path, MOST_FILE_BYTES));
-    trga_status status = json_parse(object, JSON_OBJECT, text, strlen(text), path);
-    memory_free(text);
-    return status;
-}
-
 static trga_status read_optional(json_t **object, const char *folder, const char *name) {
     file_path path = path_join(folder, name);
-    return path_exists(path.chars) ? read_json(object, path.chars) : TRGA_OK;
+    return path_exists(path.chars) ? json_read_saved_object(object, path.chars, MOST_FILE_BYTES)
+                                   : TRGA_OK;
 }
 
 typedef trga_status line_taker(json_t *into, const char *line, int index);
@@ -112,7 +105,8 @@ static trga_status read_main_file(tokenizer_reading *r, const char *path, const 
     if (strcmp(name, TOKENIZER_VOCABULARY_FILE) == 0 || strcmp(name, TOKENIZER_MERGES_FILE) == 0) {
         json_t *vocabulary = NULL;
         r->layout = LAYOUT_MERGES;
-        TRY(read_json(&vocabulary, path_join(folder, TOKENIZER_VOCABULARY_FILE).chars));
+        TRY(json_read_saved_object(&vocabulary, path_join(folder, TOKENIZER_VOCABULARY_FILE).chars,
+                                   MOST_FILE_BYTES));
         TRY(document_of_merges(&r->document, vocabulary, json_array()));
         return read_lines(model_member(r, "merges"), path_join(folder, TOKENIZER_MERGES_FILE).chars,
                           take_merge);
@@ -122,7 +116,7 @@ static trga_status read_main_file(tokenizer_reading *r, const char *path, const 
         TRY(document_of_words(&r->document, json_object()));
         return read_lines(model_member(r, "vocab"), path, take_word);
     }
-    return read_json(&r->document, path);
+    return json_read_saved_object(&r->document, path, MOST_FILE_BYTES);
 }
 
 static trga_status read_files(tokenizer_reading *r, const char *path) {

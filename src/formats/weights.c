@@ -9,7 +9,12 @@
 trga_status weights_create(trga_weights **weights, const char *path) {
     TRY(ALLOCATE(*weights, 1));
     (*weights)->path = path_format("%s", path);
-    (*weights)->metadata = json_object(); /* if this fails, so does the first key */
+    (*weights)->metadata = json_object();
+    if ((*weights)->metadata == NULL) {
+        trga_weights_free(*weights);
+        *weights = NULL;
+        return json_out_of_memory();
+    }
     return TRGA_OK;
 }
 

@@ -155,7 +155,8 @@ value *value_succeed(value *updated, const value *old) {
     return updated;
 }
 
-value *value_current(value *v) {
+/* What `v` has been replaced by, if anything. */
+static value *value_current(value *v) {
     while (v->replacement != NULL) {
         v = v->replacement;
     }

@@ -188,8 +188,10 @@ static inline value *with_placement(value *x, placement where) {
     return x;
 }
 
-/* What `v` has been replaced by, if anything. */
-value *value_current(value *v);
+/* The node that makes `v`, which may be NULL, if it is of this op; else NULL. */
+static inline const node *made_by(const value *v, const op *operation) {
+    return v != NULL && v->producer != NULL && v->producer->op == operation ? v->producer : NULL;
+}
 
 /* The last value that a node writes to a home, or NULL. */
 value *graph_latest(const graph *g, home at);

@@ -15,7 +15,7 @@ static trga_status add_preset(json_t *given, const char *text) {
     TRY(json_parse(&preset, JSON_OBJECT, text, strlen(text), "the preset"));
     int failed = json_object_update_missing(given, preset);
     json_decref(preset);
-    return failed ? FAIL(TRGA_ERROR_MEMORY, "out of memory while reading JSON") : TRGA_OK;
+    return failed ? json_out_of_memory() : TRGA_OK;
 }
 
 trga_status blueprint_resolve(blueprint *b, json_t *given) {
@@ -40,11 +40,12 @@ static bool has_task(const blueprint *b, trga_task task) {
 static trga_status read_config(blueprint *b, json_t *config) {
     json_t *dims = NULL;
     json_t *settings = NULL;
-    json_int_t outputs = 0;
     const char *task = "";
-    bool valid = json_unpack(config, "{s:o, s:I, s:s, s:o !}", "input_shape", &dims, "outputs",
-                             &outputs, "task", &task, "settings", &settings) == 0;
-    b->outputs = outputs;
+    bool valid =
+        json_object_size(config) == 4 &&
+        JSON_TAKE(config, {"input_shape", .any = &dims}, {"outputs", .integer = &b->outputs},
+                  {"task", .text = &task}, {"settings", .any = &settings});
+    task = valid ? task : "";
     b->task = model_task_from_name(task);
     if (!valid || !json_is_object(settings) || !has_task(b, b->task) ||
         (b->architecture->import == NULL &&
@@ -170,9 +171,8 @@ static trga_status record(trga_model *model, const blueprint *b) {
                                           json_integer(b->input_shape.dims[axis])) != 0;
     }
     char *text = NULL;
-    trga_status status = failures == 0
-                             ? json_print(&text, config, JSON_COMPACT)
-                             : FAIL(TRGA_ERROR_MEMORY, "out of memory while writing JSON");
+    trga_status status =
+        failures == 0 ? json_print(&text, config, JSON_COMPACT) : json_out_of_memory();
     if (status == TRGA_OK) {
         status = trga_model_set_metadata(model, MODEL_KEY_CONFIG, text);
     }

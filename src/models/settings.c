@@ -88,7 +88,8 @@ const setting *settings_find(const setting *list, const char *name) {
 }
 
 static trga_status check_fixed(const setting *s, const json_t *given) {
-    json_t *usual = json_loads(s->usual, JSON_DECODE_ANY, NULL);
+    json_t *usual = NULL;
+    TRY(json_decode_if_any(&usual, s->usual));
     bool is_usual = given == NULL || json_is_null(given) || json_equal(given, usual);
     json_decref(usual);
     return is_usual ? TRGA_OK
@@ -113,9 +114,9 @@ static trga_status resolve(json_t *resolved, const setting *s, json_t *given) {
     if (status != TRGA_OK) {
         return FAIL(status, "the setting \"%s\" %s", s->name, trga_error_message());
     }
-    return json_put(resolved, s->name,
-                    given != NULL ? json_incref(given)
-                                  : json_loads(s->usual, JSON_DECODE_ANY, NULL));
+    json_t *usual = NULL;
+    TRY(given == NULL ? json_decode_if_any(&usual, s->usual) : TRGA_OK);
+    return json_put(resolved, s->name, given != NULL ? json_incref(given) : usual);
 }
 
 trga_status settings_resolve(json_t *resolved, const setting *list, json_t *given) {

@@ -3,9 +3,9 @@
 #ifndef TRIGA_OPS_PACKED_H
 #define TRIGA_OPS_PACKED_H
 
+#include "device/packing.h"
 #include "ops/conv.h"
 #include "ops/integer.h"
-#include "ops/packing.h"
 
 /* The attributes of all three ops begin with these. */
 typedef struct packed_attributes {

@@ -51,7 +51,7 @@ static void announce(const job *j, batch_dims size, int micro_batches_before) {
 
 /* Micro-batches cost less time than recomputation, so they come first, unless batch norm would see
  * them. */
-trga_status job_plan_to_fit(job *j, batch_dims size) {
+static trga_status search(job *j, batch_dims size) {
     trga_status status = job_plan(j, size);
     if (status == TRGA_ERROR_MEMORY && j->use.prepares &&
         !definition_has_integers(j->model->definition)) {
@@ -80,4 +80,14 @@ trga_status job_plan_to_fit(job *j, batch_dims size) {
         return error_restore(&first);
     }
     return TRGA_OK;
+}
+
+/* A plan that the host had no memory to make may well fit, so what was chosen past it is not kept.
+ */
+trga_status job_plan_to_fit(job *j, batch_dims size) {
+    uint64_t failures = memory_failure_count();
+    TRY(search(j, size));
+    return memory_failure_count() == failures
+               ? TRGA_OK
+               : FAIL(TRGA_ERROR_MEMORY, "out of memory on the host, while planning a batch");
 }

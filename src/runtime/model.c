@@ -226,6 +226,18 @@ const char *trga_model_device(const trga_model *model, int index) {
     return exists ? team_rank(model->team, index)->stream->device->name : NULL;
 }
 
+trga_status model_heed_interrupt(trga_model *model) {
+    return model != NULL && atomic_exchange(&model->interrupted, false)
+               ? FAIL(TRGA_ERROR_INTERRUPTED, "interrupted")
+               : TRGA_OK;
+}
+
+void trga_interrupt_cancel(trga_model *model) {
+    if (model != NULL) {
+        atomic_store(&model->interrupted, false);
+    }
+}
+
 void trga_interrupt(trga_model *model) {
     if (model != NULL) {
         atomic_store(&model->interrupted, true);

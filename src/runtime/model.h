@@ -42,6 +42,7 @@ struct trga_model {
     int64_t batches_consumed; /* these two count over all its training, and key its random draws */
     int64_t epochs_begun;
     uint64_t revision;     /* counts the times that it has been given weights */
+    uint64_t new_revision; /* that at which it had only what its seed gives it */
     uint64_t given_digest; /* in a world of several, of all the weights that it has been given */
     int references;        /* the caller's, and one per trainer */
     uint64_t
@@ -70,12 +71,21 @@ struct trga_model {
     const char **class_names; /* NULL, or one per class */
 };
 
+/* Whether it has neither been trained nor been given weights. */
+static inline bool model_is_new(const trga_model *model) {
+    return model->promised.has == NULL && model->revision == model->new_revision &&
+           model->batches_consumed == 0;
+}
+
 /* An empty model, for trga_model_free. It is placed once it has a definition. */
 trga_status model_allocate(trga_model **made);
 trga_status model_place(trga_model *model, const char *devices, const trga_device_options *options);
 
 /* Exchanges the definitions, devices and weights of two models that have no jobs. */
 void model_swap_bodies(trga_model *a, trga_model *b);
+
+/* Meets a request of trga_interrupt, by failing. `model` may be NULL. */
+trga_status model_heed_interrupt(trga_model *model);
 
 /* Allocates and initializes the weights, unless that has been done. */
 trga_status model_materialize(trga_model *model);

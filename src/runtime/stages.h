@@ -2,9 +2,9 @@
 #ifndef TRIGA_RUNTIME_STAGES_H
 #define TRIGA_RUNTIME_STAGES_H
 
+#include "device/packing.h"
 #include "graph/partition.h"
 #include "ops/optimizer.h"
-#include "ops/packing.h"
 #include "ops/pixel_scale.h"
 
 typedef enum job_purpose {

@@ -1,6 +1,7 @@
 #include "train/batches.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/dtype.h"
@@ -45,6 +46,19 @@ trga_status model_learn_reading(trga_model *model, const trga_dataset *data) {
     trga_status status = model_set_class_names(model, names);
     memory_free(names);
     return status;
+}
+
+trga_status model_learn_positions(trga_model *model, const trga_dataset *data) {
+    static const char key[] = "triga.trained_positions";
+    const char *before = trga_model_metadata(model, key);
+    int64_t length = data->tokenizer != NULL ? data->fields[0].shape.dims[0] : 0;
+    if (length == 0 ||
+        (before != NULL ? length <= strtoll(before, NULL, 10) : !model_is_new(model))) {
+        return TRGA_OK;
+    }
+    short_text count = {""};
+    text_append(count.chars, sizeof count.chars, "%" PRId64, length);
+    return trga_model_set_metadata(model, key, count.chars);
 }
 
 static trga_status find_field(int *found, const definition *d, const port *input,

@@ -39,6 +39,10 @@ trga_status batches_next(feed *batch, batch_source *source);
 /* What the data says of itself travels with the weights, so that they can predict alone. */
 trga_status model_learn_reading(trga_model *model, const trga_dataset *data);
 
+/* Before training. A model of text that is trained from the start learns only the positions that
+ * its samples have, so it records how many. */
+trga_status model_learn_positions(trga_model *model, const trga_dataset *data);
+
 /* Refuses data in which a label has another name than it has for the model. */
 trga_status check_class_names(const trga_model *model, const trga_dataset *data);
 

@@ -1,8 +1,10 @@
 /* What a core-only build answers in place of the file readers and writers that it leaves out. */
 #include "base/error.h"
-#include "train/run_folder.h"
+#include "train/summary.h"
+#include "triga/defaults.h"
 #include "triga/export.h"
 #include "triga/predict.h"
+#include "triga/report.h"
 
 #if TRIGA_CORE_ONLY
 
@@ -127,7 +129,7 @@ void run_folder_close(run_folder *folder) {
 }
 
 trga_status run_folder_log_step(run_folder *folder, const trga_progress *progress,
-                                const rank_figures *ranks) {
+                                const step_details *more) {
     return left_out("write a run folder");
 }
 
@@ -137,6 +139,42 @@ trga_status run_folder_log_validation(run_folder *folder, const trga_progress *p
 
 trga_status run_folder_save_model(run_folder *folder, trga_model *model) {
     return left_out("write a run folder");
+}
+
+trga_status summary_prepare(fit *f) {
+    return left_out("write a run folder");
+}
+
+trga_status summary_begin(fit *f) {
+    return left_out("write a run folder");
+}
+
+trga_status summary_gather_times(fit *f) {
+    return left_out("write a run folder");
+}
+
+trga_status summary_end(const fit *f, const saved_error *outcome) {
+    return left_out("write a run folder");
+}
+
+trga_status trga_report(const char *path, const char *const *folders, int folder_count,
+                        const trga_report_options *options) {
+    return left_out("write reports");
+}
+
+trga_status trga_dataset_open_for(trga_dataset **training, trga_dataset **validation,
+                                  const char *source, const trga_model *model,
+                                  const trga_dataset_options *options) {
+    return trga_dataset_open(training, validation, source, options);
+}
+
+trga_status trga_model_options_for(trga_model_options *options, const trga_dataset *data) {
+    return left_out("size built-in or saved models");
+}
+
+trga_status trga_recipe_for(trga_recipe *recipe, const trga_model *model, const trga_dataset *data,
+                            const trga_recipe_options *options) {
+    return left_out("choose a recipe");
 }
 
 /* NOLINTEND(misc-unused-parameters) */

@@ -25,9 +25,10 @@ struct evaluator {
     trga_tensor *outputs[LABEL_KINDS];
     int64_t *labels[LABEL_KINDS];
     tally *classes;
+    int64_t *confusion; /* or NULL */
 };
 
-static trga_status set_up(evaluator *e, trga_dataset *data, int64_t rows) {
+static trga_status set_up(evaluator *e, trga_dataset *data, int64_t rows, bool with_confusion) {
     TRY(batches_open(&e->batches, e->model, data, rows));
     batch_dims largest = batches_largest(&e->batches);
     bool is_training = e->model->references > 1; /* and has better uses for its memory */
@@ -43,14 +44,18 @@ static trga_status set_up(evaluator *e, trga_dataset *data, int64_t rows) {
                                type.shape, NULL));
         TRY(ALLOCATE(e->labels[kind], shape_elements(&type.shape)));
     }
+    if (with_confusion && e->class_count > 0 && e->class_count <= MOST_CONFUSED_CLASSES &&
+        e->outputs[ACTUAL]->bytes == (size_t)largest.rows * sizeof(int64_t)) {
+        TRY(ALLOCATE(e->confusion, e->class_count * e->class_count));
+    }
     return ALLOCATE(e->classes, e->class_count);
 }
 
 trga_status evaluator_create(evaluator **created, trga_model *model, trga_dataset *data,
-                             int64_t rows) {
+                             int64_t rows, bool with_confusion) {
     TRY(ALLOCATE(*created, 1));
     **created = (evaluator){.model = model, .class_count = trga_model_class_count(model)};
-    trga_status status = set_up(*created, data, rows);
+    trga_status status = set_up(*created, data, rows, with_confusion);
     if (status != TRGA_OK) {
         evaluator_free(*created);
         *created = NULL;
@@ -68,6 +73,7 @@ void evaluator_free(evaluator *e) {
         }
         memory_free(e->totals);
         memory_free(e->classes);
+        memory_free(e->confusion);
         memory_free(e);
     }
 }
@@ -84,6 +90,9 @@ static trga_status tally_batch(evaluator *e, batch_dims size) {
             e->classes[actual].actual++;
             e->classes[actual].correct += actual == predicted;
             e->classes[predicted].predicted++;
+            if (e->confusion != NULL) {
+                e->confusion[actual * e->class_count + predicted]++;
+            }
         } else if (actual != TRGA_IGNORE_LABEL) {
             return FAIL(TRGA_ERROR_INVALID,
                         "a label is %" PRId64 ", but the model's run from 0 to %" PRId64, actual,
@@ -130,16 +139,20 @@ static trga_status read_loss(double *loss, double *weight, evaluator *e, int64_t
     return TRGA_OK;
 }
 
-trga_status evaluator_run(trga_scores *scores, double *recall, evaluator *e) {
+trga_status evaluator_run(trga_scores *scores, double *recall, evaluator *e, trga_model *asker) {
     int64_t count = batches_per_epoch(&e->batches);
     TRY(job_reserve(e->job, batches_largest(&e->batches))); /* which settles how it is cut */
     TRY(batches_start(&e->batches, e->job, 0, (range){0, count}));
     memset(e->classes, 0, (size_t)e->class_count * sizeof(tally));
+    if (e->confusion != NULL) {
+        memset(e->confusion, 0, (size_t)(e->class_count * e->class_count) * sizeof *e->confusion);
+    }
     *scores = (trga_scores){.size = sizeof *scores};
     double loss = 0;
     double weight = 0;
     for (int64_t i = 0; i < count; i++) {
         feed batch = {.outputs = e->outputs};
+        TRY(model_heed_interrupt(asker));
         TRY(batches_next(&batch, &e->batches));
         TRY(job_run(e->job, &batch));
         TRY(read_loss(&loss, &weight, e, batch.size.rows));
@@ -153,17 +166,30 @@ trga_status evaluator_run(trga_scores *scores, double *recall, evaluator *e) {
     return TRGA_OK;
 }
 
+const int64_t *evaluator_confusion(const evaluator *e) {
+    return e->confusion;
+}
+
 static trga_status evaluate(trga_scores *scores, double *recall, trga_model *model,
-                            trga_dataset *data, int64_t rows) {
+                            trga_dataset *data, int64_t rows, trga_model *asker) {
     TRY(agree_on_model(model));
     TRY(agree_on_data(model, "data", data));
     TRY(agree_on_count(model, "batch_size", rows));
     TRY(agree_on_weights(model));
     TRY(check_class_names(model, data));
     evaluator *e = NULL;
-    TRY(evaluator_create(&e, model, data, rows));
-    trga_status status = evaluator_run(scores, recall, e);
+    TRY(evaluator_create(&e, model, data, rows, false));
+    trga_status status = evaluator_run(scores, recall, e, asker);
     evaluator_free(e);
+    return status;
+}
+
+trga_status evaluate_once(trga_scores *scores, double *recall, trga_model *model,
+                          trga_dataset *data, int64_t rows, trga_model *asker) {
+    pthread_mutex_lock(&model->turn);
+    trga_status status = company_settle(model, evaluate(scores, recall, model, data, rows, asker),
+                                        "the end of an evaluation");
+    pthread_mutex_unlock(&model->turn);
     return status;
 }
 
@@ -185,10 +211,6 @@ trga_status trga_evaluate(trga_scores *scores, trga_model *model, trga_dataset *
     }
     trga_scores found;
     int64_t rows = o.batch_size > 0 ? o.batch_size : USUAL_BATCH_SIZE;
-    pthread_mutex_lock(&model->turn);
-    trga_status status = company_settle(model, evaluate(&found, o.recall, model, data, rows),
-                                        "the end of an evaluation");
-    pthread_mutex_unlock(&model->turn);
-    TRY(status);
+    TRY(evaluate_once(&found, o.recall, model, data, rows, model));
     return RESULT_WRITE(scores, &found);
 }

@@ -13,6 +13,7 @@
 #include "train/kept_weights.h"
 #include "train/pruning.h"
 #include "train/steps.h"
+#include "train/summary.h"
 #include "train/trainer.h"
 #include "train/validation.h"
 
@@ -50,8 +51,9 @@ static uint64_t host_bytes(const fit *f) {
 static trga_status allocate_copies(fit *f) {
     const trga_fit_options *o = &f->options;
     TRY(council_open(&f->council, f->model));
-
+    TRY(ALLOCATE(f->waited_otherwise, team_size(f->model->team)));
     TRY(o->keep_best ? ALLOCATE(f->best_weights, kept_weights_bytes(f->model)) : TRGA_OK);
+    TRY(o->out != NULL ? summary_prepare(f) : TRGA_OK);
     return o->out != NULL ? checkpoints_create(&f->checkpoints, f) : TRGA_OK;
 }
 
@@ -102,6 +104,7 @@ static trga_status prepare(fit *f, trga_dataset *data, const trga_recipe *recipe
     TRY(agree_on_weights(f->model));
     TRY(validation_prepare(f));
     TRY(model_learn_reading(f->model, data));
+    TRY(model_learn_positions(f->model, data));
     TRY(f->validator != NULL ? check_class_names(f->model, f->options.validation) : TRGA_OK);
     TRY(allocate_copies(f));
     TRY(open_folder(f));
@@ -120,12 +123,18 @@ static trga_status confer(fit *f) {
     return TRGA_OK;
 }
 
+/* With -1 before what is no step, and 1 after it. */
+static void discount_waits(fit *f, double sign) {
+    for (int i = 0; i < team_size(f->model->team); i++) {
+        f->waited_otherwise[i] += sign * team_rank(f->model->team, i)->waited;
+    }
+}
+
 static trga_status validate(fit *f) {
     TRY(steps_catch_up(f));
-    const trga_comm *own = team_rank(f->model->team, 0);
-    f->waited_otherwise -= own->waited;
+    discount_waits(f, -1);
     TRY(validation_run(f));
-    f->waited_otherwise += own->waited;
+    discount_waits(f, 1);
     fit_announce(f, TRGA_EVENT_VALIDATION);
     f->clock = system_seconds();
     return TRGA_OK;
@@ -196,7 +205,10 @@ static bool can_go_on(const fit *f, trga_status status) {
 static trga_status train(fit *f) {
     trga_progress *p = &f->state.progress;
     fit_announce(f, TRGA_EVENT_START);
-    f->waited_otherwise = team_rank(f->model->team, 0)->waited;
+    bool has_work = has_steps_left(f) || validation_is_owed(f);
+    bool sums_up = has_work && f->options.out != NULL;
+    TRY(sums_up ? summary_begin(f) : TRGA_OK);
+    discount_waits(f, 1);
     f->clock = system_seconds();
     saved_error first = {0};
     error_save(&first, run_steps(f));
@@ -213,6 +225,15 @@ static trga_status train(fit *f) {
     if (p->step > 0 && can_go_on(f, first.status)) {
         error_save(&first, validation_restore_best(f));
         error_save(&first, save_model(f));
+    }
+    if (sums_up && can_go_on(f, first.status)) {
+        error_save(&first, summary_gather_times(f));
+    }
+    if (sums_up && first.status == TRGA_OK && !p->interrupted && !p->stopped) {
+        error_save(&first, validation_score_kept(f));
+    }
+    if (f->folder != NULL) {
+        error_save(&first, summary_end(f, &first));
     }
     return error_restore(&first);
 }
@@ -232,6 +253,8 @@ static void release(fit *f) {
     run_folder_close(f->folder);
     council_close(&f->council);
     memory_free(f->best_weights);
+    memory_free(f->waited_otherwise);
+    memory_free(f->accounts);
     memory_free(f->shares);
     memory_free(f->records);
     evaluator_free(f->validator);

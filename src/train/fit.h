@@ -18,7 +18,7 @@ typedef struct run_state {
     int64_t misses;         /* validations since the best */
     trga_scores best;       /* those of `progress.best_step` */
     /* As of the latest checkpoint. */
-    int64_t metrics_bytes; /* the length of metrics.jsonl */
+    int64_t log_bytes[LOG_KINDS];
     int64_t micro_batches;
     int64_t dynamic_loss_scale;     /* 0 if the scale is fixed */
     int64_t clean_steps, overflows; /* as in update_state */
@@ -49,7 +49,11 @@ typedef struct fit {
     bool whole;      /* `state`, the tensors and the metrics agree, so a checkpoint would be good */
     int64_t samples; /* that this call has trained on */
     double clock;    /* the time up to which `progress.seconds` is settled */
-    double waited_otherwise; /* the part of its rank's `waited` that was not in this run's steps */
+    int64_t logged_samples; /* `samples` and `progress.seconds`, as of the latest logged step */
+    double logged_seconds;
+    double *waited_otherwise;      /* by the team's ranks here: what of `waited` was not in steps */
+    int64_t scored_step;           /* whose weights the validator has scored last, or 0 */
+    struct rank_account *accounts; /* with `out`, by all the ranks */
 } fit;
 
 static inline bool fit_is_async(const fit *f) {
@@ -61,6 +65,8 @@ static inline void fit_announce(const fit *f, trga_event what) {
         f->options.on_event(what, &f->state.progress, f->options.user);
     }
 }
+
+#define LENGTH_GIVEN_TWICE "the length is given both in epochs and in steps; give one"
 
 /* Refuses options that contradict each other or would do nothing, and resolves them and the length
  * of the run. Needs `batches` open. */

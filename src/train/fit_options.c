@@ -61,8 +61,7 @@ static trga_status resolve_metric(trga_metric *metric, bool is_classifier) {
 
 static trga_status resolve_length(int64_t *steps, const trga_fit_options *o, int64_t per_epoch) {
     if (o->epochs > 0 && *steps > 0) {
-        return FAIL(TRGA_ERROR_INVALID,
-                    "the length is given both in epochs and in steps; give one");
+        return FAIL(TRGA_ERROR_INVALID, LENGTH_GIVEN_TWICE);
     }
     if (*steps == 0 && __builtin_mul_overflow(max_i64(o->epochs, 1), per_epoch, steps)) {
         return FAIL(TRGA_ERROR_INVALID, "%" PRId64 " epochs are too many steps to count",

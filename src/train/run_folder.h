@@ -6,6 +6,9 @@
 
 typedef struct run_folder run_folder;
 
+/* The files that it appends to. */
+enum { LOG_METRICS, LOG_SPEED, LOG_EVENTS, LOG_KINDS };
+
 /* Makes the folder and writes config.json, with `config` (a JSON object or NULL) under "triga".
  * Refuses, changing nothing, a folder that holds a run unless `overwrite`, or one that another
  * run is using. */
@@ -19,8 +22,8 @@ trga_status run_folder_lock(run_folder **opened, const char *path);
 trga_status run_folder_begin(run_folder *folder, const char *config);
 
 /* or goes on from a checkpoint. A run that is `finished` keeps the config that it was made with. */
-trga_status run_folder_continue(run_folder *folder, const char *config, int64_t metrics_bytes,
-                                bool finished);
+trga_status run_folder_continue(run_folder *folder, const char *config,
+                                const int64_t log_bytes[LOG_KINDS], bool finished);
 
 /* Seconds that a rank has spent on steps. */
 enum { TIME_COMPUTE, TIME_COMMUNICATION, TIME_DATA, TIME_KINDS };
@@ -29,26 +32,28 @@ typedef struct rank_times {
     double seconds[TIME_KINDS];
 } rank_times;
 
-/* What a step's line says of the ranks. A zeroed one says nothing. */
-typedef struct rank_figures {
+/* What is logged of a step beside its progress. A zeroed one says nothing. */
+typedef struct step_details {
+    int64_t samples;         /* since the logged step before, */
+    double seconds;          /* and the time that they took */
     const rank_times *times; /* NULL, or for each rank of the world */
     const int64_t *shares;   /* of the work, in any unit, for each of */
     int share_count;
     bool is_async;
     int64_t staleness, max_staleness;
-} rank_figures;
+} step_details;
 
-/* Each appends a line to metrics.jsonl. `ranks` may be NULL. */
+/* Each appends to the logs. `more` may be NULL. */
 trga_status run_folder_log_step(run_folder *folder, const trga_progress *progress,
-                                const rank_figures *ranks);
+                                const step_details *more);
 trga_status run_folder_log_validation(run_folder *folder, const trga_progress *progress);
 
 trga_status run_folder_save_model(run_folder *folder, trga_model *model);
 
-int64_t run_folder_metrics_bytes(const run_folder *folder);
+void run_folder_log_sizes(int64_t sizes[LOG_KINDS], const run_folder *folder);
 
 /* These two may be called by another thread while lines are logged. */
 const char *run_folder_shelf(const run_folder *folder); /* the folder of its checkpoints */
-trga_status run_folder_sync_metrics(const run_folder *folder);
+trga_status run_folder_sync_logs(const run_folder *folder);
 
 #endif

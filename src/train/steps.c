@@ -62,13 +62,17 @@ static trga_status publish_step(fit *f, const rank_times *times) {
         f->shares[place] = f->model->shares[place];
     }
     bool has_begun = f->samples > 0;
-    rank_figures ranks = {times,
-                          f->shares,
-                          has_shares && has_begun ? places : 0,
-                          fit_is_async(f) && has_begun,
-                          f->staleness,
-                          f->max_staleness};
-    TRY(f->folder != NULL ? run_folder_log_step(f->folder, &f->state.progress, &ranks) : TRGA_OK);
+    step_details more = {f->samples - f->logged_samples,
+                         f->state.progress.seconds - f->logged_seconds,
+                         times,
+                         f->shares,
+                         has_shares && has_begun ? places : 0,
+                         fit_is_async(f) && has_begun,
+                         f->staleness,
+                         f->max_staleness};
+    f->logged_samples = f->samples;
+    f->logged_seconds = f->state.progress.seconds;
+    TRY(f->folder != NULL ? run_folder_log_step(f->folder, &f->state.progress, &more) : TRGA_OK);
     fit_announce(f, TRGA_EVENT_STEP);
     return TRGA_OK;
 }
@@ -76,7 +80,7 @@ static trga_status publish_step(fit *f, const rank_times *times) {
 trga_status step_log(fit *f) {
     TRY(steps_catch_up(f));
     bool timed = has_company(f->model) && f->options.out != NULL && !fit_is_async(f);
-    double exchanging = team_rank(f->model->team, 0)->waited - f->waited_otherwise;
+    double exchanging = team_rank(f->model->team, 0)->waited - f->waited_otherwise[0];
     TRY(timed
             ? council_report(&f->council, f->state.progress.seconds, exchanging, f->batches.waited)
             : TRGA_OK);

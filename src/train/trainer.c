@@ -74,8 +74,10 @@ trga_status trainer_create(trga_trainer **created, trga_model *model, const upda
     if (status != TRGA_OK) {
         trga_trainer_free(*created);
         *created = NULL;
-    } else if (trga_model_metadata(model, METADATA_TRAINING_WARNING) != NULL) {
-        log_line(TRGA_LOG_WARNING, "%s", trga_model_metadata(model, METADATA_TRAINING_WARNING));
+    }
+    const char *warning = trga_model_metadata(model, METADATA_TRAINING_WARNING);
+    if (status == TRGA_OK && warning != NULL && warning[0] != '\0') {
+        log_line(TRGA_LOG_WARNING, "%s", warning);
     }
     return status;
 }

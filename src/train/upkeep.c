@@ -78,7 +78,7 @@ trga_status upkeep_run(fit *f) {
                                      .calibration = f->batches.data,
                                      .calibration_samples = CALIBRATION_SAMPLES / rows * rows,
                                      .batch_size = rows};
-        TRY(calibrate(f->model, &how, true));
+        TRY(calibrate(f->model, &how, NULL));
     }
     f->whole = true;
     return TRGA_OK;

@@ -19,7 +19,7 @@ trga_status validation_prepare(fit *f) {
         TRY(trga_dataset_split(&rest, &part, all, fraction, f->model->seed));
     }
     trga_status status = evaluator_create(&f->validator, f->model, part != NULL ? part : all,
-                                          f->rule.recipe.batch_size);
+                                          f->rule.recipe.batch_size, f->options.out != NULL);
     trga_dataset_free(rest);
     trga_dataset_free(part);
     return status;
@@ -58,10 +58,17 @@ static trga_status keep_weights(fit *f) {
     return kept_weights_take(f->best_weights, f->model);
 }
 
+static trga_status score(trga_scores *scores, fit *f, int64_t step) {
+    f->scored_step = 0;
+    TRY(evaluator_run(scores, NULL, f->validator, NULL));
+    f->scored_step = step;
+    return TRGA_OK;
+}
+
 trga_status validation_run(fit *f) {
     run_state *s = &f->state;
     trga_scores scores;
-    TRY(evaluator_run(&scores, NULL, f->validator));
+    TRY(score(&scores, f, s->progress.step));
     f->whole = false;
     show_scores(&s->progress, &scores);
     s->validated_step = s->progress.step;
@@ -89,4 +96,15 @@ trga_status validation_restore_best(fit *f) {
     show_scores(&f->state.progress, &f->state.best);
     f->model->revision++;
     return kept_weights_apply(f->best_weights, f->model);
+}
+
+trga_status validation_score_kept(fit *f) {
+    const trga_progress *p = &f->state.progress;
+    int64_t kept = f->options.keep_best && p->best_step > 0 ? p->best_step : p->step;
+    if (f->validator == NULL || evaluator_confusion(f->validator) == NULL ||
+        f->scored_step == kept) {
+        return TRGA_OK;
+    }
+    trga_scores scores;
+    return score(&scores, f, kept);
 }

@@ -18,4 +18,8 @@ bool validation_out_of_patience(const fit *f);
 /* With `keep_best`, gives the model the best weights, and `progress` their scores. */
 trga_status validation_restore_best(fit *f);
 
+/* After that, makes the validator's confusion matrix that of the weights which the run ends with.
+ */
+trga_status validation_score_kept(fit *f);
+
 #endif

@@ -11,3 +11,5 @@ set(headers sh ${CMAKE_CURRENT_SOURCE_DIR}/check_headers.sh ${include})
 add_test(NAME api/headers_in_c COMMAND ${headers} ${CMAKE_C_COMPILER} c c11)
 add_test(NAME api/headers_in_cxx COMMAND ${headers} ${TRIGA_CXX} c++ c++20)
 set_tests_properties(api/headers_in_cxx PROPERTIES SKIP_RETURN_CODE 77)
+
+add_test(NAME api/layers COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/check_layers.sh ${PROJECT_SOURCE_DIR})

@@ -23,6 +23,11 @@ else()
   set_tests_properties(cli/cuda PROPERTIES SKIP_REGULAR_EXPRESSION skipped=)
 endif()
 
+if(Python3_FOUND AND NOT TRIGA_SANITIZE)
+  add_test(NAME scripts/docs COMMAND ${Python3_EXECUTABLE} -B -m unittest test_docs.py
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests/scripts)
+endif()
+
 if(Python3_FOUND AND CMAKE_SYSTEM_NAME STREQUAL Linux)
   add_test(NAME scripts/gpu_check COMMAND ${Python3_EXECUTABLE} -B -m unittest test_gpu_check.py
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests/scripts)

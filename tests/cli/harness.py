@@ -86,6 +86,12 @@ def contents(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
+def repeatable(run):
+    """The contents of a run's folder, without the files that have times in them."""
+    timed = ("events.out.tfevents.", "speed.jsonl", "summary.json", "report.html")
+    return {name: data for name, data in contents(run).items() if not name.startswith(timed)}
+
+
 def command(line):
     return [TRIGA, *shlex.split(line)]
 

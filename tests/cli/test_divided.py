@@ -2,7 +2,7 @@
 
 import json
 
-from harness import contents, read_config
+from harness import read_config, repeatable
 from jobs import LAUNCHERS, JobTest
 from texts import CAUSAL, TextTest
 
@@ -43,7 +43,7 @@ class Divided(JobTest, TextTest):
     def test_a_run_s_config_repeats_it_and_serves_other_devices(self):
         run = self.result(f"{GPT} --devices 4 --tp 2 --pp-split transformer.h.1")["out"]
         self.assertEqual((read_config(run)["tp"], read_config(run)["pp"]), (2, 2))
-        self.assertEqual(contents(self.result(f"train --config {run}")["out"]), contents(run))
+        self.assertEqual(repeatable(self.result(f"train --config {run}")["out"]), repeatable(run))
         self.assert_same_run(self.result(f"train --config {run} --devices 1")["out"], run)
 
     def test_eval_and_generate(self):

@@ -8,7 +8,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from harness import DEADLINE, TRAIN, CommandTest, command, contents, logged, read_weights
+from harness import DEADLINE, TRAIN, CommandTest, command, logged, read_weights, repeatable
 
 RECIPE = "--optimizer sgd --devices 2 --val-split 0"
 ENDLESS = f"{TRAIN} {RECIPE} --steps 2000000000 --out run --json"
@@ -58,12 +58,12 @@ class Interruption(CommandTest):
         os.close(reader)
         self.addCleanup(os.close, writer)
         self.triga(f"{TRAIN} --log-every 1 --out run --json", stdout=writer, stderr=writer)
-        self.assertEqual(contents("run"), contents(self.train()))
+        self.assertEqual(repeatable("run"), repeatable(self.train()))
 
     def test_a_run_needs_no_standard_streams(self):
         line = command(f"{TRAIN} --log-every 1 --out run --json")
         subprocess.run(["sh", "-c", '"$@" <&- >&- 2>&-', "sh", *line], timeout=DEADLINE, check=True)
-        self.assertEqual(contents("run"), contents(self.train()))
+        self.assertEqual(repeatable("run"), repeatable(self.train()))
 
     def test_two_runs_cannot_share_a_folder(self):
         self.start(ENDLESS).stdout.readline()

@@ -1,6 +1,6 @@
 """Devices and micro-batches do not change a run, and the same command gives the same bytes."""
 
-from harness import contents, logged, write_images
+from harness import logged, repeatable, write_images
 from jobs import JobTest
 
 SGD = "--optimizer sgd --lr 0.05 --steps 20 --seed 3"
@@ -43,4 +43,4 @@ class Placement(JobTest):
         for base in (DROPOUT, "train --model lenet --data data"):
             for placement in ("--devices cpu --threads 3", "--devices 3 --micro-batches 2"):
                 first, second = (self.train(f"--steps 4 {placement}", base) for _ in range(2))
-                self.assertEqual(contents(first), contents(second))
+                self.assertEqual(repeatable(first), repeatable(second))

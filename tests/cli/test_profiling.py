@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from harness import TRAIN, CommandTest, contents
+from harness import TRAIN, CommandTest, repeatable
 
 
 def events(path, category):
@@ -16,7 +16,7 @@ class Profiling(CommandTest):
         flags = "--steps 12 --eval-every 2 --devices cpu:0-1"
         plain = self.train(flags)
         recorded = self.train(f"{flags} --trace new/trace.json --profile")
-        self.assertEqual(contents(recorded), contents(plain))
+        self.assertEqual(repeatable(recorded), repeatable(plain))
         updates = [e for e in events("new/trace.json", "pass") if e["name"] == "update"]
         self.assertEqual(
             [(e["pid"], e["args"]["step"]) for e in updates],

@@ -1,38 +1,22 @@
-"""`triga bench` over precisions and batch sizes, and on the workloads of text."""
+"""`triga bench` over precisions, batch sizes and device counts, and on the workloads of text."""
 
 import csv
 import os
-import re
 import signal
 import subprocess
 import unittest
 from pathlib import Path
-from xml.etree import ElementTree
 
 from harness import DATA, DEADLINE, CommandTest, command, read_config
+from pages import Page, plotted
 
 LENET = "bench lenet --seconds 0.001 --threads 1"
 LINEAR = "bench linear --seconds 0.001"
-SVG = "{http://www.w3.org/2000/svg}"
 
 
 def table(folder):
     with Path(folder, "study.csv").open() as file:
         return list(csv.DictReader(file))
-
-
-def plotted(path):
-    """The values of each series, read off the plot by its grid lines' labels."""
-    root = ElementTree.parse(path).getroot()
-    lines = [p.get("d") for p in root.findall(f"{SVG}path") if "H" in p.get("d")]
-    labels = [t.text for t in root.findall(f"{SVG}text") if t.get("text-anchor") == "end"]
-    bottom, top = (float(re.search(r" (.*)H", lines[i])[1]) for i in (0, -1))
-    low, high = (float(labels[i].replace(",", "")) for i in (0, -1))
-    paths = [group[0].get("d") for group in root.findall(f"{SVG}g")]
-    return [
-        [low + (high - low) * (float(y) - bottom) / (top - bottom) for y in heights]
-        for heights in (re.findall(r" ([\d.]+)", path) for path in paths if "h" not in path)
-    ]
 
 
 class Study(CommandTest):
@@ -73,6 +57,30 @@ class Study(CommandTest):
         self.assertEqual(len(table("study")), 1)
         self.assertFalse(Path("study/accuracy.svg").exists())
 
+    def test_a_scaling_study_compares_each_count_with_the_fewest_devices(self):
+        line = f"{LINEAR} --device-counts 1,2,4 --precisions fp32,bf16 --batch-size 8 --out study"
+        found = self.result(line)
+        cells = found["cells"]
+        lists = [devices for devices in ("cpu:0", "cpu:0-1", "cpu:0-3") for _ in range(2)]
+        self.assertEqual([(c["devices"], c["batch_size"]) for c in cells], [(d, 8) for d in lists])
+        self.assertEqual(
+            found["threads"], max(self.result("devices")["devices"][0]["cores"] // 4, 1)
+        )
+        speedups = [c["samples_per_s"] / cells[i % 2]["samples_per_s"] for i, c in enumerate(cells)]
+        self.assert_close([cell["speedup"] for cell in cells], speedups)
+        self.assert_close([c["efficiency"] * c["device_count"] for c in cells], speedups)
+        for shown, speedup in zip(plotted("study/speedup.svg")[1], speedups[1::2], strict=True):
+            self.assertAlmostEqual(shown, speedup, delta=1e-3 * max(speedups))
+        header, *rows = Page("study/report.html").table("figures")
+        self.assertEqual([row[header.index("Devices")] for row in rows], list("112244"))
+
+    def test_a_batch_that_is_given_per_device_grows_with_them(self):
+        flags = f"--batch-size-per-device 3 --devices cpu:2-5 {DATA} --steps 1 --out study"
+        cells = self.result(f"{LINEAR} --device-counts 1,3 {flags}")["cells"]
+        found = [(cell["devices"], cell["batch_size"]) for cell in cells]
+        self.assertEqual(found, [("cpu:2", 3), ("cpu:2,3,4", 9)])
+        self.assertEqual(read_config("study/runs/fp32-3-3")["batch_size"], 9)
+
     def test_a_level_goes_to_the_precisions_that_have_it(self):
         cells = self.result(f"{LINEAR} --precisions fp32,fp16,fp16-true --opt-level O2")["cells"]
         self.assertEqual([cell.get("opt_level") for cell in cells], [None, "O2", None])
@@ -101,6 +109,8 @@ class Study(CommandTest):
             ("--precisions fp32 --opt-level O2", "suits none"),
             ("--batch-sizes 4,2", "increasing"),
             ("--batch-sizes 4 --batch-size-per-device 2", "global batches"),
+            ("--device-counts 1,4 --devices cpu:0-1", "only 2 devices"),
+            ("--device-counts 1,257", "only 256 devices"),
             ("--epochs 2", "does nothing without --data"),
             ("--data data", "needs --out"),
             ("--data missing --out a/b", "missing"),

@@ -7,7 +7,7 @@ import struct
 import time
 from pathlib import Path
 
-from harness import TRAIN, contents, logged, read_config, read_weights, write_weights
+from harness import TRAIN, logged, read_config, read_weights, repeatable, write_weights
 from texts import (
     BERT,
     CAUSAL,
@@ -52,7 +52,7 @@ class Recipes(TextTest):
             with self.subTest(line):
                 run = self.trained(line, "--steps 12")
                 self.assertEqual(
-                    contents(self.result(f"train --config {run}")["out"]), contents(run)
+                    repeatable(self.result(f"train --config {run}")["out"]), repeatable(run)
                 )
 
     def test_a_resumed_run_is_the_same_run_and_may_be_made_longer(self):

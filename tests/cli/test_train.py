@@ -11,10 +11,10 @@ from harness import (
     DATA,
     TRAIN,
     CommandTest,
-    contents,
     logged,
     read_config,
     read_weights,
+    repeatable,
     write_images,
     write_linear,
 )
@@ -30,7 +30,7 @@ class Defaults(CommandTest):
         self.assertEqual(first["val_accuracy"], 1)
         self.assertEqual([first["out"], second["out"]], ["runs/linear-1", "runs/linear-2"])
         self.assertLessEqual(
-            {"config.json", "metrics.jsonl", "model.safetensors"}, set(contents(first["out"]))
+            {"config.json", "metrics.jsonl", "model.safetensors"}, set(repeatable(first["out"]))
         )
 
     def test_a_named_optimizer_has_pytorch_s_defaults_and_a_constant_rate(self):
@@ -207,7 +207,7 @@ class Config(CommandTest):
                 os.chdir("elsewhere")
                 self.triga(f"train --config {run}/config.json --out again --overwrite")
                 os.chdir("..")
-                self.assertEqual(contents("elsewhere/again"), contents(run))
+                self.assertEqual(repeatable("elsewhere/again"), repeatable(run))
 
     def test_the_command_line_wins_over_the_file_and_over_what_it_contradicts(self):
         run = self.train("--optimizer sgd --lr 0.5 --momentum 0.9 --nesterov --lr-milestones 1")

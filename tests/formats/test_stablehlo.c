@@ -123,8 +123,8 @@ TEST(each_op_without_a_rule_is_listed_once) {
         x = APPLY(&op_fake_quantize, &((scalar_pair){0, 1}), NULL, x, x);
         x = APPLY(&op_round, &(trga_dtype){TRGA_F16}, NULL, x);
     }
-    assert_fails(lower_graph(&(lowering){.writer = &(hlo_writer){0}}, g), TRGA_ERROR_UNSUPPORTED,
-                 "");
+    assert_fails(lower_graph(&(lowering){.writer = &(hlo_writer){.value_count = 0}}, g),
+                 TRGA_ERROR_UNSUPPORTED, "");
     assert_string_equal(trga_error_message(),
                         "the model has ops that StableHLO export lacks: fake_quantize, round");
     graph_free(g);

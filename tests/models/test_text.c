@@ -197,7 +197,7 @@ TEST(a_run_folder_describes_its_model_until_another_replaces_it) {
 
     run_folder *folder = NULL;
     assert_ok(run_folder_lock(&folder, "run"));
-    assert_ok(run_folder_continue(folder, "{\"lr\": 0.25}", 0, false));
+    assert_ok(run_folder_continue(folder, "{\"lr\": 0.25}", (int64_t[LOG_KINDS]){0}, false));
     run_folder_close(folder);
     const char *config = scratch_read("run/config.json", NULL);
     assert_contains(config, "\"GPT2LMHeadModel\"");

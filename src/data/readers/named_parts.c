@@ -57,22 +57,32 @@ bool holds_training_table(const char *folder) {
 }
 
 /* Benchmarks publish their test rows without the target's column, or with -1 or nothing in it. */
-static bool lacks_labels(const char *path, const trga_dataset *training) {
-    json_t *json = json_loads(training->preprocessing, 0, NULL);
+static trga_status find_labels(bool *lacks, csv_file *file, const char *path, const char *target) {
+    int column = 0;
+    *lacks = false;
+    TRY(csv_open(file, path, NULL, TEXT_PROSE));
+    *lacks = true;
+    TRY(csv_find_column(&column, file, target));
+    for (csv_record row; *lacks;) {
+        TRY(csv_next(&row, file));
+        if (row.line == 0) {
+            break;
+        }
+        *lacks = row.fault != NULL || cell_is_missing(row.cells[column], true) ||
+                 strcmp(row.cells[column], "-1") == 0;
+    }
+    return TRGA_OK;
+}
+
+static trga_status lacks_labels(bool *lacks, const char *path, const trga_dataset *training) {
+    json_t *json = NULL;
+    TRY(json_decode_if_any(&json, training->preprocessing));
     const char *target = json_string_value(json_object_get(json, "target"));
     csv_file file = {.path = NULL};
-    bool lacks = target != NULL && csv_open(&file, path, NULL, TEXT_PROSE) == TRGA_OK;
-    int column = 0;
-    if (lacks && csv_find_column(&column, &file, target) == TRGA_OK) {
-        csv_record row;
-        while (lacks && csv_next(&row, &file) == TRGA_OK && row.line != 0) {
-            lacks = row.fault != NULL || cell_is_missing(row.cells[column], true) ||
-                    strcmp(row.cells[column], "-1") == 0;
-        }
-    }
+    trga_status status = target != NULL ? find_labels(lacks, &file, path, target) : TRGA_OK;
     csv_close(&file);
     json_decref(json);
-    return lacks;
+    return only_out_of_memory(status);
 }
 
 static trga_status check_single(const parts *p, data_split split) {
@@ -100,7 +110,9 @@ trga_status named_parts_open(trga_dataset **training, trga_dataset **validation,
     }
     TRY(check_single(&p, held_out));
     const char *path = p.paths[held_out].chars;
-    if (held_out == SPLIT_TEST && lacks_labels(path, *training)) {
+    bool is_unlabelled = false;
+    TRY(held_out == SPLIT_TEST ? lacks_labels(&is_unlabelled, path, *training) : TRGA_OK);
+    if (is_unlabelled) {
         log_line(TRGA_LOG_INFO, "%s has no labels, so it is not used", path);
         return TRGA_OK;
     }

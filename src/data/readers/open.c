@@ -160,6 +160,10 @@ trga_status trga_dataset_open(trga_dataset **training, trga_dataset **validation
     REQUIRE(source);
     trga_dataset_options o;
     TRY(OPTIONS_READ(&o, options));
+    if (o.replace_head || o.weights != NULL || o.augment == TRGA_AUGMENT_USUAL) {
+        return FAIL(TRGA_ERROR_INVALID, "`replace_head`, `weights` and TRGA_AUGMENT_USUAL need a "
+                                        "model; call trga_dataset_open_for");
+    }
 
     arena memory = {0};
     class_list classes;

@@ -9,7 +9,8 @@
 
 enum { USUAL_SIZE = 224, USUAL_RESIZE = 256 };
 
-bool options_are_for_images(const trga_dataset_options *options) {
+/* Whether the options ask for anything that only images have. */
+static bool options_are_for_images(const trga_dataset_options *options) {
     return options->image_size != 0 || options->val_resize != 0 ||
            options->augment != TRGA_AUGMENT_NONE;
 }
@@ -152,7 +153,7 @@ static trga_status settle(preprocessing *p, json_t **object, const trga_dataset_
         p->divide_by = 0;
     }
     if (*object == NULL) {
-        return FAIL(TRGA_ERROR_MEMORY, "out of memory while writing JSON");
+        return json_out_of_memory();
     }
     if (!member_is(*object, "kind", "image")) {
         return FAIL(TRGA_ERROR_INVALID,

@@ -28,9 +28,6 @@ typedef struct preprocessing {
 trga_status preprocessing_create(preprocessing *p, const trga_dataset_options *options,
                                  const char *usual, const trga_shape *shape, arena *memory);
 
-/* Whether the options ask for anything that only images have. */
-bool options_are_for_images(const trga_dataset_options *options);
-
 /* Whether a shape is [channels, height, width], with 1 or 3 channels. */
 bool holds_an_image(const trga_shape *shape);
 

@@ -31,15 +31,15 @@ static trga_status parse_categories(table_column *column, const json_t *list) {
 
 static trga_status parse_column(table_column *column, json_t *json) {
     json_t *categories = NULL;
-    int flags_missing = 0;
-    int has_others = 0;
-    if (json_unpack(json, "{s:s, s?F, s?F, s?b, s?o, s?b}", "name", &column->name, "mean",
-                    &column->mean, "std", &column->std, "flag_missing", &flags_missing,
-                    "categories", &categories, "has_others", &has_others) != 0) {
+    bool flags_missing = false;
+    if (!JSON_TAKE(json, {"name", .text = &column->name}, {"mean", true, .number = &column->mean},
+                   {"std", true, .number = &column->std},
+                   {"flag_missing", true, .truth = &flags_missing},
+                   {"categories", true, .any = &categories},
+                   {"has_others", true, .truth = &column->has_others})) {
         return malformed("a \"name\" for each column, and values of the right types");
     }
     column->width = 1 + flags_missing;
-    column->has_others = has_others;
     return categories == NULL && column->std > 0 ? TRGA_OK : parse_categories(column, categories);
 }
 
@@ -56,8 +56,9 @@ trga_status table_encoding_parse(table_encoding *e, const char *preprocessing) {
     }
     json_t *columns = NULL;
     e->is_regression = json_object_get(e->json, "target_std") != NULL;
-    if (json_unpack(e->json, "{s:s, s:o, s?F, s?F}", "target", &e->target, "columns", &columns,
-                    "target_mean", &e->target_mean, "target_std", &e->target_std) != 0 ||
+    if (!JSON_TAKE(e->json, {"target", .text = &e->target}, {"columns", .any = &columns},
+                   {"target_mean", true, .number = &e->target_mean},
+                   {"target_std", true, .number = &e->target_std}) ||
         json_array_size(columns) == 0 || (e->is_regression && e->target_std <= 0)) {
         return malformed("a \"target\", \"columns\" and, for a regression, a positive "
                          "\"target_std\"");

@@ -260,7 +260,7 @@ static trga_status describe_categories(json_t *column, profile *p, const char *p
     TRY(json_put(column, "categories", list));
     for (int i = 0; i < count; i++) {
         if (json_array_append_new(list, json_string(p->distinct[i].text)) != 0) {
-            return FAIL(TRGA_ERROR_MEMORY, "out of memory while writing JSON");
+            return json_out_of_memory();
         }
     }
     return TRGA_OK;
@@ -279,7 +279,7 @@ static trga_status describe_column(json_t *list, survey *s, profile *p) {
     }
     json_t *column = json_pack("{s:s}", "name", p->name);
     if (json_array_append_new(list, column) != 0) {
-        return FAIL(TRGA_ERROR_MEMORY, "out of memory while writing JSON");
+        return json_out_of_memory();
     }
     if (!p->is_numeric) {
         return describe_categories(column, p, s->rows->file.path);

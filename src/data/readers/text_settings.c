@@ -20,11 +20,11 @@ static trga_status parse(text_settings *s, const char *preprocessing) {
                     "the model was not trained on text; give it data of its own kind");
     }
     const char *task = NULL;
-    json_int_t seq_len = 0;
-    bool is_sound =
-        json_unpack(s->json, "{s?s, s?I, s?s, s?s, s?s, s?F, s?F}", "task", &task, "seq_len",
-                    &seq_len, "text", &s->texts[0], "text_pair", &s->texts[1], "target", &s->target,
-                    "target_mean", &s->target_mean, "target_std", &s->target_std) == 0;
+    bool is_sound = JSON_TAKE(
+        s->json, {"task", true, .text = &task}, {"seq_len", true, .integer = &s->seq_len},
+        {"text", true, .text = &s->texts[0]}, {"text_pair", true, .text = &s->texts[1]},
+        {"target", true, .text = &s->target}, {"target_mean", true, .number = &s->target_mean},
+        {"target_std", true, .number = &s->target_std});
     for (int i = TRGA_TASK_CLASSIFICATION; task != NULL && i < COUNT_OF(task_names); i++) {
         s->task = strcmp(task, task_names[i]) == 0 ? (trga_task)i : s->task;
     }
@@ -33,7 +33,6 @@ static trga_status parse(text_settings *s, const char *preprocessing) {
                     "the text's preprocessing has an unknown \"task\", or a value of the wrong "
                     "type; use the one that the model was saved with");
     }
-    s->seq_len = seq_len;
     return TRGA_OK;
 }
 
@@ -61,7 +60,7 @@ void text_settings_release(text_settings *s) {
 }
 
 static trga_status print(char **text, json_t *json, const text_settings *s) {
-    TRY(json != NULL ? TRGA_OK : FAIL(TRGA_ERROR_INVALID, "the name of a column is not UTF-8"));
+    TRY(json != NULL ? TRGA_OK : json_not_made("the name of a column in", "preprocessing"));
     if (s->task == TRGA_TASK_REGRESSION) {
         TRY(json_put(json, "target_mean", json_real(s->target_mean)));
         TRY(json_put(json, "target_std", json_real(s->target_std)));

@@ -18,7 +18,8 @@ static trga_status fill(trga_tokenizer *t, const char *document) {
     return status;
 }
 
-trga_status tokenizer_from_document(trga_tokenizer **tokenizer, const char *document) {
+/* From a document as formats/tokenizer_files.h gives it, which is copied. */
+static trga_status tokenizer_from_document(trga_tokenizer **tokenizer, const char *document) {
     TRY(ALLOCATE(*tokenizer, 1));
     atomic_init(&(*tokenizer)->references, 1);
     trga_status status = fill(*tokenizer, document);

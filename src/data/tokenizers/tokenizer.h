@@ -6,9 +6,6 @@
 #include "base/error.h"
 #include "triga/tokenizer.h"
 
-/* From a document as formats/tokenizer_files.h gives it, which is copied. */
-trga_status tokenizer_from_document(trga_tokenizer **tokenizer, const char *document);
-
 /* Returns its argument, which then takes one more trga_tokenizer_free. */
 trga_tokenizer *tokenizer_retain(trga_tokenizer *tokenizer);
 

@@ -67,13 +67,13 @@ value *as_gelu(value *y) {
 
 /* ---- Layer norm: (x - mean) / sqrt(mean of its squares + epsilon) * weight + bias ---- */
 
-static const step *made_by(const term *t, const char *op_type) {
+static const step *step_behind(const term *t, const char *op_type) {
     return t != NULL && step_is(t->producer, op_type) ? t->producer : NULL;
 }
 
 /* What it is the mean of along the last axis, or NULL. */
 static const term *averaged(const term *t) {
-    const step *mean = made_by(t, "ReduceMean");
+    const step *mean = step_behind(t, "ReduceMean");
     trga_shape axes;
     return mean != NULL && t->value != NULL && read_list(&axes, mean, 1, "axes", 0) == TRGA_OK &&
                    axes.rank == 1 && onnx_integer(mean->node, "keepdims", 1) != 0 &&
@@ -84,15 +84,15 @@ static const term *averaged(const term *t) {
 
 /* The `x` of x - mean, or NULL. */
 static term *centred(const term *t) {
-    const step *difference = made_by(t, "Sub");
+    const step *difference = step_behind(t, "Sub");
     return difference != NULL && averaged(difference->in[1]) == difference->in[0]
                ? difference->in[0]
                : NULL;
 }
 
 static const term *squared(const term *t) {
-    const step *power = made_by(t, "Pow");
-    const step *product = made_by(t, "Mul");
+    const step *power = step_behind(t, "Pow");
+    const step *product = step_behind(t, "Mul");
     double exponent = 0;
     return power != NULL && is_scalar(&exponent, power->in[1]) && exponent == 2 ? power->in[0]
            : product != NULL && product->in[0] == product->in[1]                ? product->in[0]
@@ -101,8 +101,8 @@ static const term *squared(const term *t) {
 
 value *as_layer_norm(step *division) {
     term *x = centred(division->in[0]);
-    const step *root = made_by(division->in[1], "Sqrt");
-    const step *sum = root != NULL ? made_by(root->in[0], "Add") : NULL;
+    const step *root = step_behind(division->in[1], "Sqrt");
+    const step *sum = root != NULL ? step_behind(root->in[0], "Add") : NULL;
     double epsilon = 0;
     if (x == NULL || x->value == NULL || sum == NULL || !is_scalar(&epsilon, sum->in[1]) ||
         centred(squared(averaged(sum->in[0]))) != x) {

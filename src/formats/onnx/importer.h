@@ -125,6 +125,11 @@ static inline bool step_check(const step *s, trga_status status) {
     return status == TRGA_OK;
 }
 
+/* The second input of CastLike only names a type. */
+static inline bool gives_only_a_type(const step *s, int input) {
+    return input == 1 && step_is(s, "CastLike");
+}
+
 /* ---- translate.c ---- */
 
 /* Folds or builds it, and names it in any error. */

@@ -94,7 +94,7 @@ trga_status read_axis(int *axis, int64_t given, int rank) {
 }
 
 static bool reads_elements(const step *s, int input) {
-    return !s->rule->reads_shape && !(step_is(s, "CastLike") && input == 1);
+    return !s->rule->reads_shape && !gives_only_a_type(s, input);
 }
 
 /* ---- What the probes cannot show ---- */

@@ -239,9 +239,8 @@ static trga_status describe(listing *l, const definition *d, const value *y, con
                   "task", model_task_name(task), "settings", "head", find_head(d, outputs),
                   "vocab_size", (json_int_t)vocabulary, "outline", outline);
     char *text = NULL;
-    trga_status status = config != NULL
-                             ? json_print(&text, config, JSON_COMPACT)
-                             : FAIL(TRGA_ERROR_MEMORY, "out of memory while writing JSON");
+    trga_status status =
+        config != NULL ? json_print(&text, config, JSON_COMPACT) : json_out_of_memory();
     status = status == TRGA_OK ? weights_set_metadata(l->weights, MODEL_KEY_CONFIG, text) : status;
     memory_free(text);
     json_decref(config);

@@ -221,7 +221,7 @@ static void count_uses(importer *im, term *output) {
             if (s->in[i] != NULL) {
                 s->in[i]->is_needed = true;
             }
-            if (s->in[i] != NULL && !(step_is(s, "CastLike") && i == 1)) {
+            if (s->in[i] != NULL && !gives_only_a_type(s, i)) {
                 s->in[i]->uses++;
                 s->in[i]->consumer = s;
             }

@@ -67,15 +67,11 @@ static bool known_shape(trga_shape *shape, importer *im, const term *t) {
 
 /* ---- Moves that cancel ---- */
 
-static bool is_made_by(const value *x, const op *operation) {
-    return x != NULL && x->producer != NULL && x->producer->op == operation;
-}
-
 value *permuted(value *x, const int *order) {
     if (x == NULL) {
         return NULL;
     }
-    const permutation *before = is_made_by(x, &op_permute) ? x->producer->attributes : NULL;
+    const permutation *before = made_by(x, &op_permute) != NULL ? x->producer->attributes : NULL;
     permutation both = {{0}};
     bool moves = false;
     for (int axis = 0; axis < x->type.shape.rank; axis++) {
@@ -88,8 +84,8 @@ value *permuted(value *x, const int *order) {
 
 /* The stack of matrices that was flattened and transposed to make `x`, if `shape` restores it. */
 static value *transposed_stack(const value *x, const trga_shape *shape) {
-    if (!is_made_by(x, &op_permute) || x->type.shape.rank != 3 || shape->rank != 4 ||
-        !is_made_by(x->producer->inputs[0], &op_reshape)) {
+    if (made_by(x, &op_permute) == NULL || x->type.shape.rank != 3 || shape->rank != 4 ||
+        made_by(x->producer->inputs[0], &op_reshape) == NULL) {
         return NULL;
     }
     const permutation *order = x->producer->attributes;
@@ -107,7 +103,7 @@ value *reshaped(value *x, trga_shape shape) {
     if (stack != NULL) {
         return permuted(stack, (const int[TRGA_MAX_RANK]){0, 1, 3, 2});
     }
-    return emit_reshape(is_made_by(x, &op_reshape) ? x->producer->inputs[0] : x, &shape);
+    return emit_reshape(made_by(x, &op_reshape) != NULL ? x->producer->inputs[0] : x, &shape);
 }
 
 /* ---- Parameters ---- */

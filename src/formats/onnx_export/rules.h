@@ -18,11 +18,6 @@ static inline wire *input_wire(const translator *t, const node *n, int index) {
     return t->wires[n->inputs[index]->id];
 }
 
-/* The node that makes `v`, if it is of this op; else NULL. */
-static inline const node *made_by(const value *v, const op *operation) {
-    return v->producer != NULL && v->producer->op == operation ? v->producer : NULL;
-}
-
 wire *translate_node(const translator *t, const node *n);
 
 /* ---- movement.c ---- */

@@ -110,7 +110,7 @@ static trga_status write_programs(exporting *e, const char *folder) {
         (json_int_t)e->size.rows, "seq_len", (json_int_t)e->size.length, "schedule_steps",
         (json_int_t)(recipe_decays(recipe) ? recipe->steps : 0), "weights", STABLEHLO_WEIGHTS);
     if (e->manifest == NULL) {
-        return FAIL(TRGA_ERROR_MEMORY, "out of memory while writing JSON");
+        return json_out_of_memory();
     }
     TRY(e->definition->output_count > 0 ? write_function(e, folder, PURPOSE_PREDICT) : TRGA_OK);
     TRY(e->trains ? write_function(e, folder, PURPOSE_TRAIN) : TRGA_OK);

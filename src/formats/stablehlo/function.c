@@ -130,7 +130,7 @@ static trga_status lower_stage(function *f, graph *g) {
 }
 
 static trga_status write_body(function *f) {
-    TRY(f->body.status);
+    TRY(f->body.text.status);
     bind_constants(f);
     if (trains(f)) {
         count_step(f);
@@ -183,7 +183,7 @@ static void print_signature(hlo_writer *w, const function *f) {
 
 static trga_status print_module(char **text, const function *f) {
     hlo *results = NULL;
-    TRY(f->body.status);
+    TRY(f->body.text.status);
     TRY(ALLOCATE(results, f->results.count));
     for (int i = 0; i < f->results.count; i++) {
         results[i] = f->results.items[i].value;
@@ -194,8 +194,8 @@ static trga_status print_module(char **text, const function *f) {
     hlo_return(&w, "func", results, f->results.count);
     hlo_print(&w, "}\n}\n");
     memory_free(results);
-    *text = w.text;
-    return w.status;
+    *text = w.text.chars;
+    return w.text.status;
 }
 
 static trga_status describe_terminal(json_t *entry, const terminal *t) {
@@ -211,7 +211,7 @@ static trga_status describe_terminal(json_t *entry, const terminal *t) {
     TRY(json_put(entry, "shape", shape));
     for (int axis = 0; axis < t->value.shape.rank; axis++) {
         if (json_array_append_new(shape, json_integer(t->value.shape.dims[axis])) != 0) {
-            return FAIL(TRGA_ERROR_MEMORY, "out of memory while writing JSON");
+            return json_out_of_memory();
         }
     }
     return t->class_count > 0 ? json_put(entry, "below", json_integer(t->class_count)) : TRGA_OK;
@@ -223,7 +223,7 @@ static trga_status describe(json_t *description, const char *key, const terminal
     for (int i = 0; i < list->count; i++) {
         json_t *entry = json_object();
         if (json_array_append_new(entries, entry) != 0) {
-            return FAIL(TRGA_ERROR_MEMORY, "out of memory while writing JSON");
+            return json_out_of_memory();
         }
         TRY(describe_terminal(entry, &list->items[i]));
     }
@@ -253,7 +253,7 @@ trga_status stablehlo_function(char **text, json_t *description, const function_
     f.lowering = (lowering){.writer = &f.body, .seed = request->seed};
     trga_status status = build(text, description, &f);
     arena_release(&f.lowering.memory);
-    memory_free(f.body.text);
+    memory_free(f.body.text.chars);
     stages_release(&f.stages);
     role_release(&f.own);
     partition_release(&f.partition);

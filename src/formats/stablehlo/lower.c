@@ -60,7 +60,7 @@ void lowering_bind(lowering *l, home at, hlo x) {
     if (place != NULL) {
         *place = (binding){at, x};
     } else {
-        l->writer->status = TRGA_ERROR_MEMORY;
+        l->writer->text.status = TRGA_ERROR_MEMORY;
     }
 }
 
@@ -107,11 +107,11 @@ static trga_status lower_node(lowering *l, const node *n, hlo *made, hlo *operan
             lowering_bind(l, v->home, made[v->id]);
         }
     }
-    return l->writer->status;
+    return l->writer->text.status;
 }
 
 trga_status lower_graph(lowering *l, const graph *g) {
-    TRY(l->writer->status);
+    TRY(l->writer->text.status);
     TRY(check_ops(g));
     int64_t most_operands = 0;
     for (const node *n = g->first; n != NULL; n = n->next) {

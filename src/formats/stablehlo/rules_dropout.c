@@ -76,7 +76,7 @@ static hlo mask_of(lowering *l, const dropout_attributes *d, hlo samples, hlo fi
     if (kept != NULL) {
         *kept = (drawn_mask){d->op_id, keeps};
     } else {
-        l->writer->status = TRGA_ERROR_MEMORY;
+        l->writer->text.status = TRGA_ERROR_MEMORY;
     }
     return keeps;
 }

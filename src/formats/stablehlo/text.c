@@ -1,49 +1,17 @@
 #include "formats/stablehlo/text.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
-
-#include "base/memory.h"
-
-static bool make_room(hlo_writer *w, size_t bytes) {
-    if (w->status == TRGA_OK && w->capacity - w->length < bytes) {
-        char *larger = NULL;
-        w->status = ALLOCATE(larger, 2 * (w->length + bytes));
-        if (w->status == TRGA_OK) {
-            memcpy(larger, w->text != NULL ? w->text : "", w->length);
-            memory_free(w->text);
-            w->text = larger;
-            w->capacity = 2 * (w->length + bytes);
-        }
-    }
-    return w->status == TRGA_OK;
-}
-
-__attribute__((format(printf, 2, 0))) static void print_list(hlo_writer *w, const char *format,
-                                                             va_list arguments) {
-    va_list again;
-    va_copy(again, arguments);
-    size_t length = (size_t)vsnprintf(NULL, 0, format, arguments);
-    if (make_room(w, length + 1)) {
-        (void)vsnprintf(w->text + w->length, length + 1, format, again);
-        w->length += length;
-    }
-    va_end(again);
-}
 
 void hlo_print(hlo_writer *w, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    print_list(w, format, arguments);
+    text_writer_print_list(&w->text, format, arguments);
     va_end(arguments);
 }
 
 void hlo_append(hlo_writer *w, const hlo_writer *other) {
-    if (other->length > 0 && make_room(w, other->length + 1)) {
-        memcpy(w->text + w->length, other->text, other->length + 1);
-        w->length += other->length;
-    }
+    text_writer_append(&w->text, other->text.chars, other->text.length);
 }
 
 hlo hlo_declare(hlo_writer *w, hlo_element element, trga_shape shape) {
@@ -130,7 +98,7 @@ hlo hlo_emit(hlo_op operation, hlo_element element, trga_shape shape, const char
     va_list arguments;
     va_start(arguments, attributes);
     hlo_print(y.writer, " {");
-    print_list(y.writer, attributes, arguments);
+    text_writer_print_list(&y.writer->text, attributes, arguments);
     hlo_print(y.writer, "}");
     va_end(arguments);
     return end_op(y, operation);

@@ -7,15 +7,14 @@
 
 #include "base/numbers.h"
 #include "base/shape.h"
+#include "base/text_writer.h"
 
 typedef enum hlo_element { HLO_F32, HLO_BF16, HLO_I32, HLO_U32, HLO_U64, HLO_BOOL } hlo_element;
 
-/* A zeroed one is empty. `text` is for memory_free. */
+/* A zeroed one is empty. */
 typedef struct hlo_writer {
-    char *text;
-    size_t length, capacity;
+    text_writer text;
     int value_count;
-    trga_status status;
 } hlo_writer;
 
 /* A value that has been named in the text. A zeroed one is none. */

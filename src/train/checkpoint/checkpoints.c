@@ -88,7 +88,7 @@ static trga_status for_each_tensor(const checkpoints *c, const trga_weights *fil
 static trga_status write_snapshot(const checkpoints *c) {
     const char *shelf = run_folder_shelf(c->run->folder);
     int64_t step = c->state.progress.step;
-    TRY(run_folder_sync_metrics(c->run->folder));
+    TRY(run_folder_sync_logs(c->run->folder));
     TRY(folder_make(shelf));
     char *record = NULL;
     TRY(record_print(&record, &c->state, c->settings));
@@ -145,7 +145,7 @@ static trga_status contribute(float *whole, const snapshot_tensor *tensor, int i
 static trga_status start_writing(checkpoints *c) {
     const stages *plan = c->snapshot.job->stages;
     const trga_model *model = c->run->model;
-    c->state.metrics_bytes = run_folder_metrics_bytes(c->run->folder);
+    run_folder_log_sizes(c->state.log_bytes, c->run->folder);
     uint64_t bytes =
         model->definition->variable_bytes + plan->moment_bytes * (uint64_t)plan->moment_count;
     if (partition_divides(model->partition) || bytes < BACKGROUND_BYTES) {
@@ -294,7 +294,7 @@ static trga_status go_on(checkpoints *c, const trga_weights *file) {
     p->epoch = ceil_div(p->step, batches_per_epoch(&f->batches));
     bool finished = p->step == p->total_steps || validation_out_of_patience(f);
     if (f->folder != NULL) {
-        TRY(run_folder_continue(f->folder, f->options.config, f->state.metrics_bytes, finished));
+        TRY(run_folder_continue(f->folder, f->options.config, f->state.log_bytes, finished));
     }
     f->model->batches_consumed = f->state.first_batch + p->step;
     TRY(f->best_weights != NULL ? kept_weights_take(f->best_weights, f->model) : TRGA_OK);

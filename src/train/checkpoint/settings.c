@@ -15,15 +15,6 @@
 
 /* ---- Describing ---- */
 
-/* Jansson's builders pass a NULL on, so one check at the end finds any failure. */
-static json_t *append(json_t *list, json_t *item) {
-    if (json_array_append_new(list, item) != 0) {
-        json_decref(list);
-        return NULL;
-    }
-    return list;
-}
-
 static json_t *hash_text(uint64_t hash) {
     return json_sprintf("%016" PRIx64, hash);
 }
@@ -34,8 +25,8 @@ static json_t *embedded(const char *text) {
     if (text == NULL) {
         return json_null();
     }
-    return json_parse(&object, JSON_OBJECT, text, strlen(text), "") == TRGA_OK ? object
-                                                                               : json_string(text);
+    trga_status status = json_parse(&object, JSON_OBJECT, text, strlen(text), "");
+    return status == TRGA_ERROR_INVALID ? json_string(text) : object;
 }
 
 static json_t *describe_data(const trga_dataset *data) {
@@ -73,7 +64,7 @@ static json_t *describe_dropout(const definition *d) {
                 n->op == &op_dropout ? n->attributes
                                      : &((const attention_attributes *)n->attributes)->dropout;
             double rate = dropout->probability;
-            rates = append(rates, json_real(round(rate * 1e6) / 1e6));
+            rates = json_appended(rates, json_real(round(rate * 1e6) / 1e6));
         }
     }
     return rates;
@@ -94,7 +85,7 @@ static json_t *describe_loss(const definition *d) {
     uint64_t hash = 0;
     for (const entropy_options *o = d->entropies; o < d->entropies + d->entropy_count; o++) {
         if (o->label_smoothing != 0) {
-            smoothing = append(smoothing, json_real(o->label_smoothing));
+            smoothing = json_appended(smoothing, json_real(o->label_smoothing));
         }
         if (o->class_weights >= 0) {
             const variable *v = &d->constants[o->class_weights];
@@ -111,7 +102,7 @@ static json_t *describe_recipe(const update_rule *rule) {
     const trga_recipe *r = &rule->recipe;
     json_t *milestones = json_array();
     for (int i = 0; i < r->milestone_count; i++) {
-        milestones = append(milestones, json_integer(rule->milestones[i]));
+        milestones = json_appended(milestones, json_integer(rule->milestones[i]));
     }
     return json_pack("{sI ss sf sf sb sf sf sf sf sf ss so sf sI sb}", "batch_size",
                      (json_int_t)r->batch_size, "optimizer", optimizers[r->optimizer], "lr", r->lr,
@@ -140,8 +131,7 @@ trga_status run_settings_describe(json_t **settings, const fit *f) {
                   "model", describe_model(f), "loss", describe_loss(f->model->definition), "recipe",
                   describe_recipe(&f->rule), "prune", f->options.prune, "validation",
                   describe_validation(&f->options));
-    return *settings != NULL ? TRGA_OK
-                             : FAIL(TRGA_ERROR_MEMORY, "out of memory while writing JSON");
+    return *settings != NULL ? TRGA_OK : json_out_of_memory();
 }
 
 /* ---- Comparing ---- */

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "train/evaluate.h"
 #include "train/quantize/convert.h"
 #include "train/quantize/watch.h"
-#include "triga/train.h"
 
 enum { SENSITIVITY_SAMPLES = 64, MOST_KEPT_OUTPUTS = 1 << 24 };
 
@@ -18,7 +18,7 @@ typedef struct candidate {
 } candidate;
 
 typedef struct search {
-    trga_model *source;
+    trga_model *asker, *source;
     quantization kind;
     const trga_quantize_options *options;
     double least_accuracy;
@@ -66,6 +66,7 @@ static trga_status measure(search *s, range quantized) {
                                                      .samples = SENSITIVITY_SAMPLES,
                                                      .batch_size = s->options->batch_size,
                                                      .use = {.purpose = PURPOSE_PREDICT},
+                                                     .asker = s->asker,
                                                      .see = compare,
                                                      .user = s});
     trga_model_free(trial);
@@ -93,10 +94,9 @@ static trga_status rank_weights(search *s) {
 
 /* ---- Accuracy ---- */
 
-static trga_status score(double *accuracy, trga_model *model, const trga_quantize_options *o) {
-    trga_scores scores = TRGA_INIT(trga_scores);
-    trga_evaluate_options how = {.size = sizeof how, .batch_size = o->batch_size};
-    TRY(trga_evaluate(&scores, model, o->tuning, &how));
+static trga_status score(double *accuracy, trga_model *model, const search *s) {
+    trga_scores scores;
+    TRY(evaluate_once(&scores, NULL, model, s->options->tuning, s->options->batch_size, s->asker));
     *accuracy = scores.accuracy;
     return TRGA_OK;
 }
@@ -106,7 +106,7 @@ static trga_status try_keeping(bool *enough, trga_model **best, const search *s,
     trga_model *trial = NULL;
     double accuracy = 0;
     TRY(convert(&trial, s, (range){kept, s->count - kept}));
-    trga_status status = score(&accuracy, trial, s->options);
+    trga_status status = score(&accuracy, trial, s);
     *enough = status == TRGA_OK && accuracy >= s->least_accuracy;
     trga_model_free(*enough ? *best : trial);
     *best = *enough ? trial : *best;
@@ -140,7 +140,7 @@ static trga_status find_fewest(trga_model **best, search *s) {
                                 100 * s->options->max_drop);
 }
 
-static trga_status set_up(search *s, trga_model *model) {
+static trga_status set_up(search *s) {
     definition *all = NULL;
     TRY(model_define_quantized(&all, s->source, s->kind, NULL));
     trga_status status = ALLOCATE(s->weights, all->parameter_count);
@@ -152,15 +152,15 @@ static trga_status set_up(search *s, trga_model *model) {
     status = status == TRGA_OK ? ALLOCATE(s->in_float, all->parameter_count) : status;
     definition_free(all);
     TRY(status);
-    TRY(score(&s->least_accuracy, model, s->options));
+    TRY(score(&s->least_accuracy, s->asker, s));
     s->least_accuracy -= s->options->max_drop + 1e-12; /* so that rounding fails no exact fit */
     return TRGA_OK;
 }
 
 trga_status quantize_within_budget(trga_model **made, trga_model *model, trga_model *source,
                                    quantization kind, const trga_quantize_options *options) {
-    search s = {.source = source, .kind = kind, .options = options};
-    trga_status status = set_up(&s, model);
+    search s = {.asker = model, .source = source, .kind = kind, .options = options};
+    trga_status status = set_up(&s);
     status = status == TRGA_OK ? find_fewest(made, &s) : status;
     memory_free(s.weights);
     memory_free(s.in_float);

@@ -36,7 +36,7 @@ static trga_status set_scales(trga_model *model, histogram *const *histograms,
     return TRGA_OK;
 }
 
-trga_status calibrate(trga_model *aware, const trga_quantize_options *options, bool training) {
+trga_status calibrate(trga_model *aware, const trga_quantize_options *options, trga_model *asker) {
     int parameter_count = aware->definition->parameter_count;
     histogram **histograms = memory_allocate((size_t)parameter_count, sizeof(histogram *));
     TRY(histograms != NULL ? TRGA_OK : TRGA_ERROR_MEMORY);
@@ -44,7 +44,8 @@ trga_status calibrate(trga_model *aware, const trga_quantize_options *options, b
         aware, &(watch){.data = options->calibration,
                         .samples = options->calibration_samples,
                         .batch_size = options->batch_size,
-                        .use = {.purpose = PURPOSE_OBSERVE, .batch_statistics = training},
+                        .use = {.purpose = PURPOSE_OBSERVE, .batch_statistics = asker == NULL},
+                        .asker = asker,
                         .see = count,
                         .user = (void *)histograms});
     status = status == TRGA_OK ? set_scales(aware, histograms, options) : status;

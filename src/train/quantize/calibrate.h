@@ -4,7 +4,8 @@
 
 #include "triga/quantize.h"
 
-/* The options have no defaults left in them. With `training`, batch norms work as they do there. */
-trga_status calibrate(trga_model *aware, const trga_quantize_options *options, bool training);
+/* The options have no defaults left in them. `asker` is the model that is being quantized, and may
+ * be interrupted. Without one this is a part of training, and batch norms work as they do there. */
+trga_status calibrate(trga_model *aware, const trga_quantize_options *options, trga_model *asker);
 
 #endif

@@ -102,8 +102,9 @@ static trga_status quantize(trga_model **made, trga_model **aware, trga_model *m
     }
     if (o->mode == TRGA_QUANTIZE_AWARE || o->calibration != NULL) {
         TRY(model_convert(aware, model, QUANTIZATION_AWARE, NULL));
-        TRY(o->calibration != NULL ? calibrate(*aware, o, false) : TRGA_OK);
+        TRY(o->calibration != NULL ? calibrate(*aware, o, model) : TRGA_OK);
         trga_model_trim(*aware);
+        (*aware)->new_revision = model_is_new(model) ? (*aware)->revision : 0;
     }
     if (o->mode == TRGA_QUANTIZE_AWARE) {
         return TRGA_OK;

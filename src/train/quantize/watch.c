@@ -68,6 +68,7 @@ static trga_status run(watcher *w, trga_model *model) {
     TRY(batches_start(&w->batches, w->job, 0, (range){0, count}));
     for (int64_t i = 0; i < count; i++) {
         feed batch = {.outputs = w->outputs};
+        TRY(model_heed_interrupt(w->asked->asker));
         TRY(batches_next(&batch, &w->batches));
         TRY(job_run(w->job, &batch));
         TRY(show_batch(w, batch.size));

@@ -9,7 +9,8 @@ typedef struct watch {
     trga_dataset *data;
     int64_t samples; /* at most */
     int64_t batch_size;
-    job_use use; /* for predicting or observing */
+    job_use use;       /* for predicting or observing */
+    trga_model *asker; /* NULL, or the model whose interrupt stops it */
 
     /* Is given each F32 output of each batch. */
     trga_status (*see)(const float *values, int64_t count, int output, const job *j, void *user);

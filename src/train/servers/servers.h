@@ -51,4 +51,7 @@ trga_status servers_read_moments(servers *s, char *optimizer);
 /* From a tensor in the parameter's own layout. */
 void servers_write_moment(servers *s, int parameter, int moment, const float *stored);
 
+/* Seconds that a rank of this process has waited for the batches of asynchronous stretches. */
+double servers_loading_seconds(const servers *s, int rank);
+
 #endif

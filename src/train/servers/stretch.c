@@ -146,3 +146,7 @@ trga_status servers_run_freely(servers *s, stretch *work) {
     TRY(team_run(s->team, spread_weights, &r));
     return job_write(training, (home){SLOT_OPTIMIZER, 0}, &last->state, sizeof last->state);
 }
+
+double servers_loading_seconds(const servers *s, int rank) {
+    return s->stations[rank].batches.waited;
+}

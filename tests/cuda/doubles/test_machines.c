@@ -86,7 +86,7 @@ static void an_old_driver_is_named(void) {
 
 static void a_missing_module_is_named(void) {
     machine_has("TRIGA_MODULE_PATH", TRIGA_TESTS_FOLDER);
-    assert_only_the_cpu("triga-cuda.so is not beside triga");
+    assert_only_the_cpu("triga-cuda.so is not installed with triga");
 }
 
 static void an_old_gpu_is_refused_and_the_others_work(void) {

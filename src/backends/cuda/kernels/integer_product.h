@@ -3,7 +3,7 @@
 #define TRIGA_BACKENDS_CUDA_KERNELS_INTEGER_PRODUCT_H
 
 #include "backends/cuda/kernels/integer.h"
-#include "ops/packing.h"
+#include "device/packing.h"
 
 /* A packed weight is a row-major matrix [groups][columns][depth], with both of those padded to this
  * multiple, as Tensor Cores need. */

@@ -1,6 +1,6 @@
 /* The order in which a back end's products read a weight that has been laid out for them. */
-#ifndef TRIGA_OPS_PACKING_H
-#define TRIGA_OPS_PACKING_H
+#ifndef TRIGA_DEVICE_PACKING_H
+#define TRIGA_DEVICE_PACKING_H
 
 #include "base/numbers.h"
 
