@@ -7,6 +7,7 @@ from ctypes import byref, c_bool, c_char_p, c_double, c_int, c_int64, c_size_t, 
 from pathlib import Path
 
 import torch
+from triga import _structs
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TRIGA_BUILD", ROOT / "build"))
@@ -54,6 +55,12 @@ def versioned(**fields):
     return lambda **values: ctypes.pointer(struct(size=ctypes.sizeof(struct), **values))
 
 
+def like(struct):
+    """The same, for one of the Python module's structs, but with plain numbers and this Shape."""
+    fields = struct._fields_[1:]
+    return versioned(**{name: Shape if kind is _structs.Shape else kind for name, kind in fields})
+
+
 Pair = c_int * 2
 linear_options = versioned(no_bias=c_bool, transposed=c_bool, init_std=c_double)
 embedding_options = versioned(init_std=c_double, has_padding=c_bool, padding_id=c_int64)
@@ -64,38 +71,9 @@ conv_options = versioned(
 )
 pool_options = versioned(kernel_width=c_int, stride=Pair, padding=Pair, ceil_mode=c_bool)
 cross_entropy_options = versioned(label_smoothing=c_double)
-model_options = versioned(
-    init_std=c_double,
-    input_shape=Shape,
-    outputs=c_int64,
-    task=c_int,
-    label_smoothing=c_double,
-    config=c_char_p,
-    class_weights=c_void_p,
-    replace_head=c_bool,
-    tokenizer=c_void_p,
-)
-device_options = versioned(threads=c_int, micro_batches=c_int)
-recipe = versioned(
-    batch_size=c_int64,
-    steps=c_int64,
-    optimizer=c_int,
-    nesterov=c_bool,
-    lr=c_double,
-    momentum=c_double,
-    beta1=c_double,
-    beta2=c_double,
-    epsilon=c_double,
-    weight_decay=c_double,
-    clip_norm=c_double,
-    schedule=c_int,
-    milestone_count=c_int,
-    milestones=c_void_p,
-    gamma=c_double,
-    warmup_steps=c_int64,
-    decay_matrices_only=c_bool,
-    seq_len=c_int64,
-)
+model_options = like(_structs.ModelOptions)
+device_options = like(_structs.DeviceOptions)
+recipe = like(_structs.Recipe)
 generate_options = versioned(max_tokens=c_int64)
 TokenFunction = ctypes.CFUNCTYPE(c_bool, c_int64, c_void_p)
 step_result = versioned(

@@ -11,29 +11,22 @@ import subprocess
 import tempfile
 import unittest
 import warnings
-from ctypes import c_bool, c_double, c_int, c_uint64
 from pathlib import Path
 
 import numpy as np
 import torch
 import torchvision
 import transformers as hf
-from binding import BUILD, Model, created, trga, versioned
+from binding import BUILD, Model, created, device_options, trga
 from safetensors.torch import load_file
 from torch import nn
 from torch.nn import functional as F
 
 CLASSES, WORDS = 5, 300
-grid = versioned(
-    threads=c_int,
-    micro_batches=c_int,
-    memory_limit=c_uint64,
-    timeout=c_double,
-    local_batch_norm=c_bool,
-    recompute=c_bool,
-    tp=c_int,
-    pp=c_int,
-)
+
+
+def grid(tp=0, pp=0, **more):
+    return device_options(tensor_parallel=tp, pipeline_parallel=pp, **more)
 
 
 def distilbert(**more):
