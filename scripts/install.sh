@@ -47,6 +47,9 @@ have() {
     openmpi-bin) command -v mpirun.openmpi ;;
     mpich) command -v mpirun.mpich ;;
     iproute2) command -v ip ;;
+    groff-base) command -v groff ;;
+    dpkg-dev) command -v dpkg-shlibdeps ;;
+    fonts-dejavu-core) test -d /usr/share/fonts/truetype/dejavu ;;
     python3) python3 -c 'import unittest' ;;
     python3-venv) python3 -c 'import ensurepip' ;;
     python3-dev) python3 -c 'import sysconfig; open(sysconfig.get_path("include") + "/Python.h")' ;;

@@ -3,8 +3,8 @@
 #ifndef TRIGA_TESTS_PROBE_H
 #define TRIGA_TESTS_PROBE_H
 
+#include "device/packing.h"
 #include "graph/op.h"
-#include "ops/packing.h"
 #include "support/random.h"
 #include "support/testing.h"
 
