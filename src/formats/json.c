@@ -8,10 +8,6 @@
 #include "base/utf8.h"
 #include "formats/text_file.h"
 
-trga_status json_out_of_memory(void) {
-    return FAIL(TRGA_ERROR_MEMORY, "out of memory for JSON");
-}
-
 /* Jansson says only that it failed, but the allocator has said why. */
 trga_status json_not_made(const char *what, const char *name) {
     bool lacks_memory = errno == ENOMEM;

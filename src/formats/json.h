@@ -61,7 +61,8 @@ typedef struct json_member {
 #define JSON_TAKE(object, ...) json_take(object, (const json_member[]){__VA_ARGS__, {.key = NULL}})
 bool json_take(const json_t *object, const json_member *members);
 
-/* Sets the message, and returns TRGA_ERROR_MEMORY. */
-trga_status json_out_of_memory(void);
+static inline trga_status json_out_of_memory(void) {
+    return FAIL(TRGA_ERROR_MEMORY, "out of memory for JSON");
+}
 
 #endif

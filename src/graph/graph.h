@@ -188,9 +188,9 @@ static inline value *with_placement(value *x, placement where) {
     return x;
 }
 
-/* The node that makes `v`, which may be NULL, if it is of this op; else NULL. */
+/* The node that makes `v`, if it is of this op; else NULL. */
 static inline const node *made_by(const value *v, const op *operation) {
-    return v != NULL && v->producer != NULL && v->producer->op == operation ? v->producer : NULL;
+    return v->producer != NULL && v->producer->op == operation ? v->producer : NULL;
 }
 
 /* The last value that a node writes to a home, or NULL. */

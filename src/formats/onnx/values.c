@@ -99,6 +99,9 @@ static value *transposed_stack(const value *x, const trga_shape *shape) {
 }
 
 value *reshaped(value *x, trga_shape shape) {
+    if (x == NULL) {
+        return NULL;
+    }
     value *stack = transposed_stack(x, &shape);
     if (stack != NULL) {
         return permuted(stack, (const int[TRGA_MAX_RANK]){0, 1, 3, 2});
