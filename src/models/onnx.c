@@ -15,7 +15,8 @@ static trga_value *import(trga_graph *graph, const blueprint *b) {
     const char *head = json_string_value(json_object_get(b->settings, "head"));
     bool resizes = head[0] != '\0' && b->outputs > 0;
     return onnx_translate(graph, json_string_value(json_object_get(b->settings, "outline")),
-                          &(onnx_sizes){b->input_shape, resizes ? head : NULL, b->outputs});
+                          &(onnx_sizes){b->input_shape, resizes ? head : NULL, b->outputs,
+                                        b->task == TRGA_TASK_REGRESSION});
 }
 
 const architecture onnx_architecture = {

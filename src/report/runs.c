@@ -33,29 +33,31 @@ static entry text_entry(const char *label, const char *text) {
     return made;
 }
 
-/* A run that has not ended has only its logs to go by. */
+/* A run that has failed, or has not ended, has only its logs to go by. */
 static entries entries_of(const source *run) {
     const json_t *s = run->summary;
     const char *state = member_text(s, "state");
-    bool has_ended = state != NULL && strcmp(state, "running") != 0;
+    bool has_result =
+        state != NULL && strcmp(state, "running") != 0 && strcmp(state, "failed") != 0;
     const double *latest = run->latest;
-    short_text steps = text_count(has_ended ? member_figure(s, "steps") : run->latest_step);
+    short_text steps = text_count(has_result ? member_figure(s, "steps") : run->latest_step);
     if (member_figure(s, "total_steps") != run->latest_step && s != NULL) {
         text_append(steps.chars, sizeof steps.chars, " of %s",
                     text_count(member_figure(s, "total_steps")).chars);
     }
     double skipped = member_figure(s, "skipped_steps");
     return (entries){{
-        text_entry("State", state != NULL && !has_ended ? "not ended" : state),
+        text_entry("State", state != NULL && strcmp(state, "running") == 0 ? "not ended" : state),
         text_entry("Steps", steps.chars),
         figure_entry("Training loss", text_figure, latest[CURVE_LOSS]),
         figure_entry("Validation loss", text_figure,
-                     has_ended ? member_figure(s, "val_loss") : latest[CURVE_VAL_LOSS]),
+                     has_result ? member_figure(s, "val_loss") : latest[CURVE_VAL_LOSS]),
         figure_entry("Accuracy", text_percent,
-                     has_ended ? member_figure(s, "val_accuracy") : latest[CURVE_VAL_ACCURACY]),
+                     has_result ? member_figure(s, "val_accuracy") : latest[CURVE_VAL_ACCURACY]),
         figure_entry("Samples a second", text_figure,
-                     has_ended ? member_figure(s, "samples_per_s") : latest[CURVE_SPEED]),
-        figure_entry("Time in steps", text_duration, has_ended ? member_figure(s, "seconds") : NAN),
+                     has_result ? member_figure(s, "samples_per_s") : latest[CURVE_SPEED]),
+        figure_entry("Time in steps", text_duration,
+                     has_result ? member_figure(s, "seconds") : NAN),
         figure_entry("Parameters", text_count, member_figure(s, "parameters")),
         text_entry("Precision", member_text(s, "precision")),
         text_entry("Loss scale", isnan(latest[CURVE_LOSS_SCALE])

@@ -78,9 +78,10 @@ scale scale_lay_out(const plot *figure, bool is_x) {
     if (isnan(s.low)) {
         return s;
     }
-    if (s.low > 0 && (spacing == SPACING_DOUBLING || spacing == SPACING_AT_POINTS)) {
+    bool has_logarithm = s.low > 1 / LARGEST_FIGURE;
+    if (has_logarithm && (spacing == SPACING_DOUBLING || spacing == SPACING_AT_POINTS)) {
         s.base = 2;
-    } else if (s.low > 0 && spacing == SPACING_AS_FITS && s.high > FAR_APART * s.low) {
+    } else if (has_logarithm && spacing == SPACING_AS_FITS && s.high > FAR_APART * s.low) {
         s.base = 10;
     }
     s.low = spacing == SPACING_FROM_ZERO ? fmin(s.low, 0) : warped(&s, s.low);

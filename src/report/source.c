@@ -60,12 +60,14 @@ static void read_line(source *s, const char *at, const char *end) {
 }
 
 /* A line that has been cut short, as the last of a live run may be, is passed over. */
-static trga_status read_lines(source *s, text_stream *lines) {
-    for (;;) {
+static trga_status read_lines(source *s, text_stream *lines, const char *path) {
+    for (int64_t count = 0;; count++) {
         text_line line;
         TRY(text_stream_next(&line, lines));
         if (line.length == 0) {
-            return TRGA_OK;
+            return count <= 1 || !isnan(s->latest_step)
+                       ? TRGA_OK
+                       : FAIL(TRGA_ERROR_INVALID, "%s has no line like {\"step\": 1, ...}", path);
         }
         const char *end = line.chars + line.length - 1;
         while (end > line.chars && strchr(" \t\r\n", *end) != NULL) {
@@ -80,7 +82,7 @@ static trga_status read_lines(source *s, text_stream *lines) {
 static trga_status read_log(source *s, const char *path) {
     text_stream *lines = NULL;
     trga_status status = text_stream_open(&lines, path, LONGEST_LOG_LINE, TEXT_PIECES);
-    status = status == TRGA_OK ? read_lines(s, lines) : status;
+    status = status == TRGA_OK ? read_lines(s, lines, path) : status;
     text_stream_close(lines);
     return status;
 }

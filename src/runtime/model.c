@@ -197,18 +197,18 @@ trga_status trga_model_to(trga_model *model, const char *devices,
     return TRGA_OK;
 }
 
-trga_status trga_model_freeze(trga_model *model, const char *pattern) {
-    REQUIRE(model);
-    REQUIRE(pattern);
+/* The scales and the bytes of a quantized model are never trained. */
+static trga_status set_trainable(trga_model *model, const char *pattern, bool trainable) {
     if (model->references > 1) {
         return FAIL(TRGA_ERROR_INVALID,
-                    "a model cannot be frozen while it has a trainer; freeze it first");
+                    "a model cannot be %s while it has a trainer; do that first",
+                    trainable ? "unfrozen" : "frozen");
     }
     const definition *d = model->definition;
     int matches = 0;
     for (const variable *v = d->parameters; v < d->parameters + d->parameter_count; v++) {
         if (!v->info.is_statistic && fnmatch(pattern, v->info.name, 0) == 0) {
-            d->graph->values[v->value]->trainable = false;
+            d->graph->values[v->value]->trainable = trainable && !v->is_scale && v->scales == 0;
             matches++;
         }
     }
@@ -219,6 +219,18 @@ trga_status trga_model_freeze(trga_model *model, const char *pattern) {
                     pattern, d->parameter_count > 0 ? d->parameters[0].info.name : "fc.weight");
     }
     return TRGA_OK;
+}
+
+trga_status trga_model_freeze(trga_model *model, const char *pattern) {
+    REQUIRE(model);
+    REQUIRE(pattern);
+    return set_trainable(model, pattern, false);
+}
+
+trga_status trga_model_unfreeze(trga_model *model, const char *pattern) {
+    REQUIRE(model);
+    REQUIRE(pattern);
+    return set_trainable(model, pattern, true);
 }
 
 const char *trga_model_device(const trga_model *model, int index) {

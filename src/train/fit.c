@@ -226,7 +226,7 @@ static trga_status train(fit *f) {
         error_save(&first, validation_restore_best(f));
         error_save(&first, save_model(f));
     }
-    if (sums_up && can_go_on(f, first.status)) {
+    if (sums_up && first.status == TRGA_OK) {
         error_save(&first, summary_gather_times(f));
     }
     if (sums_up && first.status == TRGA_OK && !p->interrupted && !p->stopped) {

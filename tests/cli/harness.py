@@ -26,12 +26,13 @@ def idx(shape, values):
     return struct.pack(f">HBB{len(shape)}I", 0, 8, len(shape), *shape) + bytes(values)
 
 
-def write_images(folder, count, prefix="train", side=SIDE, seed=0):
-    """Noise in which each class brightens its own third of the pixels. Labels cycle."""
+def write_images(folder, count, prefix="train", side=SIDE, seed=0, stripe=1):
+    """Noise in which each class brightens its own third of the pixels, `stripe` at a time.
+    Labels cycle."""
     generator = random.Random(seed)
     labels = [i % CLASSES for i in range(count)]
     pixels = [
-        generator.randrange(128) + 100 * (i % CLASSES == label)
+        generator.randrange(128) + 100 * (i // stripe % CLASSES == label)
         for label in labels
         for i in range(side * side)
     ]

@@ -33,8 +33,9 @@ class InstallTest(unittest.TestCase):
         self.addCleanup(scratch.cleanup)
         self.addCleanup(os.chdir, os.getcwd())
         os.chdir(scratch.name)
-        write_images("data", 600, side=28)
-        write_images("data", 60, prefix="t10k", side=28, seed=1)
+        bands = {"side": 28, "stripe": 28 * 10}  # wide enough to outlast pooling
+        write_images("data", 600, **bands)
+        write_images("data", 60, prefix="t10k", seed=1, **bands)
 
     def run_(self, *line, **variables):
         done = subprocess.run(

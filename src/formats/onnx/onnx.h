@@ -18,10 +18,10 @@ typedef struct onnx_sizes {
     trga_shape input_shape; /* of a sample; of rank 0 for the model's own */
     const char *head;       /* a layer that is to have `outputs` outputs; or NULL */
     int64_t outputs;
+    bool keeps_softmax; /* that ends it, which otherwise is left to the loss */
 } onnx_sizes;
 
-/* Declares the inputs and gives the first output, before any softmax that ends it. A failure is
- * left in the graph. */
+/* Declares the inputs and gives the first output. A failure is left in the graph. */
 trga_value *onnx_translate(trga_graph *into, const char *outline, const onnx_sizes *sizes);
 
 #endif

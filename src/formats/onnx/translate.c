@@ -338,7 +338,7 @@ static trga_status translate(value **y, importer *im, const char *outline) {
     if (output == NULL) {
         return FAIL(TRGA_ERROR_INVALID, "no node makes its output" FILE_IS_DAMAGED);
     }
-    output = before_softmax(output);
+    output = im->sizes->keeps_softmax ? output : before_softmax(output);
     count_uses(im, output);
     for (term *t = im->terms; t < im->terms + im->term_count; t++) {
         TRY(t->stored != NULL && t->is_needed ? declare_initializer(im, t) : TRGA_OK);
