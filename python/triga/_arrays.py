@@ -37,6 +37,8 @@ def as_array(values: Any) -> Array:
 
 
 def named_arrays(inputs: Any) -> dict[str, Array]:
+    if isinstance(inputs, tuple) and any(getattr(part, "ndim", 0) > 1 for part in inputs):
+        raise InvalidInput("several inputs are given as a dict, by their names, and not as a tuple")
     named = inputs if isinstance(inputs, Mapping) else {ONLY_INPUT: inputs}
     return {name: as_array(values) for name, values in named.items()}
 
@@ -46,6 +48,18 @@ def count_samples(arrays: Mapping[str, Array]) -> int:
     if len(set(counts.values())) != 1 or 0 in counts.values():
         raise InvalidInput(f"the arrays must have as many rows each, and some; they have {counts}")
     return next(iter(counts.values()))
+
+
+def in_order(arrays: Mapping[str, Array], wanted: Mapping[str, Any]) -> list[tuple[Array, Any]]:
+    """As a model takes them, whose inputs have these names and types."""
+    if len(wanted) == 1 and list(arrays) == [ONLY_INPUT]:
+        arrays = {next(iter(wanted)): arrays[ONLY_INPUT]}
+    if arrays.keys() != wanted.keys():
+        raise InvalidInput(f"the model takes a dict of {', '.join(wanted)}")
+    for name, array in arrays.items():
+        if array.dtype.kind == "f" and np.dtype(wanted[name]).kind != "f":
+            raise InvalidInput(f"{name} is {array.dtype}, but the model takes whole numbers")
+    return [(arrays[name], dtype) for name, dtype in wanted.items()]
 
 
 def to_tensor(array: Array, device: bytes) -> Handle:

@@ -5,9 +5,10 @@ the one that is in C. It waits here instead, and runs the callbacks.
 """
 
 import queue
+import signal
 import threading
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -21,7 +22,7 @@ class Call(Generic[T]):
         """`stop` makes the work end soon. Without it, Ctrl-C leaves the work to end by itself."""
         self._stop = stop
         self._requests: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._ended = False
+        self._has_turn = self._ended = False
         self._result: T
         self._failure: BaseException | None = None
         self.stopping = False
@@ -41,7 +42,12 @@ class Call(Generic[T]):
     def _work(self, work: Callable[[], T], turn: AbstractContextManager[Any]) -> None:
         try:
             with turn:
-                self._result = work()
+                self._has_turn = True
+                try:
+                    if not self.stopping:
+                        self._result = work()
+                finally:
+                    self._has_turn = False
         except BaseException as failure:
             self._failure = failure
         self._ended = True
@@ -65,7 +71,7 @@ class Call(Generic[T]):
             self._serve()
         except BaseException:
             self.stopping = True
-            if self._stop is not None:
+            if self._stop is not None and self._has_turn:
                 self._stop()
                 self._serve()
             raise
@@ -76,3 +82,31 @@ class Call(Generic[T]):
 
 def apart(work: Callable[[], T], turn: AbstractContextManager[Any] | None = None) -> T:
     return Call[T]().run(work, turn)
+
+
+class _Signalled(BaseException):
+    pass
+
+
+@contextmanager
+def after_saving() -> Iterator[None]:
+    """A signal by which a scheduler ends a job, unless the program handles it, stops the work
+    inside as Ctrl-C does. Then it ends the process."""
+
+    def stop(number: int, _frame: object) -> None:
+        for other in taken:
+            signal.signal(other, signal.SIG_DFL)
+        raise _Signalled(number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    ending = (signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP) if is_main else ()
+    taken = [number for number in ending if signal.getsignal(number) is signal.SIG_DFL]
+    try:
+        for number in taken:
+            signal.signal(number, stop)
+        yield
+    except _Signalled as signalled:
+        signal.raise_signal(signalled.args[0])
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)

@@ -10,13 +10,14 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from . import _structs as c
-from ._arrays import Array, count_samples, named_arrays
+from ._arrays import Array, as_array, count_samples, named_arrays
 from ._calls import apart
 from ._errors import InvalidInput
 from ._library import Handle, SampleFunction, created, trga
 from ._options import Path
 
 TARGET = "target"
+SPLIT_SOURCE = b"triga.split_source"
 
 
 class Samples(Protocol):
@@ -50,14 +51,29 @@ def is_source(data: object) -> bool:
     return isinstance(data, (str, os.PathLike))
 
 
-def _arrays_of(pair: Any, first_axis: int) -> dict[str, Array]:
-    """A regression has a vector for each sample, also of one value."""
+def open_tokenizer(options: Mapping[str, Any]) -> Handle | None:
+    if "tokenizer" not in options:
+        return None
+    source = c.encoded(options["tokenizer"])
+    return apart(lambda: created(trga.tokenizer_open, trga.tokenizer_free, source))
+
+
+def _as_targets(targets: Array, first_axis: int, task: str | None) -> Array:
+    """A regression has a vector for each sample, also of one value, and a classifier a number."""
+    is_float = targets.dtype.kind == "f"
+    if task == "regression" or (task is None and is_float):
+        targets = targets if is_float else targets.astype(np.float32)
+        return targets[..., None] if targets.ndim == first_axis else targets
+    if is_float and not np.array_equal(targets, np.round(targets)):
+        raise InvalidInput(f"the targets of {task} must be whole numbers")
+    targets = targets.astype(np.int64) if is_float else targets
+    return targets[..., 0] if targets.shape[first_axis:] == (1,) else targets
+
+
+def _arrays_of(pair: Any, first_axis: int, task: str | None) -> dict[str, Array]:
     if not isinstance(pair, (tuple, list)) or len(pair) != 2:
         raise InvalidInput("arrays, and each sample of a dataset, must be a pair (inputs, targets)")
-    arrays = named_arrays(pair[0]) | named_arrays({TARGET: pair[1]})
-    if arrays[TARGET].dtype.kind == "f" and arrays[TARGET].ndim == first_axis:
-        arrays[TARGET] = arrays[TARGET][..., None]
-    return arrays
+    return named_arrays(pair[0]) | {TARGET: _as_targets(as_array(pair[1]), first_axis, task)}
 
 
 def _fields(arrays: Mapping[str, Array], first_axis: int) -> Any:
@@ -74,8 +90,8 @@ def _fields(arrays: Mapping[str, Array], first_axis: int) -> Any:
     return (c.Field * len(fields))(*fields)
 
 
-def _from_arrays(pair: Any) -> Dataset:
-    arrays = _arrays_of(pair, 1)
+def _from_arrays(pair: Any, task: str | None) -> Dataset:
+    arrays = _arrays_of(pair, 1, task)
     rows = count_samples(arrays)
     handle = created(
         trga.dataset_from_arrays, trga.dataset_free, _fields(arrays, 1), len(arrays), rows
@@ -84,15 +100,15 @@ def _from_arrays(pair: Any) -> Dataset:
     return Dataset(handle)
 
 
-def _from_samples(samples: Samples) -> Dataset:
+def _from_samples(samples: Samples, task: str | None) -> Dataset:
     if len(samples) == 0:
         raise InvalidInput("the dataset has no samples")
-    first = _arrays_of(samples[0], 0)
+    first = _arrays_of(samples[0], 0, task)
     failures: list[BaseException] = []
 
     def read(places: Any, index: int, _epoch: int, _user: object) -> bool:
         try:
-            arrays = _arrays_of(samples[index], 0)
+            arrays = _arrays_of(samples[index], 0, task)
             for place, (name, like) in enumerate(first.items()):
                 array = arrays[name].astype(like.dtype, casting="same_kind", copy=False)
                 if array.shape != like.shape:
@@ -116,17 +132,17 @@ def _from_samples(samples: Samples) -> Dataset:
     return Dataset(handle, failures=failures)
 
 
-def from_memory(data: Any, reading: Mapping[str, Any]) -> Dataset:
+def from_memory(data: Any, reading: Mapping[str, Any], task: str | None) -> Dataset:
     for name in reading:
         raise InvalidInput(f"{name} is for data in files, and does nothing for arrays; drop it")
     if isinstance(data, tuple) or (isinstance(data, list) and len(data) == 2):
-        return _from_arrays(data)
+        return _from_arrays(data, task)
     if hasattr(data, "shape") or isinstance(data, Mapping) or not hasattr(data, "__getitem__"):
         raise InvalidInput(
             f"a {type(data).__name__} is no data; give a path, a pair (inputs, targets), or a "
             "dataset of such pairs, as a DataLoader has in its `dataset`"
         )
-    return _from_samples(data)
+    return _from_samples(data, task)
 
 
 def from_source(source: Path, model: Handle | None, options: c.Struct, *kept: object) -> Dataset:
@@ -156,6 +172,11 @@ def read_like(data: Dataset, source: Path, tokenizer: Handle | None, skip_bad: b
         skip_bad=skip_bad,
     )
     return from_source(source, None, options, tokenizer)
+
+
+def fingerprint(data: Dataset) -> bytes:
+    """As a model records it under SPLIT_SOURCE, of the data that its run split."""
+    return b"%016x" % trga.dataset_fingerprint(data.handle)
 
 
 def split(data: Dataset, fraction: float, seed: int) -> Dataset:

@@ -6,15 +6,16 @@ import ctypes
 import dataclasses
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from . import _data, _torch
+from . import _data
 from . import _structs as c
-from ._calls import Call
+from ._calls import Call, after_saving, apart
 from ._data import Data, Dataset, is_source
 from ._errors import InvalidInput
-from ._library import Handle, trga
+from ._library import LOG, Handle, trga
 from ._model import Model, Progress
 from ._options import FitOptions, Loop, Recipe, among, as_fields, checked
 from ._subject import AnyModel, open_subject, own_failures
@@ -32,6 +33,9 @@ OPTIMIZERS = {"sgd": {"lr": 1e-3}, "adam": ADAM, "adamw": ADAM | {"weight_decay"
 
 # What says how this start of a run goes, and not what the run is.
 UNRECORDED = ("out", "overwrite", "resume", "stop_after")
+PATHS = ("model", "weights", "tokenizer", "data", "val_data", "classes")
+
+WORLD_SIZES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
 
 
 def _progress_of(struct: Any) -> Progress:
@@ -60,11 +64,10 @@ def _validation(
     if source is not None and "val_split" in options:
         raise InvalidInput("val_data and val_split contradict each other; give one of them")
     if options.get("val_split", 0) != 0:
-        fingerprint = b"%016x" % trga.dataset_fingerprint(data.handle)
-        trga.model_set_metadata(model._handle, b"triga.split_source", fingerprint)
-        data = _data.split(data, options["val_split"], model._seed)
+        trga.model_set_metadata(model._handle, _data.SPLIT_SOURCE, _data.fingerprint(data))
+        data = _data.split(data, options["val_split"], model._flags.get("seed", 0))
     elif source is not None and not is_source(source):
-        return data, _data.from_memory(source, {})
+        return data, _data.from_memory(source, {}, options.get("task"))
     elif isinstance(source, (str, os.PathLike)):
         pointer = ctypes.c_void_p()
         trga.model_tokenizer(pointer, model._handle)
@@ -76,7 +79,7 @@ def _validation(
     return data, Dataset(data.held_out, failures=data.failures) if data.held_out else None
 
 
-def _config(options: Mapping[str, Any], **sources: object) -> str:
+def _config(model: Model, options: Mapping[str, Any], **sources: object) -> str:
     """The flags by which the command repeats the run, and finds its data."""
 
     def plain(value: Any) -> Any:
@@ -84,9 +87,31 @@ def _config(options: Mapping[str, Any], **sources: object) -> str:
             return os.path.abspath(value) if os.path.exists(value) else os.fspath(value)
         return value.item() if hasattr(value, "item") else dict(value)
 
-    flags = {name: plain(source) for name, source in sources.items() if is_source(source)}
-    flags |= {name: value for name, value in options.items() if name not in UNRECORDED}
-    return json.dumps(flags, default=plain)
+    flags = {name: value for name, value in options.items() if name not in UNRECORDED}
+    flags |= model._flags | {name: s for name, s in sources.items() if is_source(s)}
+    paths = {name: plain(flags[name]) for name in PATHS if name in flags}
+    return json.dumps(flags | paths, default=plain)
+
+
+def _in_any_process(is_so: bool) -> bool:
+    """Also warns of processes that a launcher has started, and that each think they are alone."""
+    world = c.WorldInfo()
+    trga.world_describe(world)
+    if world.ranks == 1 and any(os.environ.get(name, "1") != "1" for name in WORLD_SIZES):
+        LOG.warning("this is one of several processes, but trains alone; use `with triga.world():`")
+    answers = (ctypes.c_bool * world.ranks)()
+    apart(lambda: trga.world_all_gather(answers, ctypes.byref(ctypes.c_bool(is_so)), 1))
+    return any(answers)
+
+
+@contextmanager
+def _freezing(model: Model, patterns: list[str]) -> Iterator[None]:
+    try:
+        model._use(lambda: [trga.model_freeze(model._handle, c.encoded(p)) for p in patterns])
+        yield
+    finally:
+        if patterns:
+            model._use(lambda: trga.model_unfreeze(model._handle, b"*"))
 
 
 def _train(
@@ -98,7 +123,8 @@ def _train(
 ) -> None:
     def work(call: Call[None]) -> None:
         def tell(callback: Callback, progress: Progress) -> None:
-            if callback(progress) is False:
+            answer = callback(progress)
+            if str(getattr(answer, "dtype", type(answer).__name__)).endswith("bool") and not answer:
                 trga.interrupt(model._handle)
 
         def on_event(event: int, now: Any, _user: object) -> None:
@@ -137,30 +163,33 @@ def fit(
     a callback, the run ends with its present step, is saved if it has `out`, and then raises.
     """
     given = checked(options, FitOptions)
-    opened, dataset = open_subject(model, data, given, to_train=True)
-    module = _torch.unwrapped(model) if _torch.is_module(model) else None
+    subject = open_subject(model, data, given, to_train=True)
+    opened, guest = subject.model, subject.guest
     frozen = given.get("freeze", [])
     frozen = [frozen] if isinstance(frozen, str) else list(frozen)
-    if module is not None:
+    if guest is not None:
         names = [info.name.decode() for info in opened._tensors(trga.model_parameter)]
-        _torch.check_names(module, names)
-        frozen += _torch.frozen_patterns(module, names)
-    opened._use(lambda: [trga.model_freeze(opened._handle, c.encoded(p)) for p in frozen])
-    dataset, held_out = _validation(opened, dataset, val_data, given)
+        frozen += guest.frozen_patterns(names)
+    dataset, held_out = _validation(opened, subject.data, val_data, given)
+    if on_validation is not None and held_out is None:
+        raise InvalidInput("on_validation needs validation; give val_data or val_split")
 
-    loop = c.FitOptions(log_every=1 if on_step else None)
+    loop = c.FitOptions(log_every=1 if _in_any_process(on_step is not None) else None)
     loop.update(**among(given, Loop, but=["keep"]), validation=held_out and held_out.handle)
     loop.keep_best = c.choice("keep", given.get("keep", "last"))
+    loop.borrowed = held_out
     if "out" in given:
         recorded = {"val_split": 0, **given} if held_out is None else given
-        loop.update(config=_config(recorded, model=model, data=data, val_data=val_data))
+        loop.update(config=_config(opened, recorded, data=data, val_data=val_data))
     callbacks = {EVENT_STEP: on_step, EVENT_VALIDATION: on_validation}
     recipe = _recipe(opened, dataset, given)
+    opened.progress = None
     try:
-        with own_failures(dataset, held_out):
-            loop.borrowed = held_out
+        with after_saving(), _freezing(opened, frozen), own_failures(dataset, held_out):
             _train(opened, dataset, recipe, loop, callbacks)
     finally:
-        if module is not None and opened.progress is not None:
-            _torch.write_back(module, opened.state_dict())
+        if opened.progress is not None:
+            opened._replace_flags(["model", "weights"], {})  # which now give other weights
+            if guest is not None:
+                guest.write_back(opened.state_dict())
     return opened

@@ -4,30 +4,21 @@ from __future__ import annotations
 
 import ctypes
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-import numpy as np
-
+from . import _data
 from . import _structs as c
-from . import _torch
-from ._arrays import ONLY_INPUT, Array, count_samples, from_tensor, named_arrays, to_tensor
+from ._arrays import Array, named_arrays
 from ._calls import Call
 from ._data import Data, is_source
 from ._errors import InvalidInput
-from ._library import Handle, PredictionFunction, created, trga
-from ._model import Model
+from ._library import LOG, PredictionFunction, created, trga
+from ._model import TYPES, Model
 from ._options import DataOptions, ModelOptions, Path, Reading, among, checked
-from ._subject import (
-    AnyModel,
-    import_module,
-    open_data,
-    open_named,
-    open_subject,
-    own_failures,
-    place,
-)
+from ._subject import AnyModel, open_alone, open_data, open_subject, own_failures
+from ._torch import is_module
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -55,10 +46,21 @@ class Prediction:
 
 
 def evaluate(
-    model: AnyModel, data: Data, *, batch_size: int | None = None, **options: Unpack[DataOptions]
+    model: AnyModel,
+    data: Data,
+    *,
+    batch_size: int | None = None,
+    val_split: float | None = None,
+    **options: Unpack[DataOptions],
 ) -> Scores:
-    """Scores the model on every sample: of a source that has a held-out part, on that."""
-    opened, dataset = open_subject(model, data, checked(options, DataOptions))
+    """Scores the model on every sample: of a source that has a held-out part, on that. With
+    `val_split`, on the part that a run with that fraction and the model's seed held out."""
+    subject = open_subject(model, data, checked(options, DataOptions))
+    opened, dataset = subject.model, subject.data
+    if val_split is not None:
+        dataset = _data.split(dataset, val_split, opened._flags.get("seed", 0))
+    elif trga.model_metadata(opened._handle, _data.SPLIT_SOURCE) == _data.fingerprint(dataset):
+        LOG.warning("the model has trained on most of this data; give its val_split for the rest")
     recall = (ctypes.c_double * trga.model_class_count(opened._handle))()
     how = c.EvaluateOptions(batch_size=batch_size, recall=recall if len(recall) else None)
     scores = c.Scores()
@@ -68,58 +70,8 @@ def evaluate(
     return Scores(scores.samples, scores.loss, scores.accuracy, scores.macro_f1, list(recall))
 
 
-def _open_alone(model: AnyModel, examples: Mapping[str, Array], options: dict[str, Any]) -> Model:
-    if isinstance(model, Model):
-        return place(model, model, options)
-    if _torch.is_module(model) and not examples:
-        raise InvalidInput("a module needs arrays to be exported with; use the Model of `fit`")
-    if _torch.is_module(model):
-        return place(import_module(model, examples, options), model, options)
-    return place(
-        open_named(model, options, c.ModelOptions(task=options.get("task"))), model, options
-    )
-
-
-def _as_batch(model: Model, arrays: Mapping[str, Array]) -> list[tuple[Array, str]]:
-    """In the model's order, each with the type that it takes. Its last input is the target."""
-    wanted = {
-        i.name.decode(): c.CHOICES["dtype"][i.dtype] for i in model._tensors(trga.model_input)
-    }
-    del wanted[list(wanted)[-1]]
-    if len(wanted) == 1 and list(arrays) == [ONLY_INPUT]:
-        arrays = {next(iter(wanted)): arrays[ONLY_INPUT]}
-    if arrays.keys() != wanted.keys():
-        raise InvalidInput(f"the model takes a dict of {', '.join(wanted)}")
-    for name, array in arrays.items():
-        if array.dtype.kind == "f" and np.dtype(wanted[name]).kind != "f":
-            raise InvalidInput(f"{name} is {array.dtype}, but the model takes whole numbers")
-    return [(arrays[name], str(dtype)) for name, dtype in wanted.items()]
-
-
-def _predict_arrays(model: Model, arrays: Mapping[str, Array], batch_size: int) -> Array:
-    batch = _as_batch(model, arrays)
-    rows = count_samples(arrays)
-    outputs = len(model._tensors(trga.model_output))
-
-    def run(first: int) -> Array:
-        device = trga.model_device(model._handle, 0)
-        parts = [np.asarray(array[first : first + batch_size], dtype) for array, dtype in batch]
-        tensors = [to_tensor(part, device) for part in parts]
-        inputs = (ctypes.c_void_p * len(tensors))(*(t._as_parameter_ for t in tensors))
-        made = (ctypes.c_void_p * outputs)()
-        trga.model_predict(made, outputs, model._handle, inputs, len(inputs), None)
-        handles = [Handle(ctypes.c_void_p(pointer), trga.tensor_free) for pointer in made]
-        return from_tensor(handles[0])
-
-    def work(call: Call[list[Array]]) -> list[Array]:
-        return [run(first) for first in range(0, rows, batch_size) if not call.stopping]
-
-    return np.concatenate(model._interruptible(work))
-
-
 def _predict_sources(model: Model, sources: Sequence[Path], batch_size: int) -> list[Prediction]:
-    reads_text = c.SEQUENCE in c.dims_of(trga.model_input(model._handle, 0).contents.shape)
-    are_texts = reads_text and all(isinstance(source, str) for source in sources)
+    are_texts = model._reads_text and all(isinstance(source, str) for source in sources)
     names = (ctypes.c_char_p * len(sources))(*map(c.encoded, sources))
     how = c.PredictOptions(batch_size=batch_size)
     found: list[Prediction] = []
@@ -165,9 +117,9 @@ def predict(
         raise InvalidInput(f"batch_size is {batch_size}; it must be 1 or more")
     sources = [inputs] if is_source(inputs) else inputs
     if isinstance(sources, (list, tuple)) and sources and all(map(is_source, sources)):
-        return _predict_sources(_open_alone(model, {}, given), sources, batch_size)
+        return _predict_sources(open_alone(model, {}, given), sources, batch_size)
     arrays = named_arrays(inputs)
-    return _predict_arrays(_open_alone(model, arrays, given), arrays, batch_size)
+    return open_alone(model, arrays, given)._predict(arrays, batch_size)
 
 
 def quantize(
@@ -192,13 +144,14 @@ def quantize(
         raise InvalidInput("max_drop and val_data need each other; give both, or neither")
     mode = mode or ("dynamic" if data is None else "static")
     if data is not None:
-        opened, dataset = open_subject(model, data, given)
-        if mode == "dynamic" and not _torch.is_module(model):
+        subject = open_subject(model, data, given)
+        opened, dataset = subject.model, subject.data
+        if mode == "dynamic" and not is_module(model):
             raise InvalidInput("the dynamic mode calibrates nothing; drop the data")
     else:
         for name in among(given, Reading) if val_data is None else ():
             raise InvalidInput(f"{name} does nothing without data; drop it")
-        opened, dataset = _open_alone(model, {}, given), None
+        opened, dataset = open_alone(model, {}, given), None
     tuning = None if val_data is None else open_data(val_data, opened, given)
     how = c.QuantizeOptions(
         mode=mode,
@@ -210,10 +163,13 @@ def quantize(
         max_drop=max_drop and max_drop / 100,
     )
     how.borrowed = dataset, tuning
-    with own_failures(dataset, tuning):
-        made = opened._interruptible(
-            lambda _: created(trga.model_quantize, trga.model_free, opened._handle, how)
-        )
-    small = Model._of(made, opened._seed)
-    small._placement = opened._placement
-    return small
+    types = {name: opened._flags[name] for name in TYPES if name in opened._flags}
+    opened._place({"precision": "fp32"} if types else {})  # which is that of what stays in float
+    try:
+        with own_failures(dataset, tuning):
+            made = opened._interruptible(
+                lambda _: created(trga.model_quantize, trga.model_free, opened._handle, how)
+            )
+        return opened._twin(made)
+    finally:
+        opened._place(types)

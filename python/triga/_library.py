@@ -19,6 +19,8 @@ NATIVE = Path(__file__).with_name("native")
 if not NATIVE.exists() and "TRIGA_BUILD" in os.environ:
     NATIVE = Path(os.environ["TRIGA_BUILD"])
 
+LOG = logging.getLogger("triga")
+
 LogFunction = ctypes.CFUNCTYPE(None, c_int, c_char_p, c_void_p)
 SampleFunction = ctypes.CFUNCTYPE(c_bool, POINTER(c_void_p), c_int64, c_int64, c_void_p)
 PredictionFunction = ctypes.CFUNCTYPE(c_bool, POINTER(c.Prediction), c_void_p)
@@ -62,6 +64,9 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "model_device": (Text, Any_, c_int),
     "model_set_precision": (Status, Any_, c_int, POINTER(c.PrecisionOptions)),
     "model_freeze": (Status, Any_, Text),
+    "model_unfreeze": (Status, Any_, Text),
+    "model_metadata": (Text, Any_, Text),
+    "builtin_model": (Text, c_int),
     "model_predict": (Status, Out, c_int, Any_, Out, c_int, Text),
     "model_get": (Status, Out, Any_, Text),
     "model_save": (Status, Any_, Text),
@@ -87,6 +92,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "world_join": (Status, POINTER(c.WorldOptions)),
     "world_leave": (Status, c_int),
     "world_describe": (Status, POINTER(c.WorldInfo)),
+    "world_all_gather": (Status, Any_, Any_, c_size_t),
     "world_abort": (None, Text),
 }
 PROTOTYPES["predict_texts"] = PROTOTYPES["predict_files"]
@@ -117,9 +123,7 @@ trga = _load()
 
 @LogFunction  # type: ignore[untyped-decorator]
 def _log(level: int, line: bytes, _: object) -> None:
-    logging.getLogger("triga").log(
-        logging.WARNING if level > 0 else logging.INFO, "%s", line.decode(errors="replace")
-    )
+    LOG.log(logging.WARNING if level > 0 else logging.INFO, "%s", line.decode(errors="replace"))
 
 
 trga.set_log(_log, None)

@@ -17,7 +17,7 @@ class Opening(TypedDict, total=False):
 
 
 class Placement(TypedDict, total=False):
-    devices: str | int
+    devices: str | int | Sequence[str]
     threads: int
     micro_batches: int
     memory_limit: int  # bytes

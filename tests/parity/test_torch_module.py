@@ -34,7 +34,8 @@ class Modules(unittest.TestCase):
             loss_of(theirs).backward()
             optimizer.step()
         recipe = {"optimizer": "sgd", "lr": 0.1, "momentum": 0.9, "steps": 3, "batch_size": 24}
-        model = triga.fit(module, data, **recipe, **options)
+        with self.assertNoLogs("triga", "WARNING"):
+            model = triga.fit(module, data, **recipe, **options)
         moved = 0
         for name, weight in theirs.state_dict().items():
             if weight.is_floating_point():
@@ -69,6 +70,58 @@ class Modules(unittest.TestCase):
         loss_of = lambda m: m(**inputs, labels=self.y).loss  # noqa: E731
         module = transformers.BertForSequenceClassification(config)
         self.check_against_sgd(module, loss_of, (inputs, self.y))
+
+    def test_what_pytorch_would_not_train_is_left_alone(self):
+        class Probe(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.trunk, self.side, self.head = convnet(), convnet(), nn.Linear(3, 3)
+
+            def forward(self, x):
+                with torch.no_grad():
+                    features = self.trunk(x)
+                return self.head(features + self.side(x).detach())
+
+            def train(self, mode=True):
+                self.training = mode
+                self.trunk.eval(), self.side.eval()
+                return self
+
+        loss_of = lambda m: nn.functional.cross_entropy(m(self.x), self.y)  # noqa: E731
+        self.check_against_sgd(Probe().train(), loss_of, (self.x, self.y))
+
+    def test_a_regression_keeps_its_softmax_and_takes_features_that_are_integers(self):
+        x, y = torch.randint(3, (24, 5)), nn.functional.one_hot(self.y).float()
+        module = nn.Sequential(nn.Linear(5, 3), nn.Softmax(1))
+        self.check_against_sgd(module, lambda m: nn.functional.mse_loss(m(x.float()), y), (x, y))
+
+    def test_inference_follows_eval_and_training_warns_where_it_cannot(self):
+        class Moody(nn.Linear):
+            def forward(self, x):
+                return super().forward(x) * (3 if self.training else 1)
+
+        module, x = Moody(5, 3), torch.randn(24, 5)
+        torch.testing.assert_close(torch.from_numpy(triga.predict(module, x)), module.eval()(x))
+        with self.assertLogs("triga", "WARNING") as logs:
+            triga.fit(module, (x, self.y), steps=1)
+        self.assertIn("something else in eval()", logs.output[0])
+
+    def test_what_cannot_be_trained_as_pytorch_would_is_refused(self):
+        class Halved(nn.Linear):
+            def forward(self, x):
+                y = super().forward(x.flatten(1))
+                return y + y.detach()
+
+        partly = convnet()
+        partly[1].eval()
+        for module, words in [
+            (Halved(192, 3), "only a part of the gradient of weight"),
+            (partly, "batch norm 1 is in eval"),
+            (nn.Sequential(nn.Flatten(), nn.Linear(192, 1)), "has one output"),
+            (nn.Linear(5, 3), r"fails on a batch of the data, of shape \[2, 3, 8, 8\]"),
+        ]:
+            with self.subTest(words), self.assertRaisesRegex(triga.Error, words):
+                triga.fit(module, (self.x, self.y))
 
     def test_a_run_that_is_cut_short_still_writes_back(self):
         def on_step(now):

@@ -112,7 +112,7 @@ class Fit(ModuleTest):
 
         def on_step(now):
             seen.append((now.step, threading.current_thread(), model.state_dict()["bias"][0]))
-            return now.step < 4
+            return np.int64(now.step) < 4
 
         options = {"steps": 50, "eval_every": 3, "on_validation": validated.append}
         triga.fit(model, blobs(), val_data=blobs(seed=1), on_step=on_step, **options)
@@ -121,6 +121,35 @@ class Fit(ModuleTest):
         self.assertEqual((len(set(biases)), [now.step for now in validated]), (4, [3]))
         self.assertTrue(model.progress.interrupted)
         self.assertEqual(triga.fit(model, blobs(), steps=5).progress.step, 5)
+
+    def test_freezing_lasts_for_one_call(self):
+        model = triga.Model("mlp", input_shape=(3,), outputs=3)
+        first = model.state_dict()["fc1.weight"]
+        triga.fit(model, blobs(), steps=2, freeze="fc1.*")
+        np.testing.assert_array_equal(model.state_dict()["fc1.weight"], first)
+        triga.fit(model, blobs(), steps=2)
+        self.assertFalse(np.array_equal(model.state_dict()["fc1.weight"], first))
+
+    def test_the_task_says_what_targets_are_and_a_trained_head_is_kept(self):
+        x, y = blobs()
+        classifier = triga.fit("linear", (x, y), steps=2, out="run")
+        floats = triga.fit("linear", (x, y[:, None] * 1.0), steps=2, task="classification")
+        self.assert_same_weights(floats, classifier)
+        regression = triga.fit("linear", (x, y), steps=2, task="regression")
+        self.assert_same_weights(regression, triga.fit("linear", (x, y * 1.0), steps=2))
+        tuned = triga.fit("run", (x[y < 2], y[y < 2]), steps=1)
+        self.assertEqual(triga.predict(tuned, x).shape, (96, 3))
+
+    def test_the_run_of_a_model_records_how_that_was_opened(self):
+        write_points("points.csv", "side")
+        opening = {"seed": 4, "label_smoothing": 0.2, "precision": "bf16"}
+        model = triga.Model("linear", input_shape=(2,), outputs=2, **opening).to(["cpu:1", "cpu:0"])
+        triga.fit(model, "points.csv", target="side", steps=5, val_split=0.25, out="run")
+        self.assert_same_weights(triga.Model(self.result("train --config run")["out"]), model)
+        with self.assertLogs("triga", "WARNING"):
+            self.assertEqual(triga.evaluate(model, "points.csv").samples, 80)
+        held_out = triga.evaluate(model, "points.csv", val_split=0.25)
+        self.assert_close([held_out.loss], [model.progress.val_loss])
 
     def test_an_exception_in_a_callback_stops_and_saves_the_run(self):
         def on_step(now):
@@ -154,6 +183,11 @@ class Fit(ModuleTest):
             (ValueError, "not one of numbers", lambda: triga.fit("mlp", (x, ["a"] * 96))),
             (ValueError, "nothing for arrays", lambda: triga.fit("mlp", (x, y), target="y")),
             (ValueError, "when a Model is opened", lambda: triga.fit(model, (x, y), seed=1)),
+            (ValueError, "by Model.to", lambda: triga.evaluate(model, (x, y), precision="bf16")),
+            (ValueError, "how many classes", lambda: triga.fit("mlp", Rows(x, y))),
+            (ValueError, "as a dict", lambda: triga.fit("mlp", ((x, x), y))),
+            (ValueError, "needs validation", lambda: triga.fit(model, (x, y), on_validation=id)),
+            (ValueError, "would hold safetensors", lambda: model.save("model.pt")),
             (ValueError, "has label 3", lambda: triga.fit(model, (x, y + 1))),
             (ValueError, "NUL", lambda: triga.fit("mlp", "data\0")),
             (ValueError, "there is no model", lambda: triga.Model("lente")),
@@ -208,7 +242,7 @@ class Use(ModuleTest):
 
     def test_an_int8_model_is_small_and_close(self):
         x, y = blobs(512)
-        model = triga.fit("mlp", (x, y), steps=30)
+        model = triga.fit("mlp", (x, y), steps=30, precision="bf16")
         exact = triga.predict(model, x)
         for small in (
             triga.quantize(model),
@@ -219,6 +253,7 @@ class Use(ModuleTest):
             self.assertTrue(0 < error < 0.1, error)
             small.save("small.safetensors")
             self.assertIn(b'"I8"', Path("small.safetensors").read_bytes())
+        np.testing.assert_array_equal(triga.predict(model, x), exact)
 
 
 def script(source, **options):
@@ -228,29 +263,34 @@ def script(source, **options):
 
 
 class Processes(ModuleTest):
-    def interrupted(self, source):
+    def interrupted(self, source, number=signal.SIGINT):
         """Presses Ctrl-C once the script has printed a line."""
+        # A shell has its background jobs ignore Ctrl-C.
+        source = f"signal.signal(signal.SIGINT, signal.default_int_handler)\n{source}"
         options = script(source, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         with subprocess.Popen([sys.executable, "script.py"], **options) as process:
             try:
                 process.stdout.readline()
-                process.send_signal(signal.SIGINT)
+                process.send_signal(number)
                 _, errors = process.communicate(timeout=DEADLINE)
             finally:
                 process.kill()
-        self.assertEqual(errors.splitlines()[-1], "KeyboardInterrupt")
+        self.assertEqual(process.returncode, -number, errors)
+        self.assertEqual("KeyboardInterrupt" in errors, number == signal.SIGINT)
 
-    def test_ctrl_c_ends_a_run_at_a_checkpoint(self):
-        self.interrupted(
-            "def once(now, said=[]): said or said.append(print(flush=True))\n"
-            "triga.fit('mlp', blobs(), val_data=blobs(), eval_every=100, steps=10**9,"
-            " out='run', on_validation=once)"
-        )
-        summary = json.loads(Path("run/summary.json").read_text())
-        self.assertEqual(
-            (summary["state"], summary["steps"]), ("interrupted", logged("run", "step")[-1])
-        )
-        self.assertTrue(Path("run/model.safetensors").exists())
+    def test_ctrl_c_and_a_scheduler_s_signal_end_a_run_at_a_checkpoint(self):
+        for number in signal.SIGINT, signal.SIGTERM:
+            self.interrupted(
+                "def once(now, said=[]): said or said.append(print(flush=True))\n"
+                "triga.fit('mlp', blobs(), val_data=blobs(), eval_every=100, steps=10**9,"
+                " out='run', overwrite=True, on_validation=once)",
+                number,
+            )
+            summary = json.loads(Path("run/summary.json").read_text())
+            self.assertEqual(summary["state"], "interrupted")
+            self.assertTrue(
+                Path(f"run/checkpoints/step-{summary['steps']:09}.safetensors").exists()
+            )
 
     def test_ctrl_c_ends_an_evaluation_and_a_calibration(self):
         endless = (
@@ -274,7 +314,10 @@ class Processes(ModuleTest):
         )
 
     def test_two_processes_train_as_one(self):
-        done = self.launched("with triga.world(): triga.fit('mlp', blobs(), steps=5, out='run')")
+        done = self.launched(
+            "with triga.world() as world:\n"
+            "    triga.fit('mlp', blobs(), steps=5, out='run', on_step=None if world.rank else id)"
+        )
         self.assertEqual(done.returncode, 0, done.stderr)
         alone = triga.fit("mlp", blobs(), steps=5)
         self.assert_close(logged("run", "loss")[-1:], [alone.progress.loss], 1e-5)
