@@ -21,6 +21,7 @@ class Browser:
         ends = [fcntl.fcntl(end, fcntl.F_DUPFD, 10) for end in (its_input, its_output)]
         flags = ["--headless", "--no-sandbox", "--disable-gpu", "--remote-debugging-pipe"]
         flags += ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        flags += ["--hide-scrollbars"]  # so that a page has all of the width that is asked for
         line = ["bash", "-c", f'exec "$@" 3<&{ends[0]} 4>&{ends[1]}', "-", CHROMIUM, *flags]
         self.process = subprocess.Popen(
             [*line, f"--user-data-dir={self.profile.name}"],
