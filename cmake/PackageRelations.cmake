@@ -1,5 +1,5 @@
-# Run by CPack. The package depends on the libraries that libtriga needs. It only suggests those of the
-# modules, which are loaded on first use, so that installing it brings in no MPI and no CUDA.
+# Run by CPack. The package depends on the libraries that libtriga needs. Modules are loaded on first
+# use, so it recommends Gloo's, which is small and serves `triga launch`, and only suggests MPI's.
 
 find_program(DPKG_SHLIBDEPS dpkg-shlibdeps)
 if(NOT DPKG_SHLIBDEPS)
@@ -18,13 +18,19 @@ function(packages_needed_by result)
 endfunction()
 
 packages_needed_by(needed ${CPACK_TRIGA_BUILD_FOLDER}/libtriga.so)
-file(GLOB wires ${CPACK_TRIGA_BUILD_FOLDER}/triga-gloo.so ${CPACK_TRIGA_BUILD_FOLDER}/triga-*mpi*.so)
-if(wires)
-  packages_needed_by(suggested ${wires})
-  list(FILTER suggested EXCLUDE REGEX "^libc6")
-endif()
-list(APPEND suggested dataset-fashion-mnist)
-
 list(JOIN needed ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
-list(JOIN suggested ", " CPACK_DEBIAN_PACKAGE_SUGGESTS)
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ca-certificates)
+
+# Sets `relation` to the `others`, and to what the modules that match `pattern` need.
+function(relate relation pattern others)
+  file(GLOB modules ${CPACK_TRIGA_BUILD_FOLDER}/${pattern})
+  if(modules)
+    packages_needed_by(packages ${modules})
+    list(FILTER packages EXCLUDE REGEX "^libc6")
+  endif()
+  list(APPEND packages ${others})
+  list(JOIN packages ", " line)
+  set(CPACK_DEBIAN_PACKAGE_${relation} ${line} PARENT_SCOPE)
+endfunction()
+
+relate(RECOMMENDS triga-gloo.so ca-certificates)
+relate(SUGGESTS triga-*mpi*.so dataset-fashion-mnist)

@@ -121,6 +121,9 @@ trga_status job_reserve(job *j, batch_dims size) {
             j->ranks[rank].scratch_bytes = 0;
             j->ranks[rank].workspace_bytes = 0;
         }
+        if (status == TRGA_ERROR_DEVICE || status == TRGA_ERROR_RANK) {
+            return status; /* which no size is the cause of */
+        }
         if (size.length > 0) {
             error_prefix("sequence length %" PRId64, size.length);
         }

@@ -1,11 +1,13 @@
 """The command as several processes gives what one device gives."""
 
 import math
+import os
 import shutil
 import signal
 from pathlib import Path
+from unittest import mock
 
-from harness import TRAIN, logged, read_weights, write_images
+from harness import DEADLINE, TRAIN, logged, read_weights, write_images
 from jobs import LAUNCHERS, JobTest
 from samples import write_photos
 from texts import CLASSIFY, TextTest
@@ -100,6 +102,16 @@ class Reports(JobTest):
             self.assert_close([size["bus_gb_per_s"]], [size["gb_per_s"] * 4 / 3])
         self.refused("bench allreduce", "--devices")
         self.refused("bench allreduce --devices 2 --batch-size 3", "--batch-size")
+
+
+class Modules(JobTest):
+    def test_one_that_cannot_be_loaded_is_named_as_the_cause(self):
+        Path("triga-gloo.so").write_text("no library")
+        with mock.patch.dict(os.environ, TRIGA_MODULE_PATH=str(Path.cwd())):
+            ranks = self.start_ranks([TRAIN, TRAIN])
+        for rank in ranks:
+            self.assertEqual(rank.wait(DEADLINE), 2)
+            self.assertRegex(rank.log(), r"error: (rank \d: )?/.*triga-gloo.so cannot be loaded")
 
 
 class OwnFolders(JobTest):

@@ -115,6 +115,8 @@ class Packages(InstallTest):
         depends = self.run_("dpkg-deb", "--field", deb, "Depends")
         self.assertIn("libjansson", depends)
         self.assertNotRegex(depends, "mpi|gloo|cud|nccl")
+        recommends = self.run_("dpkg-deb", "--field", deb, "Recommends")
+        self.assertEqual("gloo" in recommends, (BUILD / "triga-gloo.so").exists())
         self.run_("dpkg-deb", "--extract", deb, "root")
         self.assertTrue(Path("root/usr/share/man/man1/triga.1.gz").is_file())
         self.check_command("root/usr/bin/triga")
