@@ -23,7 +23,7 @@ static bool find(file_path *path, const char *name) {
     file_path own = {""};
     system_own_file(own.chars, sizeof own.chars);
     /* In a build; and once installed, from the library and from the command. */
-    static const char *const nearby[] = {"", "/triga", "/" TRIGA_MODULES_FROM_COMMAND};
+    static const char *const nearby[] = {"", "/triga", ("/" TRIGA_MODULES_FROM_COMMAND)};
     for (int i = 0; own.chars[0] != '\0' && i < COUNT_OF(nearby); i++) {
         file_path folder = path_format("%s%s", path_folder(own.chars).chars, nearby[i]);
         if (look_in(path, folder.chars, strlen(folder.chars), name)) {

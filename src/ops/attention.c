@@ -241,7 +241,7 @@ const op op_attention = {.name = "attention",
                          .joint_gradient = backward,
                          .gradient = gradient_from_joint,
                          .label = label_batch,
-                         .cut = {carry_heads, own_heads},
+                         .cut = {.carry = carry_heads, .emit = own_heads},
                          .flops = flops,
                          .for_inference = drop_nothing,
                          .reference = forward_reference};

@@ -6,7 +6,8 @@
 
 static value *emit_change(const op *operation, value *x) {
     value *y =
-        x != NULL ? APPLY(operation, &(exchange_attributes){GROUP_DATA}, &x->type.shape, x) : NULL;
+        x != NULL ? APPLY(operation, &(exchange_attributes){.group = GROUP_DATA}, &x->type.shape, x)
+                  : NULL;
     return y != NULL ? with_placement(y, operation->places(y->producer)) : NULL;
 }
 

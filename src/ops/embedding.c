@@ -71,7 +71,7 @@ const op op_embedding = {.name = "embedding",
                          .precision = PRECISION_LOOKUP,
                          .gradient = embedding_gradient,
                          .label = embedding_label,
-                         .cut = {carry_rows, own_rows},
+                         .cut = {.carry = carry_rows, .emit = own_rows},
                          .reference = embedding_reference};
 
 static trga_status embedding_backward_infer(tensor_type *type, const node *n, int index) {

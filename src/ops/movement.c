@@ -350,7 +350,7 @@ const op op_slice = {.name = "slice",
                      .precision = PRECISION_MOVE,
                      .gradient = slice_gradient,
                      .label = label_other_axes,
-                     .cut = {slice_carry, slice_part},
+                     .cut = {.carry = slice_carry, .emit = slice_part},
                      .additive = true,
                      .layout = NEEDS_ONE_LAYOUT,
                      .reference = move};

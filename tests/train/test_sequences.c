@@ -92,7 +92,8 @@ static uint64_t activation_bytes(const transformer *t, int64_t length) {
 
 TEST(memory_is_linear_in_the_length) {
     transformer t = {VOCABULARY, 1 << 14, 16, 1, 0.1, true};
-    assert_true(activation_bytes(&t, 1 << 14) < 4.1 * (double)activation_bytes(&t, 1 << 12));
+    assert_true((double)activation_bytes(&t, 1 << 14) <
+                4.1 * (double)activation_bytes(&t, 1 << 12));
 }
 
 /* The table is as large as the logits, so a second copy of either would show. */

@@ -53,8 +53,14 @@ class crew final : public dnnl::threadpool_interop::threadpool_iface {
     uint64_t get_flags() const override {
         return 0;
     }
+#pragma GCC diagnostic push
+#ifdef __clang__
+#pragma GCC diagnostic ignored "-Winconsistent-missing-override" /* older versions have no `wait`  \
+                                                                  */
+#endif
     void wait() {
-    } /* NOLINT(modernize-use-override): older versions have none to override */
+    }
+#pragma GCC diagnostic pop
 
     void parallel_for(int tasks, const std::function<void(int, int)> &work) override {
         const loop all{tasks, &work};

@@ -333,6 +333,6 @@ const rule arithmetic_rules[] = {
     {"Not", 1, fold_scalar, .scalar = opposite, .gives_truth = true},
     {"IsNaN", 1, fold_scalar, .scalar = not_a_number, .gives_truth = true},
     {"Where", 3, .fold = fold_where},
-    {NULL},
+    {0},
 };
 /* clang-format on */

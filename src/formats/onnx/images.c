@@ -183,5 +183,5 @@ const rule image_rules[] = {
     {"AveragePool", 1, .build = build_pool},
     {"GlobalMaxPool", 1, .build = build_pool},
     {"GlobalAveragePool", 1, .build = build_pool},
-    {NULL},
+    {0},
 };

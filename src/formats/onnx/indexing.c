@@ -330,5 +330,5 @@ const rule index_rules[] = {
     {"Gather", 2, fold_gather, .build = build_gather},
     {"GatherElements", 2, .fold = fold_gather_elements},
     {"GatherND", 2, .fold = fold_gather_nd},
-    {NULL},
+    {0},
 };

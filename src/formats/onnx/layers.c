@@ -182,5 +182,5 @@ const rule layer_rules[] = {
     {"LayerNormalization", 2, .build = build_layer_norm},
     {"InstanceNormalization", 3, .build = build_instance_norm},
     {"BatchNormalization", 1 + BATCH_NORM_TENSORS, .build = build_batch_norm},
-    {NULL},
+    {0},
 };

@@ -92,7 +92,8 @@ static trga_status open_external(stored_tensor *stored, listing *l, const onnx_t
 static trga_status locate(stored_tensor *stored, listing *l, const initializer *entry) {
     const onnx_tensor *t = entry->tensor;
     bool is_external = t->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL;
-    *stored = (stored_tensor){.info = {t->name, onnx_dtype(t->data_type)}, .part = l->own_part};
+    *stored = (stored_tensor){.info = {.name = t->name, .dtype = onnx_dtype(t->data_type)},
+                              .part = l->own_part};
     stored->dtype_name = trga_dtype_name(stored->info.dtype);
     TRY(onnx_tensor_shape(&stored->info.shape, t));
     uint64_t bytes = (uint64_t)shape_elements(&stored->info.shape) * dtype_size(stored->info.dtype);

@@ -387,5 +387,5 @@ const rule movement_rules[] = {
     {"Shape", 1, fold_shape, .reads_shape = true},
     {"Size", 1, fold_shape, .reads_shape = true},
     {"Trilu", 1, .fold = fold_triangle},
-    {NULL},
+    {0},
 };

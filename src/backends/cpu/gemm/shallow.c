@@ -142,16 +142,17 @@ static void sum_bands(float *sums, const shallow_job *job, range bands, range co
         input_type(call->node, 0)->dtype == TRGA_F32 && columns.count == g->size.out_channels;
     depth_run runs[MOST_BAND_LINES];
     int64_t next[NEXT_PIECES];
-    gemm_block block = {.rows = g->taps,
-                        .columns = round_up(columns.count, call->isa->lanes),
-                        .a = image,
-                        .a_rows = g->tap_offsets,
-                        .a_step = w->stride[1] * g->size.in_channels,
-                        .b_panel_stride = call->isa->products->panel_columns,
-                        .c = f32_floats(sums),
-                        .c_rows = g->sum_offsets,
-                        .runs = runs,
-                        .steps = {{FINISH_ADD, f32_floats(sums), g->sum_offsets}}};
+    gemm_block block = {
+        .rows = g->taps,
+        .columns = round_up(columns.count, call->isa->lanes),
+        .a = image,
+        .a_rows = g->tap_offsets,
+        .a_step = w->stride[1] * g->size.in_channels,
+        .b_panel_stride = call->isa->products->panel_columns,
+        .c = f32_floats(sums),
+        .c_rows = g->sum_offsets,
+        .runs = runs,
+        .steps = {{.kind = FINISH_ADD, .operand = f32_floats(sums), .rows = g->sum_offsets}}};
     for (int64_t i = 0; i < bands.count; i++) {
         band b = band_at(g, bands.first + i);
         copy_image(image, job, b);

@@ -233,21 +233,21 @@ static void multiply(const head_task *t, strided c, bool add, strided a, strided
     }
     pad_to_tile(a_rows, size.rows);
     pad_to_tile(c_rows, size.rows);
-    t->call->isa->products->multiply(
-        &(gemm_block){.rows = size.rows,
-                      .columns = round_up(size.columns, t->call->isa->lanes),
-                      .a = a.data,
-                      .a_rows = a_rows,
-                      .a_step = a.column_stride,
-                      .b = b.data,
-                      .b_row_stride = b.row_stride,
-                      .b_panel_stride = t->call->isa->products->panel_columns,
-                      .c = f32_floats(c.data),
-                      .c_rows = c_rows,
-                      .runs = &(depth_run){.length = size.depth},
-                      .run_count = 1,
-                      .steps = {{FINISH_ADD, f32_floats(c.data), c_rows}},
-                      .step_count = add});
+    t->call->isa->products->multiply(&(gemm_block){
+        .rows = size.rows,
+        .columns = round_up(size.columns, t->call->isa->lanes),
+        .a = a.data,
+        .a_rows = a_rows,
+        .a_step = a.column_stride,
+        .b = b.data,
+        .b_row_stride = b.row_stride,
+        .b_panel_stride = t->call->isa->products->panel_columns,
+        .c = f32_floats(c.data),
+        .c_rows = c_rows,
+        .runs = &(depth_run){.length = size.depth},
+        .run_count = 1,
+        .steps = {{.kind = FINISH_ADD, .operand = f32_floats(c.data), .rows = c_rows}},
+        .step_count = add});
 }
 
 static void make_factors(const head_task *t, scores_job *job, int64_t first_query) {
