@@ -7,6 +7,11 @@
  * unrolled loops take minutes to compile. */
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #define UNROLL
+#elif defined(__clang__)
+/* Given a count, Clang unrolls before it inlines, when it does not yet know the loop's length, and
+ * the array then stays in memory. A loop whose length is never known is left as it is. */
+#pragma clang diagnostic ignored "-Wpass-failed"
+#define UNROLL _Pragma("clang loop unroll(full)")
 #else
 #define UNROLL _Pragma("GCC unroll 16")
 #endif
