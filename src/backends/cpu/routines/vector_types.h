@@ -5,7 +5,7 @@
 
 /* Before a short loop over an array that must stay in registers. With a check on each access,
  * unrolled loops take minutes to compile. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#ifdef TRIGA_SANITIZED
 #define UNROLL
 #elif defined(__clang__)
 /* Given a count, Clang unrolls before it inlines, when it does not yet know the loop's length, and
