@@ -44,7 +44,7 @@ def required_modules() -> list[str]:
     """Those that the build asks pkg-config for."""
     lists = [ROOT / "cmake/Library.cmake", *ROOT.glob("*/CMakeLists.txt")]
     text = "".join(path.read_text() for path in lists)
-    calls = re.findall(r"pkg_check_modules\(\w+ REQUIRED IMPORTED_TARGET([^)]*)\)", text)
+    calls = re.findall(r"pkg_check_modules\(\w+ (?:REQUIRED )?IMPORTED_TARGET([^)]*)\)", text)
     return sorted({name for call in calls for name in call.split()})
 
 

@@ -8,6 +8,7 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
+from bundle import required_modules
 from jobs import Batch, Job
 from machine import Gpu, find_gpus
 from report import Report
@@ -121,3 +122,9 @@ class GpuCheck(unittest.TestCase):
                 mock.patch.dict("os.environ", CUDA_VISIBLE_DEVICES=visible),
             ):
                 self.assertEqual([gpu.capability for gpu in find_gpus()], capabilities)
+
+
+class Bundle(unittest.TestCase):
+    def test_it_has_what_the_library_and_the_tests_are_built_with(self):
+        wanted = {"jansson", "libcurl", "libarchive", "libprotobuf-c", "cmocka"}
+        self.assertLessEqual(wanted, set(required_modules()))
